@@ -1,0 +1,44 @@
+"""Calibrated regions around predicted trajectories. docs/python.md describes this API."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from conformal_ros.core.engine import Engine
+    from conformal_ros.core.frame import agent_ids, agent_name
+    from conformal_ros.core.regions import Regions
+    from conformal_ros.core.table import frame_from_arrays
+    from conformal_ros.core.window import RollingQuantile
+    from conformal_ros.errors import InputError
+    from conformal_ros.messages.cloud import prediction_cloud, read_regions
+    from conformal_ros.parameter_file import load_settings
+    from conformal_ros.planning.clearance import Ego
+    from conformal_ros.planning.reader import NoRegionsError, RegionReader
+    from conformal_ros.settings import Settings
+
+__version__ = "0.1.0"
+__all__ = [
+    "Ego",
+    "Engine",
+    "InputError",
+    "NoRegionsError",
+    "RegionReader",
+    "Regions",
+    "RollingQuantile",
+    "Settings",
+    "agent_ids",
+    "agent_name",
+    "frame_from_arrays",
+    "load_settings",
+    "prediction_cloud",
+    "read_regions",
+]
+_MODULES = ("parameter_file", "core.table", "core.window", "core.engine", "planning.reader")
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` does not wait for numba."""
+    for module in (*_MODULES, "messages.cloud", "core.frame") if name in __all__ else ():
+        if found := vars(importlib.import_module(f"{__name__}.{module}")).get(name):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

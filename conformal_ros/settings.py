@@ -1,0 +1,363 @@
+"""Every parameter, once: its type, default, range and description.
+
+Validation, the node's ROS descriptors and docs/parameters.md all follow from `Settings`.
+"""
+
+import dataclasses
+import difflib
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from conformal_ros.errors import InputError
+
+# In Autoware's numbering.
+CLASSES = (
+    *("unknown", "car", "truck", "bus", "trailer", "motorcycle", "bicycle", "pedestrian"),
+    *("animal", "hazard", "over_drivable", "under_drivable"),
+)
+MAX_STEPS = 256
+MAX_SPEED_BANDS = 7
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The declaration of one parameter."""
+
+    kind: type  # of the value, or of each element of a list or per-class table
+    default: Any
+    description: str
+    limits: tuple[float, float] | None = None
+    choices: tuple[str, ...] = ()
+    live: bool = False  # can change while the node runs
+
+    @property
+    def allowed(self) -> str:
+        if self.limits:
+            return f"{self.limits[0]:g} to {self.limits[1]:g}"
+        return ", ".join(self.choices)
+
+    def read(self, name: str, value: Any) -> Any:
+        """Check a value, given as text or typed, and return it in the declared type."""
+        if isinstance(self.default, dict):
+            if unknown := set(value) - set(CLASSES):
+                raise unknown_parameter(f"{name}.{min(unknown)}")
+            given = {key: self._scalar(f"{name}.{key}", item) for key, item in value.items()}
+            return {**self.default, **given}
+        if not isinstance(self.default, tuple):
+            return self._scalar(name, value)
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(self._scalar(name, item) for item in items if item != "")
+
+    def _scalar(self, name: str, value: Any) -> Any:
+        if isinstance(value, list | tuple | dict):
+            raise InputError(f"'{name}' takes a single value, not {value!r}")
+        text = str(value).strip()
+        if self.kind is bool:
+            if text.lower() not in ("true", "yes", "on", "false", "no", "off"):
+                raise InputError(f"'{name}' must be true or false, not '{text}'")
+            return text.lower() in ("true", "yes", "on")
+        if self.choices and text.lower() not in self.choices:
+            raise InputError(f"'{name}' must be one of {self.allowed}; not '{text}'")
+        if self.limits is None:
+            return text.lower() if self.choices else text
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not self.limits[0] <= number <= self.limits[1] or (self.kind is int and number % 1):
+            noun = "a whole number" if self.kind is int else "a number"
+            raise InputError(f"'{name}' must be {noun} from {self.allowed}, not '{text}'")
+        return self.kind(number)
+
+
+def _declare(kind: type, default: Any, description: str, **rules: Any) -> Any:
+    parameter = Parameter(kind, default, description, **rules)
+    return field(default_factory=lambda: default, metadata={"parameter": parameter})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A checked set of parameters.
+
+    >>> Settings(horizon=4.8, step=0.4).steps
+    12
+    """
+
+    prediction_topics: tuple[str, ...] = _declare(
+        str, (), "Topics to bound. With none, the only topic that carries predictions."
+    )
+    prediction_types: tuple[str, ...] = _declare(
+        str, (), "Message type of each prediction topic. With none, taken from the ROS graph."
+    )
+    observation_topics: tuple[str, ...] = _declare(
+        str, (), "Where agents really are. With none, their poses in later prediction messages."
+    )
+    observation_types: tuple[str, ...] = _declare(
+        str, (), "Message type of each observation topic. With none, taken from the ROS graph."
+    )
+    reliability: str = _declare(
+        str,
+        "auto",
+        "Reliability of the subscriptions; auto matches the publishers.",
+        choices=("auto", "reliable", "best_effort"),
+    )
+    fixed_frames: tuple[str, ...] = _declare(
+        str,
+        ("map", "odom", "world"),
+        "Frames that do not move, with any prefix such as robot1/. Others are refused.",
+    )
+    alpha: float = _declare(float, 0.1, "Allowed miss rate.", limits=(1e-4, 0.9), live=True)
+    class_alpha: Mapping[str, float] = _declare(
+        float,
+        dict.fromkeys(CLASSES, 0.0),
+        "Allowed miss rate of one class; 0 means alpha.",
+        limits=(0, 0.9),
+        live=True,
+    )
+    horizon: float = _declare(float, 3.0, "Last lead time, in seconds.", limits=(0.01, 60))
+    step: float = _declare(float, 0.5, "Seconds between regions.", limits=(0.01, 60))
+    window: int = _declare(int, 20000, "Scores kept per group.", limits=(30, 1e6))
+    coverage: str = _declare(
+        str,
+        "tube",
+        "What alpha bounds: a miss at any step (by one score, or at alpha / steps a step), "
+        "a miss at each step alone, or the share of steps missed.",
+        choices=("tube", "bonferroni", "per_step", "average"),
+    )
+    adaptation: str = _declare(
+        str,
+        "tracking",
+        "How thresholds answer misses: by scaling them, by moving alpha, by the rolling window "
+        "alone, or not at all (split conformal, from calibration_file).",
+        choices=("tracking", "aci", "none", "frozen"),
+    )
+    gain: float = _declare(
+        float,
+        0.5,
+        "Speed of adaptation: the growth of the log size if every prediction in flight misses.",
+        limits=(0.01, 10),
+        live=True,
+    )
+    confidence: float = _declare(
+        float,
+        0.0,
+        "With frozen adaptation, the chance that the calibration reaches its coverage; 0 is off.",
+        limits=(0, 0.9999),
+    )
+    shape: str = _declare(
+        str,
+        "ellipse",
+        "Shape of the regions. Ellipses and boxes lie along the path and learn their proportions.",
+        choices=("disc", "ellipse", "box"),
+    )
+    scale: str = _declare(
+        str,
+        "learned",
+        "What sets a region's relative size: a model learned online, which also corrects the "
+        "centre; the lead time alone; or the predictor's own covariance or quantiles.",
+        choices=("learned", "lead", "covariance", "quantiles"),
+    )
+    quantile_level: float = _declare(
+        float,
+        0.05,
+        "Level of the predictor's lower quantiles (the upper: 1 minus it), for the pinball loss.",
+        limits=(1e-4, 0.5),
+    )
+    modes: str = _declare(
+        str,
+        "all",
+        "Which modes get regions: all, the most probable, or an adaptive prediction set.",
+        choices=("all", "top", "aps"),
+    )
+    group_by: tuple[str, ...] = _declare(
+        str,
+        ("source", "class", "motion"),
+        "What splits agents into groups, each with its own coverage.",
+        choices=("source", "class", "motion"),
+    )
+    moving_speed: float = _declare(
+        float, 0.5, "Speed above which an agent is moving, in m/s.", limits=(0.01, 100)
+    )
+    speed_bands: tuple[float, ...] = _declare(
+        float, (), "Further speeds, in m/s, at which groups are split.", limits=(0.01, 1000)
+    )
+    min_radius: float = _declare(
+        float, 0.05, "Smallest half axis, in metres.", limits=(0.001, 100), live=True
+    )
+    top_speed: Mapping[str, float] = _declare(
+        float,
+        {**dict.fromkeys(CLASSES, 40.0), "bicycle": 15.0, "pedestrian": 6.0},
+        "In m/s. Times the lead, it is a class's largest half axis and its fallback bound.",
+        limits=(0.1, 1000),
+        live=True,
+    )
+    calibration_file: str = _declare(
+        str, "", "Calibration to start from. The node also saves to it, unless it is frozen."
+    )
+    save_period: float = _declare(
+        float, 60.0, "Seconds between saves of the calibration.", limits=(0.01, 86400)
+    )
+    autostart: bool = _declare(bool, True, "Configure and activate without a lifecycle manager.")
+    input_timeout: float = _declare(
+        float,
+        1.0,
+        "Seconds without usable input after which a topic counts as silent.",
+        limits=(0.05, 3600),
+        live=True,
+    )
+    grown_objects_lead: float = _declare(
+        float,
+        0.0,
+        "Republish Autoware objects with boxes that hold up to this lead time; 0 is off.",
+        limits=(0, 60),
+    )
+    keepout_lead: float = _declare(
+        float, 0.0, "Publish a Nav2 keepout mask up to this lead time; 0 is off.", limits=(0, 60)
+    )
+    keepout_resolution: float = _declare(
+        float, 0.1, "Cell size of the keepout mask, in metres.", limits=(0.01, 10)
+    )
+
+    def __post_init__(self) -> None:
+        for name, parameter in PARAMETERS.items():
+            object.__setattr__(self, name, parameter.read(name, getattr(self, name)))
+        if self.calibration_file.lower() in ("none", "null", "~"):
+            object.__setattr__(self, "calibration_file", "")
+        for broken, reason in self._rules():
+            if broken:
+                raise InputError(reason)
+
+    @property
+    def steps(self) -> int:
+        return round(self.horizon / self.step)
+
+    @property
+    def axes(self) -> int:
+        """Thresholds per step: a box that is calibrated step by step has one for each axis."""
+        return 2 if self.shape == "box" and self.coverage in ("bonferroni", "per_step") else 1
+
+    @property
+    def channels(self) -> int:
+        """Thresholds per group."""
+        return self.steps * self.axes if self.coverage in ("bonferroni", "per_step") else 1
+
+    @property
+    def shares(self) -> int:
+        """The number of thresholds that divide alpha between them."""
+        return self.channels if self.coverage == "bonferroni" else self.axes
+
+    @property
+    def alphas(self) -> tuple[float, ...]:
+        """The allowed miss rate of each class."""
+        return tuple(self.class_alpha[name] or self.alpha for name in CLASSES)
+
+    @property
+    def scores_depend_on_alpha(self) -> bool:
+        """Frozen scores were taken over the modes that APS kept at one alpha."""
+        return self.adaptation == "frozen" and self.modes == "aps"
+
+    @property
+    def speed_cuts(self) -> tuple[float, ...]:
+        """The speeds at which groups are split."""
+        motion = [self.moving_speed] if "motion" in self.group_by else []
+        return tuple(sorted({*motion, *self.speed_bands}))
+
+    def flat(self) -> dict[str, Any]:
+        """The values by ROS parameter name, such as `top_speed.car`."""
+        values: dict[str, Any] = {}
+        for name in PARAMETERS:
+            value = getattr(self, name)
+            if isinstance(value, dict):
+                values |= {f"{name}.{key}": item for key, item in value.items()}
+            else:
+                values[name] = list(value) if isinstance(value, tuple) else value
+        return values
+
+    def updated(self, values: Mapping[str, Any]) -> "Settings":
+        """A copy with the given ROS parameters changed."""
+        changes: dict[str, Any] = {}
+        for name, value in values.items():
+            declaration(name)
+            table, _, key = name.partition(".")
+            if key:
+                value = {**changes.get(table, getattr(self, table)), key: value}
+            changes[table] = value
+        return dataclasses.replace(self, **changes)
+
+    def _rules(self) -> Iterable[tuple[bool, str]]:
+        """Each way in which valid values can contradict one another."""
+        for name in ("horizon", "grown_objects_lead", "keepout_lead"):
+            lead = getattr(self, name)
+            yield (
+                not math.isclose(lead / self.step, round(lead / self.step), rel_tol=1e-6),
+                f"'{name}' ({lead:g}) must be a multiple of 'step' ({self.step:g})",
+            )
+            yield lead > self.horizon, f"'{name}' ({lead:g}) is past 'horizon' ({self.horizon:g})"
+        yield (
+            self.steps > MAX_STEPS,
+            f"'horizon' / 'step' is {self.steps} steps; the limit is {MAX_STEPS}",
+        )
+        for role in ("prediction", "observation"):
+            topics, types = getattr(self, f"{role}_topics"), getattr(self, f"{role}_types")
+            yield len(set(topics)) < len(topics), f"'{role}_topics' names a topic twice"
+            yield (
+                len(types) not in (0, len(topics)),
+                f"'{role}_types' needs one type for each of the {len(topics)} '{role}_topics'",
+            )
+        yield not self.fixed_frames, "'fixed_frames' is empty, so every message would be refused"
+        yield (
+            len(self.speed_bands) > MAX_SPEED_BANDS,
+            f"'speed_bands' has more than {MAX_SPEED_BANDS} speeds",
+        )
+        yield (
+            any(self.class_alpha.values()) and "class" not in self.group_by,
+            "'class_alpha' needs a calibration for each class: add class to 'group_by'",
+        )
+        yield (
+            self.adaptation == "frozen" and not self.calibration_file,
+            "'adaptation: frozen' learns nothing, so it needs a 'calibration_file'; "
+            "make one with 'conformal-ros calibrate'",
+        )
+        yield (
+            self.confidence > 0 and self.adaptation != "frozen",
+            "'confidence' holds for independent scores only: set 'adaptation: frozen'",
+        )
+        yield (
+            self.scale == "covariance" and self.shape == "disc",
+            "'scale: covariance' sets two axes, which a disc lacks: set 'shape: ellipse'",
+        )
+        yield (
+            self.scale == "quantiles" and self.shape != "box",
+            "'scale: quantiles' bounds x and y separately, which is a box: set 'shape: box'",
+        )
+        needed = math.ceil(self.shares / min(self.alphas) - 1 - 1e-9)
+        yield (
+            self.window < needed,
+            f"'window' ({self.window}) could never calibrate this 'alpha' and 'coverage': "
+            f"it must be at least {needed}",
+        )
+
+
+PARAMETERS: dict[str, Parameter] = {
+    item.name: item.metadata["parameter"] for item in dataclasses.fields(Settings)
+}
+NAMES = tuple(Settings().flat())
+
+
+def declaration(name: str) -> Parameter:
+    """The declaration behind a ROS parameter name."""
+    if name not in NAMES:
+        raise unknown_parameter(name)
+    return PARAMETERS[name.partition(".")[0]]
+
+
+def nearest_name(name: str, likeness: float) -> str | None:
+    return next(iter(difflib.get_close_matches(name.lower(), NAMES, 1, likeness)), None)
+
+
+def unknown_parameter(name: str) -> InputError:
+    nearest = nearest_name(name, 0.6)
+    hint = f"did you mean '{nearest}'?" if nearest else "'conformal-ros parameters' lists them"
+    return InputError(f"unknown parameter '{name}'; {hint}")
