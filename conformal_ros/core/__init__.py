@@ -1,0 +1,1 @@
+"""The method itself, on numpy and numba alone: no ROS, no files, no clock."""

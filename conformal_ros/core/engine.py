@@ -1,0 +1,217 @@
+"""Frames in, regions out."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from conformal_ros.core.calibration import empty_calibration, learn
+from conformal_ros.core.clock import Tick
+from conformal_ros.core.frame import MAX_AGENTS, MAX_MODES, Frame, too_many
+from conformal_ros.core.groups import TALLIES, group_names, label_of
+from conformal_ros.core.lessons import LESSON, MAX_PER_OUTCOME, draw_lessons
+from conformal_ros.core.method import method_of
+from conformal_ros.core.pending import MAX_WAITING_REGIONS
+from conformal_ros.core.prediction import PREDICTION, REGION
+from conformal_ros.core.regions import Regions, table_of
+from conformal_ros.core.resample import Paths, resample
+from conformal_ros.core.sizing import size_regions
+from conformal_ros.core.source import Source
+from conformal_ros.core.tracks import MAX_TRACKS, identify
+from conformal_ros.errors import InputError, Problems
+from conformal_ros.jit import Array
+from conformal_ros.settings import PARAMETERS, Settings
+
+MAX_REGIONS = 2**20  # in one message
+_NO_SPREAD = np.zeros((0, 0))
+
+
+class Engine:
+    """Learns how wrong predictions are, and bounds them.
+
+    Args:
+        settings: With `observation_topics`, agents are where `observe` says. Without, they are
+            where later frames of `step` say.
+        sources: A name for each stream of predictions.
+
+    Attributes:
+        problems: What was wrong with the frames that were not refused outright.
+        listeners: Called with a source, its new outcomes and their lessons, which last only
+            as long as the call.
+        predictions: What the last `step` published, one record for each agent.
+    """
+
+    def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
+        self.settings = settings or Settings()
+        self.method = method_of(self.settings)
+        self.sources = [Source(name, self.settings.steps) for name in sources]
+        self.calibration = empty_calibration(self.settings, len(sources))
+        self.problems = Problems()
+        self.messages = 0
+        self._predictions = np.zeros(MAX_AGENTS, PREDICTION)
+        self._regions = np.zeros(MAX_REGIONS, REGION)
+        self._ranked = np.zeros(MAX_MODES, np.int64)
+        self._lessons = np.zeros(0, LESSON)
+        self.listeners: list[Callable[[Source, Array, Array], None]] = []
+        self.predictions = self._predictions[:0]
+
+    def step(self, frame: Frame, source: int = 0) -> Regions:
+        """Learn from where the agents are now, then bound where they will be.
+
+        Raises:
+            InputError: The frame is refused, and nothing has changed.
+        """
+        stream, paths = self.sources[source], self._paths_of(frame)
+        self._enter_frame(stream, frame)
+        observe = not self.settings.observation_topics
+        self.predictions = predictions = self._see(stream, frame, None, observe)
+        self._learn(stream)
+
+        self.messages += 1
+        agents, regions, method = frame.agents, self._regions, self.method
+        count = resample(agents, paths, method, predictions, regions)
+        rows = size_regions(
+            self.calibration,
+            stream.tracks.slots,
+            agents,
+            source,
+            self.messages,
+            method,
+            predictions,
+            regions,
+        )
+        if not stream.pending.add(predictions, regions, count, method):
+            self._abandon(predictions[predictions["learnable"]])
+            self._note(stream, "overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")
+        table = table_of(agents, predictions, regions, rows, method)
+        return Regions(frame.stamp, frame.frame_id, table)
+
+    def observe(self, frame: Frame, source: int = 0, topic: str = "") -> None:
+        """Learn from where the agents of a source really are. Each `topic` keeps its own time."""
+        stream, frame_id = self.sources[source], self._check(frame)
+        if frame_id != (stream.frame_id or frame_id):
+            raise InputError(
+                f"observations in '{frame_id}' cannot be compared with predictions in "
+                f"'{stream.frame_id}': publish both in one frame",
+                "frame",
+            )
+        stream.frame_id = frame_id
+        self._see(stream, frame, topic, True)
+        self._learn(stream)
+
+    def retune(self, settings: Settings) -> None:
+        """Change parameters such as `alpha` and keep the calibration."""
+        for name, parameter in PARAMETERS.items():
+            if not parameter.live and getattr(settings, name) != getattr(self.settings, name):
+                raise InputError(f"'{name}' cannot change while the engine runs")
+        if settings.scores_depend_on_alpha and settings.alphas != self.settings.alphas:
+            raise InputError("'alpha' cannot change: the frozen mode sets were calibrated for it")
+        self.settings, self.method = settings, method_of(settings)
+
+    def restart(self) -> None:
+        """Expect unrelated input: drop agents and waiting predictions, keep the calibration."""
+        for stream in self.sources:
+            self._forget(stream)
+            stream.clocks.clear()
+            stream.frame_id = None
+
+    def tallies(self) -> dict[str, dict[str, float]]:
+        """The running counts of each group in use, by its name, with its `alpha`."""
+        groups, method = self.calibration.groups, np.rec.array(self.method)
+        names = group_names(self.settings, [stream.name for stream in self.sources])
+        return {
+            names[g]: {
+                "alpha": self.settings.alphas[label_of(method, g)],
+                **{name: float(groups[name][g]) for name in TALLIES},
+            }
+            for g in np.flatnonzero(groups["issued"]).tolist()
+        }
+
+    def _check(self, frame: Frame) -> str:
+        """Refuse a frame that cannot be learned from, or return its frame id."""
+        frame_id, fixed = frame.frame_id.lstrip("/"), self.settings.fixed_frames
+        if frame_id not in fixed and frame_id.rpartition("/")[2] not in fixed:
+            raise InputError(
+                f"the frame '{frame.frame_id}' is not one of 'fixed_frames' ({', '.join(fixed)}); "
+                "if it moves, its motion would be learned as error",
+                "frame",
+            )
+        if len(frame.agents) > MAX_AGENTS:
+            raise too_many("agents", len(frame.agents), MAX_AGENTS)
+        return frame_id
+
+    def _paths_of(self, frame: Frame) -> Paths:
+        scale, spread = self.settings.scale, _NO_SPREAD
+        if scale in ("covariance", "quantiles") and len(frame.agents):
+            spread = getattr(frame, scale)
+            if spread is None:
+                raise InputError(f"'scale: {scale}' needs a table with {scale} columns", "scale")
+        if len(frame.paths) > MAX_MODES and frame.agents["paths"].max(initial=0) > MAX_MODES:
+            raise too_many("modes for one agent", frame.agents["paths"].max(), MAX_MODES)
+        steps = self.settings.steps
+        if (len(frame.paths) + len(frame.agents)) * steps > MAX_REGIONS:
+            count = int(frame.agents["paths"].clip(min=1).sum()) * steps
+            if count > MAX_REGIONS:
+                raise too_many("regions (agents x modes x steps)", count, MAX_REGIONS)
+        return Paths(frame.paths, frame.points, spread, self._ranked)
+
+    def _enter_frame(self, stream: Source, frame: Frame) -> None:
+        frame_id = self._check(frame)
+        if frame_id != (stream.frame_id or frame_id):
+            self._note(
+                stream, "frame", f"the frame changed from '{stream.frame_id}' to '{frame_id}'"
+            )
+            self._forget(stream)
+        stream.frame_id = frame_id
+
+    def _see(self, stream: Source, frame: Frame, topic: str | None, observe: bool) -> Array:
+        """Match the agents with their tracks, and start a prediction for each."""
+        clock = stream.clocks[topic]
+        tick = clock.tick(frame.stamp)
+        if tick is Tick.ODD:
+            self._note(stream, "stamp", f"{clock.complaint(frame.stamp)}; nothing was learned")
+        elif tick is Tick.REWOUND:
+            self._note(stream, "rewind", "time went back; waiting predictions were dropped")
+            self._forget(stream)
+
+        predictions, trusted = self._predictions[: len(frame.agents)], tick is not Tick.ODD
+        nowhere, twins, untracked = identify(
+            stream.tracks,
+            frame.agents,
+            frame.stamp,
+            stream.now,
+            trusted,
+            observe,
+            self.method,
+            predictions,
+        )
+        if nowhere:
+            self._note(stream, "position", "an agent's position is not finite", nowhere)
+        if twins:
+            self._note(stream, "duplicate id", "agents share an id; none is learned from", twins)
+        if untracked:
+            self._note(stream, "overload", f"over {MAX_TRACKS} ids within a second", untracked)
+        return predictions
+
+    def _learn(self, stream: Source) -> None:
+        outcomes = stream.pending.resolve(stream.tracks, stream.now, self.method)
+        if len(self._lessons) < MAX_PER_OUTCOME * len(outcomes):
+            self._lessons = np.zeros(2 * MAX_PER_OUTCOME * len(outcomes), LESSON)
+        queue = stream.pending.queue
+        lessons = self._lessons[: draw_lessons(queue, outcomes, self.method, self._lessons)]
+        learn(self.calibration, queue, outcomes, lessons, self.method)
+        for listener in self.listeners:
+            listener(stream, outcomes, lessons)
+
+    def _forget(self, stream: Source) -> None:
+        self._abandon(stream.pending.unfinished())
+        stream.forget()
+
+    def _abandon(self, predictions: Array) -> None:
+        groups = self.calibration.groups
+        dropped = np.bincount(predictions["group"], minlength=len(groups))
+        groups["in_flight"] -= dropped
+        groups["closed"] += dropped
+        groups["unresolved"] += dropped
+
+    def _note(self, stream: Source, cause: str, message: str, count: int = 1) -> None:
+        self.problems.note(cause, f"{stream.name}: {message}" if stream.name else message, count)

@@ -1,0 +1,75 @@
+"""The engine's input: the agents of one message, with their predicted paths."""
+
+import hashlib
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from conformal_ros.errors import InputError
+from conformal_ros.jit import Array, inlined
+
+MAX_AGENTS = 4096
+MAX_MODES = 64
+MAX_COORDINATE = 1e9  # metres; anything larger is as useless as infinity, and would overflow
+
+AGENT = np.dtype(
+    [
+        ("id", "u8", (2,)),
+        *((name, "f8") for name in ("x", "y", "yaw", "vx", "vy", "length", "width")),  # or NaN
+        ("label", "i8"),
+        ("first_path", "i8"),
+        ("paths", "i8"),
+        ("observed", "i8"),  # x, y is where it is at the stamp, not just a point of its path
+    ]
+)
+PATH = np.dtype([("first_point", "i8"), ("points", "i8"), ("probability", "f8")])
+T, X, Y, YAW = range(4)  # the columns of `Frame.points`
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One message as arrays. `frame_from_arrays` and `frame_from_columns` build one."""
+
+    stamp: int  # nanoseconds
+    frame_id: str
+    agents: Array  # (agents,) AGENT
+    paths: Array  # (paths,) PATH
+    points: Array  # (points, 4): seconds after the stamp, x, y, and yaw or NaN
+    covariance: Array | None = None  # (points, 3): xx, xy, yy
+    quantiles: Array | None = None  # (points, 4): x_lo, x_hi, y_lo, y_hi
+
+
+def too_many(what: str, count: int, limit: int) -> InputError:
+    return InputError(f"a message has {count} {what}; the limit is {limit}", "too large")
+
+
+@inlined
+def is_place(x: float, y: float) -> bool:
+    return abs(x) <= MAX_COORDINATE and abs(y) <= MAX_COORDINATE
+
+
+def agent_ids(names: Iterable[object]) -> Array:
+    """The 16-byte id of each name or UUID, (n, 16): the name in UTF-8, hashed if it is longer."""
+
+    def encode(name: object) -> bytes:
+        if isinstance(name, uuid.UUID):
+            return name.bytes
+        text = name if isinstance(name, bytes) else str(name).encode()
+        if len(text) > 16:
+            return hashlib.blake2b(text, digest_size=16).digest()
+        return text.ljust(16, b"\0")
+
+    return np.frombuffer(b"".join(map(encode, names)), np.uint8).reshape(-1, 16)
+
+
+def agent_name(agent_id: Array) -> str:
+    """An id for people to read: the name that it spells, or else its 32 hex digits.
+
+    >>> agent_name(agent_ids(["bus 7"])[0])
+    'bus 7'
+    """
+    raw = agent_id.tobytes()
+    text = raw.rstrip(b"\0").decode(errors="replace")
+    return text if text and text.isprintable() and "\ufffd" not in text else raw.hex()

@@ -1,0 +1,87 @@
+"""What an outcome teaches, which depends on what alpha bounds."""
+
+import math
+
+import numpy as np
+
+from conformal_ros.core.method import APS, AVERAGE, TUBE, channel_of
+from conformal_ros.core.pending import UNSEEN, Queue
+from conformal_ros.core.prediction import region_of
+from conformal_ros.jit import Array, Record, inlined, kernel, shared
+
+MAX_PER_OUTCOME = 3
+
+# For one threshold of one group: a loss for its controller, a score for its window, or both.
+LESSON = np.dtype(
+    [
+        ("serial", "i8"),  # of the agent's track
+        ("score", "f8"),  # or NaN
+        ("miss", "f8"),
+        ("weight", "f8"),
+        ("lean", "f4"),
+        ("group", "i4"),
+        ("channel", "i2"),
+        ("step", "i2"),
+        ("whole", "?"),  # the score is exact, not cut short by the agent leaving
+    ],
+    align=True,
+)
+
+
+@kernel
+def draw_lessons(queue: Queue, outcomes: Array, method: Record, lessons: Array) -> int:
+    """Fill `lessons`, and return how many there are."""
+    n = 0
+    for outcome in outcomes:
+        p = queue.predictions[outcome.prediction]
+        complete = outcome.last and outcome.step != UNSEEN
+        if method.coverage == TUBE:
+            if outcome.first_miss:  # it counts at once: waiting for the horizon would only delay it
+                _write(lessons[n], p, 0, math.nan, 1.0, 1.0)
+                n += 1
+            if outcome.last and p.seen:
+                # If the agent left, its score is only a lower bound. That of a miss is known to
+                # be large, and leaving it out would favour the agents that are easy to follow.
+                score = p.score if complete or p.missed else math.nan
+                _write(lessons[n], p, 0, score, 0.0, 0.0 if p.missed else p.seen / method.steps)
+                lessons[n].step, lessons[n].lean = p.worst_step, p.worst_lean
+                lessons[n].whole = complete
+                n += 1
+        elif outcome.step != UNSEEN:
+            weight = 1 / method.steps if method.coverage == AVERAGE else 1.0
+            for axis in range(method.axes):
+                score = outcome.score if method.axes == 1 else outcome.axis_score[axis]
+                missed = outcome.missed if method.axes == 1 else outcome.axis_missed[axis] > 0
+                channel = channel_of(method, outcome.step, axis)
+                _write(lessons[n], p, channel, score, weight * missed, weight)
+                lessons[n].step, lessons[n].lean = outcome.step, outcome.lean
+                n += 1
+        if method.modes == APS and complete:
+            mass = _mass_to_true_mode(p, queue.regions, method)
+            _write(lessons[n], p, method.channels, mass, 0.0, 0.0)
+            n += 1
+    return n
+
+
+@inlined
+def _write(
+    lesson: Record, p: Record, channel: int, score: float, miss: float, weight: float
+) -> None:
+    lesson.serial, lesson.group, lesson.channel = p.serial, p.group, channel
+    lesson.score, lesson.miss, lesson.weight = score, miss, weight
+    lesson.whole = not math.isnan(score)
+
+
+@shared
+def _mass_to_true_mode(p: Record, regions: Array, method: Record) -> float:
+    """The probability of all modes down to the one that stayed nearest to the agent."""
+    mass, best_mass, best_distance = 0.0, 0.0, math.inf
+    for mode in range(p.modes):
+        mass += region_of(regions, p, 0, mode).probability
+        distance = 0.0
+        for step in range(method.steps):
+            region = region_of(regions, p, step, mode)
+            distance += math.sqrt(region.error_x**2 + region.error_y**2)
+        if distance < best_distance:
+            best_mass, best_distance = mass, distance
+    return best_mass

@@ -1,0 +1,106 @@
+"""The engine's output: a table with one row per agent, mode and time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from conformal_ros.core.method import BOX, lead_of
+from conformal_ros.core.prediction import region_of
+from conformal_ros.jit import Array, Record, inlined, kernel
+
+SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
+FLAG_NO_PATH, FLAG_CAPPED = 1, 2
+STATUS_NAMES = ("calibrated", "borrowed", "fallback")
+
+
+def _row(id_field: tuple[str, str, tuple[int]]) -> "np.dtype[np.void]":
+    singles = ("t", "yaw", "half_length", "half_width", "alpha", "probability")
+    body = ("body_length", "body_width", "body_yaw")
+    small = ("mode", "shape", "status", "flags", "label")
+    fields = [(name, "<f4") for name in singles + body] + [(name, "u1") for name in small]
+    return np.dtype([id_field, ("x", "<f8"), ("y", "<f8"), *fields], align=True)
+
+
+ROW = _row(("id", "u1", (16,)))
+_ROW_WITH_WIDE_ID = _row(("id", "<u8", (2,)))
+
+# Length and width in metres, by class, for inputs that give none.
+_BODIES = np.array(
+    [
+        *[(1.0, 1.0), (4.5, 1.8), (8.0, 2.5), (12.0, 2.6), (12.0, 2.6), (2.2, 0.9), (1.8, 0.7)],
+        *[(0.6, 0.6), (1.0, 0.6), (1.0, 1.0), (1.0, 1.0), (1.0, 1.0)],
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The answer to one prediction message. docs/messages.md describes the columns."""
+
+    stamp: int  # nanoseconds
+    frame_id: str
+    rows: Array  # ROW, by agent, then mode, then time
+
+    @property
+    def tubes(self) -> Array:
+        """The rows as (all modes of all agents, times)."""
+        tubes = np.count_nonzero(self.rows["t"] == 0)
+        return self.rows.reshape(tubes, -1) if tubes else self.rows.reshape(0, 1)
+
+
+def table_of(agents: Array, predictions: Array, regions: Array, rows: int, method: Record) -> Array:
+    table = np.zeros(rows, _ROW_WITH_WIDE_ID)
+    _tabulate(agents, predictions, regions, method, table)
+    return table.view(ROW)
+
+
+@kernel
+def _tabulate(
+    agents: Array, predictions: Array, regions: Array, method: Record, table: Array
+) -> None:
+    n = 0
+    for i in range(len(predictions)):
+        agent, p = agents[i], predictions[i]
+        for mode in range(p.kept):
+            first, now = region_of(regions, p, 0, mode), table[n]
+            _describe(now, agent, p, method)
+            now.mode, now.probability, now.status = mode, first.probability, first.status
+            now.body_yaw = agent.yaw if abs(agent.yaw) < 1e6 else first.body_yaw
+            now.yaw = direction(first.sin, first.cos)
+            for step in range(method.steps):
+                table[n + 1 + step] = now
+                row, region = table[n + 1 + step], region_of(regions, p, step, mode)
+                row.t, row.x, row.y = lead_of(method, step), region.x, region.y
+                row.yaw, row.body_yaw = direction(region.sin, region.cos), region.body_yaw
+                row.half_length, row.half_width = region.half_length, region.half_width
+                row.status = region.status
+                row.flags |= FLAG_CAPPED * region.capped
+            n += method.steps + 1
+
+
+@inlined
+def _describe(row: Record, agent: Record, p: Record, method: Record) -> None:
+    """The agent as it is now."""
+    row.id[0], row.id[1] = p.id[0], p.id[1]
+    row.x, row.y, row.label, row.alpha = p.x, p.y, p.label, method.alpha[p.label]
+    row.half_length = row.half_width = method.min_radius
+    row.shape = SHAPE_BOX if method.shape == BOX else SHAPE_ELLIPSE
+    row.flags = FLAG_NO_PATH * p.pathless
+    row.body_length = agent.length if 0 < agent.length < 1e6 else _BODIES[p.label, 0]
+    row.body_width = agent.width if 0 < agent.width < 1e6 else _BODIES[p.label, 1]
+
+
+@inlined
+def direction(y: float, x: float) -> float:
+    return math.atan2(y, x)
+
+
+def outlines(rows: Array, corners: int) -> Array:
+    """The boundary of each row's region as a polygon, (rows, corners, 2); a multiple of 8."""
+    angle = np.arange(corners) * (2 * np.pi / corners)
+    u, v = np.cos(angle), np.sin(angle)
+    reach = np.where(rows["shape"][:, None] == SHAPE_BOX, 1 / np.maximum(abs(u), abs(v)), 1)
+    local = reach * (rows["half_length"][:, None] * u + 1j * rows["half_width"][:, None] * v)
+    points = (rows["x"] + 1j * rows["y"])[:, None] + local * np.exp(1j * rows["yaw"])[:, None]
+    return np.stack([points.real, points.imag], axis=-1)

@@ -1,0 +1,190 @@
+"""From each agent's paths, as the predictor timed them, to region centres on our time grid."""
+
+import math
+from typing import NamedTuple
+
+from conformal_ros.core.frame import MAX_COORDINATE, YAW, T, X, Y, is_place
+from conformal_ros.core.method import COVARIANCE, QUANTILES, TOP_MODE, lead_of
+from conformal_ros.core.prediction import region_of
+from conformal_ros.jit import Array, Record, inlined, kernel, shared
+
+_CREEP = 0.1  # m/s: a slower path has no direction
+_MIN_SIGMA = 0.01  # metres
+_MIN_INTERVAL = 1e-6  # seconds between the points of a path
+_MAX_SPEED = 1e4  # m/s; a reported velocity beyond it is noise
+
+
+class Paths(NamedTuple):
+    paths: Array  # (paths,) PATH
+    points: Array  # (points, 4)
+    spread: (
+        Array  # (points, 3) covariance or (points, 4) quantiles if the scale uses it, else (0, 0)
+    )
+    ranked: Array  # (MAX_MODES,) scratch: one agent's usable paths, most probable first
+
+
+@kernel
+def resample(
+    agents: Array, given: Paths, method: Record, predictions: Array, regions: Array
+) -> int:
+    """Place every region's centre and axes. Returns the number of regions."""
+    count = 0
+    for i in range(len(agents)):
+        agent, p = agents[i], predictions[i]
+        usable = rank_paths(agent, given)
+        if usable and not p.placed:
+            path = given.paths[given.ranked[0]]
+            p.x, p.y = _start_of(given.points[path.first_point : path.first_point + path.points])
+        p.first_region, p.pathless = count, usable == 0
+        p.modes = 1 if method.modes == TOP_MODE else max(usable, 1)
+        if not is_place(p.x, p.y):
+            p.modes, p.learnable = 0, False
+        elif p.pathless:
+            _coast(agent, p, method, regions)
+        else:
+            total = 0.0
+            for mode in range(usable):
+                total += _weight(given.paths[given.ranked[mode]])
+            for mode in range(p.modes):
+                path = given.paths[given.ranked[mode]]
+                probability = _weight(path) / total if total else 1 / usable
+                _follow(agent, p, mode, path, probability, given, method, regions)
+        count += p.modes * method.steps
+    return count
+
+
+@inlined
+def rank_paths(agent: Record, given: Paths) -> int:
+    """Fill `given.ranked`, and count the usable paths. One that is not finite spoils them all."""
+    usable = 0
+    for index in range(agent.first_path, agent.first_path + agent.paths):
+        path, points = given.paths[index], given.points
+        finite, ordered, before = True, True, -math.inf
+        for row in range(path.first_point, path.first_point + path.points):
+            finite &= is_place(points[row, X], points[row, Y])
+            for column in range(given.spread.shape[1] if points[row, T] > 0 else 0):
+                finite &= abs(given.spread[row, column]) <= MAX_COORDINATE
+            ordered &= before + _MIN_INTERVAL <= points[row, T] <= MAX_COORDINATE
+            before = points[row, T]
+        if not finite:
+            return 0
+        if ordered and before > _MIN_INTERVAL and (path.points > 1 or agent.observed):
+            place = usable
+            while place and _weight(given.paths[given.ranked[place - 1]]) < _weight(path):
+                given.ranked[place] = given.ranked[place - 1]
+                place -= 1
+            given.ranked[place] = index
+            usable += 1
+    return usable
+
+
+@inlined
+def reported_speed(agent: Record) -> float:
+    """In m/s; 0 where the input has none."""
+    speed = math.sqrt(agent.vx * agent.vx + agent.vy * agent.vy)
+    return speed if speed <= _MAX_SPEED else 0.0
+
+
+@inlined
+def _weight(path: Record) -> float:
+    return path.probability if 0 < path.probability < 1e30 else 0.0  # type: ignore[no-any-return]
+
+
+@shared
+def _start_of(points: Array) -> tuple[float, float]:
+    """Where a path puts an agent at the stamp, for one that was not observed."""
+    if len(points) == 1:
+        return points[0, X], points[0, Y]
+    row = 1
+    while points[row, T] < 0:
+        row += 1
+    a, b = points[row - 1], points[row]
+    u = -a[T] / (b[T] - a[T])
+    return a[X] + u * (b[X] - a[X]), a[Y] + u * (b[Y] - a[Y])
+
+
+@shared
+def _coast(agent: Record, p: Record, method: Record, regions: Array) -> None:
+    """An agent with no path keeps the velocity that it reported, or stays where it is."""
+    speed = reported_speed(agent)
+    vx, vy = (agent.vx, agent.vy) if speed else (0.0, 0.0)
+    oriented = speed > _CREEP
+    cos, sin = (vx / speed, vy / speed) if oriented else (1.0, 0.0)
+    for step in range(method.steps):
+        region, lead = region_of(regions, p, step, 0), lead_of(method, step)
+        region.x, region.y = p.x + vx * lead, p.y + vy * lead
+        region.cos, region.sin, region.oriented = cos, sin, oriented
+        region.body_yaw = agent.yaw if math.isfinite(agent.yaw) else math.atan2(sin, cos)
+        region.probability = 1.0
+        region.base_length = region.base_width = 0.0
+
+
+@inlined
+def _follow(
+    agent: Record,
+    p: Record,
+    mode: int,
+    path: Record,
+    probability: float,
+    given: Paths,
+    method: Record,
+    regions: Array,
+) -> None:
+    """Interpolate one path. Past its end, it goes on at its last velocity."""
+    points, row, last = given.points, path.first_point, path.first_point + path.points - 1
+    x, y, cos, sin, oriented = p.x, p.y, 1.0, 0.0, False
+    for step in range(method.steps):
+        lead = lead_of(method, step)
+        while row < last and points[row, T] < lead - _MIN_INTERVAL:
+            row += 1
+        before = max(row - 1, path.first_point)
+        t0, x0, y0 = points[before, T], points[before, X], points[before, Y]
+        if before == row:
+            t0, x0, y0 = 0.0, p.x, p.y
+        u = (lead - t0) / (points[row, T] - t0)
+        region = region_of(regions, p, step, mode)
+        region.x, region.y = x0 + u * (points[row, X] - x0), y0 + u * (points[row, Y] - y0)
+
+        # Axes follow the path, not the quaternions, which trackers flip or leave at zero.
+        dx, dy, x, y = region.x - x, region.y - y, region.x, region.y
+        moved = math.sqrt(dx * dx + dy * dy)
+        if moved > _CREEP * method.step:
+            cos, sin, oriented = dx / moved, dy / moved, True
+        region.cos, region.sin, region.oriented = cos, sin, oriented
+        region.probability = probability
+        region.base_length = region.base_width = 0.0
+
+        yaw = points[before if u < 0.5 else row, YAW]
+        if not abs(yaw) < 1e6:
+            yaw = agent.yaw if not oriented and abs(agent.yaw) < 1e6 else math.atan2(sin, cos)
+        region.body_yaw = yaw
+        if method.scale == COVARIANCE or method.scale == QUANTILES:
+            _spread(region, given, before, row, u, method.scale)
+
+
+@shared
+def _spread(region: Record, given: Paths, before: int, row: int, u: float, scale: int) -> None:
+    """Take the axes from the predictor's uncertainty, `u` of the way between two points."""
+    u = min(u, 1.0)
+    if before == row or given.points[before, T] <= 0:
+        before = row  # nothing is known of the spread before the first predicted point
+    a, b = given.spread[before], given.spread[row]
+    if scale == COVARIANCE:
+        xx, xy, yy = _mix(a, b, 0, u), _mix(a, b, 1, u), _mix(a, b, 2, u)
+        middle, reach = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
+        angle = math.atan2(2 * xy, xx - yy) / 2
+        region.cos, region.sin = math.cos(angle), math.sin(angle)
+        region.sigma_length = math.sqrt(max(middle + reach, _MIN_SIGMA**2))
+        region.sigma_width = math.sqrt(max(middle - reach, _MIN_SIGMA**2))
+    else:
+        x_lo, x_hi = _mix(a, b, 0, u), _mix(a, b, 1, u)
+        y_lo, y_hi = _mix(a, b, 2, u), _mix(a, b, 3, u)
+        region.cos, region.sin = 1.0, 0.0
+        region.base_length, region.base_width = (x_hi - x_lo) / 2, (y_hi - y_lo) / 2
+        region.shift_x = (x_lo + x_hi) / 2 - _mix(given.points[before], given.points[row], X, u)
+        region.shift_y = (y_lo + y_hi) / 2 - _mix(given.points[before], given.points[row], Y, u)
+
+
+@inlined
+def _mix(a: Array, b: Array, column: int, u: float) -> float:
+    return a[column] + u * (b[column] - a[column])  # type: ignore[no-any-return]

@@ -1,0 +1,122 @@
+"""From centres to regions: each agent's group gives the thresholds, the scale gives the rest."""
+
+import math
+
+from conformal_ros.core.calibration import Calibration, asks_for_infinity, settle
+from conformal_ros.core.groups import group_of, is_above
+from conformal_ros.core.method import APS, COVARIANCE, LEARNED, QUANTILES, channel_of, lead_of
+from conformal_ros.core.prediction import BORROWED, CALIBRATED, FALLBACK, NO_TRACK, region_of
+from conformal_ros.core.resample import reported_speed
+from conformal_ros.core.shaping import correction, difficulty, mode_factor
+from conformal_ros.jit import Array, Record, inlined, kernel
+
+_ROUND_UP = 1 + 1e-6  # so that float32 never moves a score on the boundary outside
+
+
+@kernel
+def size_regions(
+    calibration: Calibration,
+    tracks: Array,
+    agents: Array,
+    source: int,
+    message: int,
+    method: Record,
+    predictions: Array,
+    regions: Array,
+) -> int:
+    """Size the regions of the engine's `message`-th message. Returns the rows of its table."""
+    rows = 0
+    for i in range(len(predictions)):
+        p = predictions[i]
+        p.kept, p.message = 0, message
+        if not p.modes:
+            continue
+        band = _speed_band(p, agents[i], tracks, region_of(regions, p, 0, 0), method)
+        p.group = group_of(method, source, p.label, band, p.pathless)
+        group = calibration.groups[p.group]
+        if group.settled != message:
+            group.settled = message
+            settle(calibration, p.group, p.stamp, method)
+
+        channels, fits = calibration.channels[p.group], calibration.fits[p.group]
+        p.kept = _kept_modes(p, regions, channels, method)
+        _centre(p, regions, fits, method)
+        _size(p, regions, group, channels, fits, method)
+        rows += p.kept * (method.steps + 1)
+
+        group.issued += 1
+        group.borrowed += p.status == BORROWED
+        if p.status == FALLBACK:
+            group.fallback += 1
+            group.unbounded += asks_for_infinity(calibration, p.group, method)
+        group.in_flight += p.learnable
+        group.peak = max(group.peak, group.in_flight)
+    return rows
+
+
+@inlined
+def _speed_band(p: Record, agent: Record, tracks: Array, first: Record, method: Record) -> int:
+    """By the faster of the reported and the predicted speed, so a foreseen start is moving."""
+    predicted = math.sqrt((first.x - p.x) ** 2 + (first.y - p.y) ** 2) / method.step
+    p.speed = speed = max(reported_speed(agent), predicted)
+    band, before = 0, 0 if p.track == NO_TRACK else tracks[p.track].band
+    for cut in range(method.bands - 1):
+        band += is_above(speed, method.cuts[cut], before > cut)
+    if p.learnable:
+        tracks[p.track].band = band
+    return band
+
+
+@inlined
+def _kept_modes(p: Record, regions: Array, channels: Array, method: Record) -> int:
+    if method.modes != APS:
+        return p.modes  # type: ignore[no-any-return]
+    kept, mass = 0, 0.0
+    for mode in range(p.modes):
+        mass += region_of(regions, p, 0, mode).probability
+        kept += mass <= channels[method.channels].threshold * _ROUND_UP
+    return max(kept, 1)
+
+
+@inlined
+def _centre(p: Record, regions: Array, fits: Array, method: Record) -> None:
+    for step in range(method.steps):
+        shift = 0j
+        if method.scale == LEARNED:
+            shift = correction(fits[step], p, region_of(regions, p, step, 0), lead_of(method, step))
+        for mode in range(p.modes):
+            region = region_of(regions, p, step, mode)
+            if method.scale != QUANTILES or p.pathless:
+                region.shift_x, region.shift_y = shift.real, shift.imag
+            region.x += region.shift_x
+            region.y += region.shift_y
+
+
+@inlined
+def _size(
+    p: Record, regions: Array, group: Record, channels: Array, fits: Array, method: Record
+) -> None:
+    top_speed, floor, stretch = method.top_speed[p.label], method.min_radius, group.stretch
+    from_predictor = method.scale == COVARIANCE and not p.pathless
+    hard = difficulty(p) if method.scale == LEARNED else 1.0
+    p.status = CALIBRATED
+    for mode in range(p.kept):
+        factor, top = hard, region_of(regions, p, 0, 0)
+        if mode and method.scale == LEARNED:
+            factor *= mode_factor(region_of(regions, p, 0, mode).probability, top.probability)
+        for step in range(method.steps):
+            region = region_of(regions, p, step, mode)
+            if not from_predictor:
+                sigma = factor * fits[step].sigma
+                region.sigma_length = sigma * stretch if region.oriented else sigma
+                region.sigma_width = sigma / stretch if region.oriented else sigma
+            along = channels[channel_of(method, step, 0)]
+            across = channels[channel_of(method, step, 1)]
+            length = (region.base_length + along.threshold * region.sigma_length) * _ROUND_UP
+            width = (region.base_width + across.threshold * region.sigma_width) * _ROUND_UP
+            cap = top_speed * lead_of(method, step)
+            region.half_length = max(min(length, cap), floor)
+            region.half_width = max(min(width, cap), floor)
+            region.status = max(along.status, across.status)
+            region.capped = max(length, width) > cap and region.status != FALLBACK
+            p.status = max(p.status, region.status)

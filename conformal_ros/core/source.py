@@ -1,0 +1,28 @@
+"""The state of one prediction topic: its frame, its clocks, its agents and what waits for them."""
+
+from collections import defaultdict
+
+from conformal_ros.core.clock import Clock
+from conformal_ros.core.pending import Pending
+from conformal_ros.core.tracks import empty_tracks
+
+
+class Source:
+    def __init__(self, name: str, steps: int) -> None:
+        self.name = name
+        self.frame_id: str | None = None
+        self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)  # None: the predictions'
+        self.tracks = empty_tracks()
+        self.pending = Pending(steps)
+        self._steps = steps
+
+    @property
+    def now(self) -> int:
+        """The latest trusted stamp of a prediction or an observation."""
+        return max(clock.now or 0 for clock in self.clocks.values())
+
+    def forget(self) -> None:
+        """Drop the tracks and the waiting predictions."""
+        serials = self.tracks.ledger["serials"]
+        self.tracks, self.pending = empty_tracks(), Pending(self._steps)
+        self.tracks.ledger["serials"] = serials  # so that no two agents ever share one
