@@ -1,0 +1,1 @@
+"""What planners do with regions: ask for clearance, grow boxes, or draw a keepout mask."""

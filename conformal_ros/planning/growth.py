@@ -1,0 +1,77 @@
+"""Boxes that hold an agent's body anywhere in its region, for planners that know only boxes.
+
+Such a planner puts the object's box on each pose of its most probable path.
+"""
+
+import math
+
+import numpy as np
+
+from conformal_ros.core.frame import MAX_MODES, YAW, Frame, T, X, Y
+from conformal_ros.core.regions import Regions
+from conformal_ros.core.resample import Paths, rank_paths
+from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.planning.support import region_axes, region_reach
+
+
+def grown_sizes(frame: Frame, regions: Regions, placed: Array) -> Array:
+    """The length and width of each agent's box, (agents, 2); NaN where it is not `placed`.
+
+    `regions` has one mode per placed agent, and ends at the lead time that the boxes hold to.
+    """
+    sizes, found = np.full((len(placed), 2), np.nan), np.zeros((len(regions.tubes), 2))
+    paths = Paths(frame.paths, frame.points, np.zeros((0, 0)), np.zeros(MAX_MODES, np.int64))
+    _grow(frame.agents[placed], paths, regions.tubes, found)
+    sizes[placed] = found
+    return sizes
+
+
+@kernel
+def _grow(agents: Array, given: Paths, tubes: Array, sizes: Array) -> None:
+    for i in range(len(agents)):
+        agent, tube, margin = agents[i], tubes[i], sizes[i]
+        if rank_paths(agent, given):
+            path = given.paths[given.ranked[0]]
+            points = given.points[path.first_point : path.first_point + path.points]
+            for row in range(1, len(points)):
+                _hold_along(tube, points[row - 1], points[row], margin)
+        else:  # the box stays where the agent is
+            for step in range(1, len(tube)):
+                _hold(
+                    tube[step],
+                    tube[step].x - tube[0].x,
+                    tube[step].y - tube[0].y,
+                    agent.yaw,
+                    margin,
+                )
+                _hold(tube[step], 0.0, 0.0, agent.yaw, margin)
+        margin[0] = tube[0].body_length + 2 * margin[0]
+        margin[1] = tube[0].body_width + 2 * margin[1]
+
+
+@inlined
+def _hold_along(tube: Array, a: Array, b: Array, margin: Array) -> None:
+    """Cover the time between two poses. Within a step both move linearly, so its ends suffice."""
+    for step in range(1, len(tube)):
+        before, after = tube[step - 1], tube[step]
+        start, end = max(a[T], before.t), min(b[T], after.t)
+        if start < end:
+            for t in (start, end):
+                u, v = (t - before.t) / (after.t - before.t), (t - a[T]) / (b[T] - a[T])
+                dx = before.x + u * (after.x - before.x) - a[X] - v * (b[X] - a[X])
+                dy = before.y + u * (after.y - before.y) - a[Y] - v * (b[Y] - a[Y])
+                _hold(after, dx, dy, a[YAW], margin)
+                _hold(after, dx, dy, b[YAW], margin)
+
+
+@inlined
+def _hold(row: Record, dx: float, dy: float, yaw: float, margin: Array) -> None:
+    """Widen `margin` to hold a region whose centre is dx, dy from a pose."""
+    if math.isnan(yaw):
+        reach = math.hypot(dx, dy) + math.hypot(row.half_length, row.half_width)
+        margin[0], margin[1] = max(margin[0], reach), max(margin[1], reach)
+        return
+    cos, sin, axes = math.cos(yaw), math.sin(yaw), region_axes(row)
+    along = abs(cos * dx + sin * dy) + region_reach(axes, row.shape, cos, sin)
+    across = abs(cos * dy - sin * dx) + region_reach(axes, row.shape, -sin, cos)
+    margin[0], margin[1] = max(margin[0], along), max(margin[1], across)

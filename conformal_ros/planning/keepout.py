@@ -1,0 +1,98 @@
+"""A mask of every cell that a body may touch up to a lead time, for Nav2's keepout filter."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from conformal_ros.core.regions import Regions
+from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.planning.support import box_of, box_reach, region_axes, region_reach, turn
+
+KEEP_OUT = 100
+MAX_SIDE = 2000  # cells; a wider scene gets coarser ones
+_AROUND = np.exp(2j * np.pi * np.arange(32) / 32)
+_EDGES = len(_AROUND) + 6
+
+
+class Mask(NamedTuple):
+    x: float  # the corner of cell [0, 0]
+    y: float
+    resolution: float
+    cells: Array  # (rows along y, columns along x) int8
+
+
+def blocked_mask(x: float, y: float) -> Mask:
+    """Ten kilometres square around a point, all forbidden: what to say when nothing is known."""
+    return Mask(x - 5000, y - 5000, 100.0, np.full((100, 100), KEEP_OUT, np.int8))
+
+
+def keepout_mask(tables: Sequence[Regions], lead: float, resolution: float) -> Mask:
+    """Sweep regions and bodies from each step to the next. A cell that is touched is marked."""
+    sweeps = [
+        table.tubes[:, table.tubes["t"][0] <= lead + 1e-5] for table in tables if table.rows.size
+    ]
+    if not sweeps:
+        return Mask(0.0, 0.0, resolution, np.zeros((1, 1), np.int8))
+    tubes = np.ascontiguousarray(np.concatenate(sweeps, dtype=sweeps[0].dtype))
+    reach = np.hypot(tubes["half_length"], tubes["half_width"]).max(axis=1, keepdims=True)
+    reach += np.hypot(tubes["body_length"], tubes["body_width"])[:, :1] / 2
+    low = np.array([(tubes[axis] - reach).min() for axis in "xy"])
+    high = np.array([(tubes[axis] + reach).max() for axis in "xy"])
+
+    coarser = math.ceil((high - low).max() / resolution / (MAX_SIDE - 3))
+    size = float(np.float32(resolution * coarser))  # as the message will carry it
+    corner = (np.floor(low / size) - 1) * size  # on a lattice, so that cells do not shimmer
+    columns, rows = np.ceil((high - corner) / size).astype(int) + 1
+    mask = Mask(float(corner[0]), float(corner[1]), size, np.zeros((rows, columns), np.int8))
+    _draw(tubes, mask, np.empty((_EDGES, 3)))
+    return mask
+
+
+@kernel
+def _draw(tubes: Array, mask: Mask, edges: Array) -> None:
+    for i in range(len(tubes)):
+        for step in range(1, tubes.shape[1]):
+            low, high = _enclose(tubes[i, step - 1], tubes[i, step], mask, edges)
+            for row in range(max(math.ceil(low), 0), min(math.floor(high) + 1, len(mask.cells))):
+                first, last = 0.0, mask.cells.shape[1] - 1.0
+                for e in range(_EDGES):
+                    ux, room = edges[e, 0], edges[e, 2] - edges[e, 1] * row
+                    if ux > 1e-9:
+                        last = min(last, room / ux)
+                    elif ux < -1e-9:
+                        first = max(first, room / ux)
+                for column in range(math.ceil(first), math.floor(last) + 1):
+                    mask.cells[row, column] = KEEP_OUT
+
+
+@inlined
+def _enclose(start: Record, end: Record, mask: Mask, edges: Array) -> tuple[float, float]:
+    """Half planes ux * column + uy * row <= limit that hold every cell touched by one sweep.
+
+    Returns the range of rows.
+    """
+    axes, turned = region_axes(end), turn(start.body_yaw, end.body_yaw)
+    body = box_of(end.body_yaw - turned / 2, end.body_length / 2, end.body_width / 2)
+    swing = math.hypot(body[2], body[3]) * abs(turned) / 2
+    travel = complex(end.x - start.x, end.y - start.y) / 2
+    middle = complex(start.x - mask.x, start.y - mask.y) + travel
+    along = travel / abs(travel) if abs(travel) > 0 else 1 + 0j
+    special = (
+        1j,
+        -1j,
+        along * 1j,
+        along * -1j,
+        complex(-body[1], body[0]),
+        complex(body[1], -body[0]),
+    )
+    for e in range(_EDGES):
+        u = special[e] if e < 6 else _AROUND[e - 6] * complex(axes[0], axes[1])
+        ux, uy = u.real, u.imag
+        reach = region_reach(axes, end.shape, ux, uy) + box_reach(body, ux, uy) + swing
+        reach += abs(travel.real * ux + travel.imag * uy) + middle.real * ux + middle.imag * uy
+        # Cell (column, row) reaches furthest against u at one of its corners.
+        edges[e, 0], edges[e, 1] = ux, uy
+        edges[e, 2] = reach / mask.resolution - min(ux, 0.0) - min(uy, 0.0)
+    return -edges[1, 2], edges[0, 2]

@@ -1,0 +1,135 @@
+"""A planner's view of the region tables, in absolute time."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from conformal_ros.core.method import SECOND
+from conformal_ros.core.regions import ROW, Regions
+from conformal_ros.jit import Array
+from conformal_ros.messages.cloud import read_regions
+from conformal_ros.messages.geometry import Message
+from conformal_ros.planning.clearance import Ego, least_clearances
+from conformal_ros.planning.support import turn
+
+_SAME_TIME = 1e-5  # seconds; the table's times are float32
+
+
+class NoRegionsError(RuntimeError):
+    """Nothing is known about the time asked for. That does not mean that the road is free."""
+
+
+class Clearance(NamedTuple):
+    distance: Array  # (candidates, times) metres; negative in overlap, infinite with no agents
+    agent: Array  # (candidates, times, 16) the id of the limiting agent; zeros if there is none
+
+
+def regions_at(regions: Regions, leads: Array) -> Array:
+    """One table's rows at any seconds after its stamp, (tubes, leads).
+
+    Between two steps the centre moves linearly, and the later step's axes apply.
+    """
+    tubes = regions.tubes
+    if not len(tubes):
+        return np.zeros((0, len(leads)), ROW)
+    grid = tubes["t"][0].astype(float)
+    if not (leads <= grid[-1] + _SAME_TIME).all():
+        raise NoRegionsError(
+            f"a time is {leads.max():.3f} s after the table's stamp, past its horizon of "
+            f"{grid[-1]:g} s; the table's age counts against the horizon"
+        )
+    later = np.searchsorted(grid, leads - _SAME_TIME)
+    earlier = (later - 1).clip(min=0)
+    share = ((leads - grid[earlier]) / (grid[1] - grid[0])).clip(0, 1)
+    rows, before = tubes.take(later, axis=1), tubes.take(earlier, axis=1)
+    for name in ("x", "y"):
+        rows[name] = before[name] + share * (rows[name] - before[name])
+    rows["body_yaw"] -= (1 - share) * turn(before["body_yaw"], rows["body_yaw"])
+    rows["t"] = leads
+    return rows
+
+
+class RegionReader:
+    """Keeps the latest table of each source, and answers only while all of them are fresh.
+
+    All times are seconds on the clock of the stamps.
+
+    Args:
+        sources: A name for each region topic. One that has sent nothing yet counts as stale.
+        max_age: The oldest that a table may be, in seconds.
+    """
+
+    def __init__(self, sources: Sequence[str] = ("regions",), max_age: float = 0.5) -> None:
+        self.max_age = max_age
+        self._tables: dict[str, Regions | None] = dict.fromkeys(sources)
+
+    def update(self, table: Message | Regions, source: str | None = None) -> None:
+        """Take a message from the node, or an engine's result. With one source, omit its name."""
+        if source is None and len(self._tables) == 1:
+            (source,) = self._tables
+        if source not in self._tables:
+            raise ValueError(f"the source must be one of {list(self._tables)}, not {source!r}")
+        self._tables[source] = table if isinstance(table, Regions) else read_regions(table)
+
+    def at(self, times: npt.ArrayLike, now: float) -> Array:
+        """The regions of every mode of every agent, (tubes, times), with the table's columns.
+
+        Raises:
+            NoRegionsError: A table is missing or stale, or does not reach one of the times.
+        """
+        times = np.atleast_1d(np.asarray(times, float))
+        parts = []
+        for table in self._fresh(now):
+            leads = times - table.stamp / SECOND
+            if not (leads >= -self.max_age).all():
+                raise NoRegionsError("a time is before the table's stamp; times are absolute")
+            parts.append(regions_at(table, leads))
+        return np.concatenate(parts, dtype=ROW)
+
+    def clearance(
+        self,
+        poses: npt.ArrayLike,
+        times: npt.ArrayLike,
+        now: float,
+        ego: Ego,
+        any_heading: bool = False,
+    ) -> Clearance:
+        """The gap between the ego's body and the nearest agent's, wherever in its regions it is.
+
+        Args:
+            poses: (candidates, times, 3) x, y and yaw of the centre of the ego's body.
+            times: (times,) when it is there.
+            now: The present, against which each table's age is checked.
+            ego: The size of the ego's body.
+            any_heading: Let agents face any way. Otherwise they have their predicted heading,
+                which the regions do not bound.
+        """
+        regions, poses = self.at(times, now), np.array(poses, float, order="C")
+        if poses.shape[1:] != (regions.shape[1], 3) or not np.isfinite(poses).all():
+            raise ValueError(
+                f"poses must be finite and shaped (candidates, {regions.shape[1]}, 3), "
+                f"not {poses.shape}"
+            )
+        if not all(0 <= size < np.inf for size in ego):
+            raise ValueError(f"the ego's sizes must be finite and not negative: {ego}")
+        distance, tube = np.empty(poses.shape[:2]), np.empty(poses.shape[:2], np.int64)
+        least_clearances(regions, poses, Ego(*map(float, ego)), any_heading, distance, tube)
+        ids = np.concatenate([regions["id"][:, :1].reshape(-1, 16), np.zeros((1, 16), np.uint8)])
+        return Clearance(distance, ids[tube])
+
+    def _fresh(self, now: float) -> list[Regions]:
+        tables = []
+        for source, table in self._tables.items():
+            if table is None:
+                raise NoRegionsError(f"no table has arrived from '{source}'")
+            age = now - table.stamp / SECOND
+            if not abs(age) <= self.max_age:
+                raise NoRegionsError(
+                    f"the table from '{source}' is {age:.3f} s old; max_age is {self.max_age:g} s"
+                )
+            tables.append(table)
+        if len(frames := {table.frame_id.lstrip("/") for table in tables}) > 1:
+            raise NoRegionsError(f"the tables are in different frames: {sorted(frames)}")
+        return tables

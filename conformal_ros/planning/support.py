@@ -1,0 +1,44 @@
+"""Support functions: how far a convex shape reaches from its centre in a unit direction.
+
+The reach of a region plus a body is the sum of theirs, and any direction in which a point lies
+beyond it proves a clearance at least that large. So sampling directions errs on the safe side.
+"""
+
+import math
+
+from conformal_ros.core.regions import SHAPE_BOX
+from conformal_ros.jit import Record, inlined
+
+Box = tuple[float, float, float, float]  # cos and sin of its yaw, half length, half width
+
+
+@inlined
+def box_of(yaw: float, half_length: float, half_width: float) -> Box:
+    yaw = yaw + 0.0
+    return math.cos(yaw), math.sin(yaw), half_length + 0.0, half_width + 0.0
+
+
+@inlined
+def region_axes(row: Record) -> Box:
+    return box_of(row.yaw, row.half_length, row.half_width)
+
+
+@inlined
+def box_reach(box: Box, ux: float, uy: float) -> float:
+    cos, sin, half_length, half_width = box
+    return half_length * abs(cos * ux + sin * uy) + half_width * abs(cos * uy - sin * ux)
+
+
+@inlined
+def region_reach(axes: Box, shape: int, ux: float, uy: float) -> float:
+    if shape == SHAPE_BOX:
+        return box_reach(axes, ux, uy)
+    cos, sin, half_length, half_width = axes
+    along, across = half_length * (cos * ux + sin * uy), half_width * (cos * uy - sin * ux)
+    return math.sqrt(along * along + across * across)
+
+
+@inlined
+def turn(before: float, after: float) -> float:
+    """The smallest rotation between two headings of a box, which looks the same after half a turn."""
+    return (after - before + math.pi / 2) % math.pi - math.pi / 2
