@@ -1,0 +1,137 @@
+"""The `conformal-ros` command. Each subcommand imports only what it needs."""
+
+import argparse
+import importlib
+import math
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from conformal_ros import __version__
+from conformal_ros.errors import InputError
+
+_ROS_MODULES = ("rclpy", "rosidl", "rcl_interfaces", "std_srvs")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = _parser()
+    args, ros_args = parser.parse_known_args(argv)
+    if ros_args and not (args.speaks_ros and "--ros-args" in ros_args):
+        parser.error(f"unrecognized arguments: {' '.join(ros_args)}")
+    args.ros_args = ros_args
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    module, _, function = args.run.partition(":")
+    try:
+        return int(getattr(importlib.import_module(f"conformal_ros.{module}"), function)(args))
+    except InputError as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        return 0
+    except OSError as error:
+        return _fail(f"{error.filename or getattr(args, 'out', '')}: {error.strerror or error}")
+    except ModuleNotFoundError as error:
+        name = error.name or ""
+        if name.startswith(_ROS_MODULES) or name.endswith("_msgs"):
+            return _fail(f"{name} is missing: source a ROS 2 install, or install the extra [ros]")
+        return _fail(f"{name} is missing: run 'pip install .' in the conformal_ros sources")
+    except KeyboardInterrupt:
+        return 0 if args.speaks_ros else _fail("interrupted", 130)
+
+
+def node() -> int:
+    """The `conformal_node` executable."""
+    return main(["node", *sys.argv[1:]])
+
+
+def _fail(message: str, code: int = 2) -> int:
+    print(f"conformal-ros: {message}", file=sys.stderr)
+    return code
+
+
+def _at_least(least: float, kind: type) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be at least {least:g}")
+        return kind(text)  # type: ignore[no-any-return]
+
+    return number
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "conformal-ros", description="Calibrated regions around predicted trajectories."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.set_defaults(speaks_ros=False, scheduler=None)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: str, text: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        sub.set_defaults(run=run)
+        return sub
+
+    def offline(name: str, text: str, parallel: bool = True) -> argparse.ArgumentParser:
+        sub = command(name, f"offline.commands:{name}", text)
+        sub.add_argument("--params", type=Path, metavar="FILE", help="a ROS parameter file")
+        sub.add_argument(
+            "-p",
+            dest="assignments",
+            action="append",
+            default=[],
+            metavar="NAME:=VALUE",
+            help="one parameter; it overrides the file",
+        )
+        rate = "for a table that counts frames"
+        sub.add_argument("--frame-rate", type=_at_least(1e-3, float), metavar="HZ", help=rate)
+        if parallel:
+            cores = "local processes (default: one per core)"
+            sub.add_argument("--jobs", type=_at_least(1, int), metavar="N", help=cores)
+            sub.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+        return sub
+
+    sub = command("node", "node.main:run", "Run the node. Parameters follow --ros-args.")
+    sub.set_defaults(speaks_ros=True)
+
+    sub = command("echo", "node.echo:run", "Print region tables as they are published.")
+    sub.add_argument("topic", nargs="?", default="/conformal/regions")
+    sub.add_argument("--once", action="store_true", help="print one table and exit")
+    sub.set_defaults(speaks_ros=True)
+
+    sub = command("demo", "demo.run:run", "Run the node against generated traffic, on this host.")
+    sub.add_argument("--out", type=Path, default=Path("out/demo"), metavar="DIR")
+
+    sub = command("parameters", "reference:run", "List every parameter.")
+    sub.add_argument("--yaml", action="store_true", help="as a commented parameter file")
+
+    replay = offline("replay", "Evaluate on recordings; write a report and the regions.")
+    compare = offline("compare", "Put settings side by side on one recording.")
+    calibrate = offline("calibrate", "Make a calibration file from recordings.", parallel=False)
+    tune = offline("tune", "Search for the settings with the smallest regions.")
+    recording = "a rosbag2 bag or a tracks table"
+    for sub in (replay, calibrate, tune):
+        sub.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=recording)
+        sub.add_argument(
+            "--out", type=Path, required=True, metavar="FILE" if sub is calibrate else "DIR"
+        )
+    for sub in (replay, compare):
+        warm_up = "leave this warm-up out of the figures"
+        sub.add_argument(
+            "--skip", type=_at_least(0, float), default=0.0, metavar="SECONDS", help=warm_up
+        )
+
+    check = "exit with 1 if coverage falls short, and with 3 if there is too little data"
+    replay.add_argument("--check", action="store_true", help=check)
+    replay.add_argument("--markers", action="store_true", help="add RViz markers to the bag")
+    compare.add_argument("input", type=Path, metavar="INPUT", help=recording)
+    files = "parameter files (default: the default against per-step, Bonferroni and ACI)"
+    compare.add_argument("files", nargs="*", type=Path, metavar="FILE", help=files)
+    compare.add_argument("--out", type=Path, metavar="DIR", help="also write comparison.json")
+    calibrate.add_argument("--force", action="store_true", help="replace an existing file")
+    tune.add_argument(
+        "--trials", type=_at_least(8, int), default=40, metavar="N", help="default: 40"
+    )
+    tune.add_argument("--seed", type=_at_least(0, int), default=0, metavar="N")
+    tune.add_argument("--ranges", type=Path, metavar="FILE", help="what to search, in YAML")
+    return parser

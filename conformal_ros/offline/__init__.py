@@ -1,0 +1,1 @@
+"""Everything that works on recordings. None of it needs ROS."""

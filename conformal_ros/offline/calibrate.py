@@ -1,0 +1,133 @@
+"""`conformal-ros calibrate`: a calibration file from recordings.
+
+The file gets two calibrations. One is what a node would hold after hearing the recordings, so an
+adaptive node starts warm. The other is for split conformal, whose guarantee needs more care: half
+of the agents shape the regions, and each of the others gives one score to each of its groups.
+"""
+
+import dataclasses
+import functools
+import zlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from conformal_ros.calibration_file import Part
+from conformal_ros.core.engine import Engine
+from conformal_ros.core.source import Source
+from conformal_ros.core.window import fill
+from conformal_ros.errors import InputError, Problems
+from conformal_ros.jit import Array
+from conformal_ros.offline.recording import Input, open_recording
+from conformal_ros.offline.replay import refuse_if_useless
+from conformal_ros.pipeline import Pipeline
+from conformal_ros.settings import Settings
+
+Selection = Callable[[Array], Array]  # from agents to whether each takes part
+
+
+@dataclasses.dataclass
+class Calibrated:
+    parts: dict[str, Part]
+    rolling: Engine
+    split: Engine
+    warnings: list[str]
+
+
+def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
+    adaptation = "tracking" if settings.adaptation == "frozen" else settings.adaptation
+    adaptive = settings.updated({"adaptation": adaptation, "confidence": 0})
+    with open_recording(sources[0], adaptive) as first:
+        rolling, shaping = Pipeline(first.settings), Pipeline(first.settings)
+        frozen = {"adaptation": "frozen", "calibration_file": "being made"}
+        split = Pipeline(first.settings.updated(frozen))
+    notes = _play(sources, adaptive, rolling, lambda agents: np.ones(len(agents), bool))
+
+    learns_shape = settings.scale == "learned" or settings.modes == "aps"
+    learns_shape |= settings.scale == "lead" and settings.shape != "disc"
+    if learns_shape:
+        _play(sources, adaptive, shaping, _in_first_half)
+    samples = {output: _Sample() for output in split.engines}
+    for output, engine in split.engines.items():
+        _adopt_shape(engine, shaping.engines[output])
+        engine.listeners.append(functools.partial(samples[output].offer, engine))
+    _play(sources, adaptive, split, lambda agents: ~(_in_first_half(agents) & learns_shape))
+    for output, engine in split.engines.items():
+        samples[output].fill_windows(engine)
+
+    if not rolling.engine.calibration.windows.pushed.any():
+        raise InputError(f"no agent was followed for a whole horizon of {settings.horizon:g} s")
+    warnings = notes + _described(rolling.problems)
+    return Calibrated(rolling.parts() | split.parts(), rolling.engine, split.engine, warnings)
+
+
+class _Sample:
+    """One score for each agent and threshold, drawn evenly from the agent's predictions."""
+
+    def __init__(self) -> None:
+        self._random = np.random.default_rng(0)
+        self._drawn: dict[tuple[int, str, int], tuple[float, float]] = {}
+
+    def offer(self, engine: Engine, source: Source, _: Array, lessons: Array) -> None:
+        lessons = lessons[lessons["whole"] & (lessons["channel"] < engine.settings.channels)]
+        windows = lessons["group"] * engine.calibration.channels.shape[1] + lessons["channel"]
+        lots = self._random.random(len(lessons))
+        columns = (windows, lessons["serial"], lots, lessons["score"])
+        for window, serial, lot, score in zip(*(c.tolist() for c in columns), strict=True):
+            key = window, source.name, serial
+            self._drawn[key] = max(self._drawn.get(key, (-1.0, 0.0)), (lot, score))
+
+    def fill_windows(self, engine: Engine) -> None:
+        for (window, _, _), (_, score) in self._drawn.items():
+            fill(engine.calibration.windows, window, np.array([score]))
+
+
+def _in_first_half(agents: Array) -> Array:
+    # A checksum is linear, so its lowest bit would follow patterns in the ids.
+    return np.array([zlib.crc32(key.tobytes()) % 251 % 2 == 0 for key in agents["id"]], bool)
+
+
+def _adopt_shape(engine: Engine, teacher: Engine) -> None:
+    """Take everything that was learned except the scores of the regions."""
+    ours, theirs = engine.calibration, teacher.calibration
+    ours.fits[:] = theirs.fits
+    for name in ("growth", "aspect"):
+        ours.groups[name] = theirs.groups[name]
+    if engine.settings.modes == "aps":
+        mode_sets = slice(engine.settings.channels, None, ours.channels.shape[1])
+        for target, source in zip(ours.windows, theirs.windows, strict=True):
+            target[mode_sets] = source[mode_sets]
+
+
+def _play(
+    sources: Sequence[Input], settings: Settings, pipeline: Pipeline, select: Selection
+) -> list[str]:
+    """Run the recordings through one pipeline, one after another. Returns their notes."""
+    notes = []
+    for source in sources:
+        with open_recording(source, settings) as recording:
+            if recording.settings.prediction_topics != pipeline.topics:
+                raise InputError(
+                    f"{source.path}: has its predictions on "
+                    f"{', '.join(recording.settings.prediction_topics)}, but the first recording "
+                    f"on {', '.join(pipeline.topics)}; one calibration is for one predictor"
+                )
+            recording.declare_types(pipeline)
+            for engine in pipeline.engines.values():
+                engine.restart()
+            frames = tqdm(recording.frames(pipeline), unit=" messages", leave=False, disable=None)
+            for topic, _, frame, _ in frames:
+                chosen = dataclasses.replace(frame, agents=frame.agents[select(frame.agents)])
+                try:
+                    for engine in pipeline.engines.values():
+                        pipeline.feed(topic, chosen, engine)
+                except InputError as error:
+                    pipeline.refuse(topic, error)
+            refuse_if_useless(source, pipeline, recording)
+            notes += [f"{source.path}: {note}" for note in recording.notes]
+    return notes
+
+
+def _described(problems: Problems) -> list[str]:
+    return [f"{text} ({problems.counts[cause]} in all)" for cause, text in problems.latest.items()]

@@ -1,0 +1,67 @@
+"""An output folder that changes all at once, and only where we wrote it."""
+
+import contextlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from conformal_ros.errors import InputError
+
+_MANIFEST = ".conformal_ros.json"  # the size and time of each file that we left
+
+
+@contextlib.contextmanager
+def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """A scratch folder whose content replaces `names` in `folder`, if all goes well."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file; --out takes a folder")
+    _refuse_foreign(folder, names)
+    new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+            stage = Path(scratch).resolve()
+            yield stage
+            kept = _refuse_foreign(folder, names)
+            (stage / _MANIFEST).write_text(json.dumps(kept | _files(stage, names)))
+            for name in (*names, _MANIFEST):
+                if (folder / name).is_dir():
+                    shutil.rmtree(folder / name)
+                if (stage / name).exists():
+                    (stage / name).replace(folder / name)
+                else:
+                    (folder / name).unlink(missing_ok=True)
+    except BaseException:
+        if new and not any(folder.iterdir()):
+            folder.rmdir()
+        raise
+
+
+def write_json(path: Path, content: object) -> None:
+    path.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def _refuse_foreign(folder: Path, names: Sequence[str]) -> dict[str, list[int]]:
+    """Returns the manifest's entries for other names."""
+    try:
+        ours = dict(json.loads((folder / _MANIFEST).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        ours = {}
+    for name, state in _files(folder, names).items():
+        if ours.get(name) != state:
+            raise InputError(
+                f"{folder / name}: was not written by conformal-ros, or has changed since, so it "
+                "will not be overwritten; choose another --out"
+            )
+    return {name: state for name, state in ours.items() if Path(name).parts[0] not in names}
+
+
+def _files(folder: Path, names: Sequence[str]) -> dict[str, list[int]]:
+    paths = [path for name in names for path in (folder / name, *(folder / name).rglob("*"))]
+    return {
+        str(path.relative_to(folder)): [path.lstat().st_size, path.lstat().st_mtime_ns]
+        for path in paths
+        if path.is_file() or path.is_symlink()
+    }
