@@ -7,7 +7,7 @@ import numpy as np
 from conformal_ros.core.method import ACI, QUANTILES, TRACKING
 from conformal_ros.jit import Record, inlined
 
-MIN_THETA, MAX_THETA = -0.05, 2.0
+MAX_THETA = 2.0  # and it is never negative: a region is never tighter than the window asks for
 MIN_QUANTILE = 0.05
 _HANDOVER = 0.25
 _FEWEST_IN_FLIGHT = 16
@@ -28,6 +28,14 @@ CHANNEL = np.dtype(
 )
 
 
+def first_theta(alpha: float) -> float:
+    """A group's first scores come from a few agents, so it starts with a margin.
+
+    Hits wear the margin away in about five horizons.
+    """
+    return min(2.5 * alpha, _HANDOVER)
+
+
 @inlined
 def gain_of(method: Record, peak_in_flight: float) -> float:
     """The step size. Outcomes in flight together are one piece of news, so they share the gain."""
@@ -38,13 +46,10 @@ def gain_of(method: Record, peak_in_flight: float) -> float:
 def adapt(channel: Record, lesson: Record, alpha: float, gain: float, method: Record) -> bool:
     """Move the controller by one lesson. Returns whether it is at its limit."""
     if method.adaptation == ACI:
-        # An empty set always misses. We publish the smallest region in its place, whose hits
-        # would otherwise wind alpha_t up without end.
-        miss = lesson.weight if alpha + channel.alpha_shift >= 1 else lesson.miss
-        channel.alpha_shift += alpha * gain * (alpha * lesson.weight - miss)
+        channel.alpha_shift += alpha * gain * (alpha * lesson.weight - lesson.miss)
     elif method.adaptation == TRACKING:
         theta = channel.theta + gain * (lesson.miss - alpha * lesson.weight)
-        channel.theta = min(max(theta, MIN_THETA), MAX_THETA)
+        channel.theta = min(max(theta, 0.0), MAX_THETA)
         channel.gain_misses += gain * lesson.miss
         channel.gain_weight += gain * lesson.weight
         channel.discarded += max(theta - MAX_THETA, 0.0)
@@ -55,7 +60,7 @@ def adapt(channel: Record, lesson: Record, alpha: float, gain: float, method: Re
 @inlined
 def threshold_of(channel: Record, quantile: float, method: Record) -> float:
     """Q * exp(theta), in a form that also widens a negative Q, which quantile scores can have."""
-    if method.scale != QUANTILES:
+    if method.scale != QUANTILES and quantile > -math.inf:  # which is ACI's empty set
         quantile = max(quantile, MIN_QUANTILE)
     if method.adaptation != TRACKING:
         return quantile

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.adaptation import CHANNEL, adapt, gain_of, threshold_of
+from conformal_ros.core.adaptation import CHANNEL, adapt, first_theta, gain_of, threshold_of
 from conformal_ros.core.groups import GROUP, group_count, label_of
 from conformal_ros.core.method import (
     ACI,
@@ -52,12 +52,14 @@ def empty_calibration(settings: Settings, sources: int) -> Calibration:
             f"{groups} groups with {channels} windows of {settings.window} scores each are more "
             f"than {MAX_SCORES} scores: lower 'window', or use fewer steps or groups"
         )
-    return Calibration(
+    calibration = Calibration(
         np.zeros(groups, GROUP),
         np.zeros((groups, channels), CHANNEL),
         np.zeros((groups, settings.steps), FIT),
         empty_windows(groups * channels, settings.window),
     )
+    calibration.channels["theta"] = first_theta(settings.alpha / settings.shares)
+    return calibration
 
 
 @kernel

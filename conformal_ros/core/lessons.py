@@ -22,7 +22,6 @@ LESSON = np.dtype(
         ("group", "i4"),
         ("channel", "i2"),
         ("step", "i2"),
-        ("whole", "?"),  # the score is exact, not cut short by the agent leaving
     ],
     align=True,
 )
@@ -30,7 +29,11 @@ LESSON = np.dtype(
 
 @kernel
 def draw_lessons(queue: Queue, outcomes: Array, method: Record, lessons: Array) -> int:
-    """Fill `lessons`, and return how many there are."""
+    """Fill `lessons`, and return how many there are.
+
+    An empty set always misses. The smallest region is published in its place, and if its hits
+    counted, they would wind ACI up without end.
+    """
     n = 0
     for outcome in outcomes:
         p = queue.predictions[outcome.prediction]
@@ -40,18 +43,18 @@ def draw_lessons(queue: Queue, outcomes: Array, method: Record, lessons: Array) 
                 _write(lessons[n], p, 0, math.nan, 1.0, 1.0)
                 n += 1
             if outcome.last and p.seen:
-                # If the agent left, its score is only a lower bound. That of a miss is known to
-                # be large, and leaving it out would favour the agents that are easy to follow.
-                score = p.score if complete or p.missed else math.nan
-                _write(lessons[n], p, 0, score, 0.0, 0.0 if p.missed else p.seen / method.steps)
+                score = p.score if complete else math.nan  # otherwise it is only a lower bound
+                weight = 0.0 if p.missed else p.seen / method.steps
+                empty = region_of(queue.regions, p, 0, 0).empty > 0
+                _write(lessons[n], p, 0, score, weight * empty, weight)
                 lessons[n].step, lessons[n].lean = p.worst_step, p.worst_lean
-                lessons[n].whole = complete
                 n += 1
         elif outcome.step != UNSEEN:
             weight = 1 / method.steps if method.coverage == AVERAGE else 1.0
             for axis in range(method.axes):
                 score = outcome.score if method.axes == 1 else outcome.axis_score[axis]
                 missed = outcome.missed if method.axes == 1 else outcome.axis_missed[axis] > 0
+                missed |= (region_of(queue.regions, p, outcome.step, 0).empty & 1 << axis) > 0
                 channel = channel_of(method, outcome.step, axis)
                 _write(lessons[n], p, channel, score, weight * missed, weight)
                 lessons[n].step, lessons[n].lean = outcome.step, outcome.lean
@@ -69,7 +72,6 @@ def _write(
 ) -> None:
     lesson.serial, lesson.group, lesson.channel = p.serial, p.group, channel
     lesson.score, lesson.miss, lesson.weight = score, miss, weight
-    lesson.whole = not math.isnan(score)
 
 
 @shared

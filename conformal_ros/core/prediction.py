@@ -24,7 +24,6 @@ PREDICTION = np.dtype(
         ("last_vy", "f4"),
         ("mean_vx", "f4"),
         ("mean_vy", "f4"),
-        ("recent_error", "f4"),
         ("speed", "f4"),
         ("track", "i4"),
         ("group", "i4"),
@@ -55,6 +54,7 @@ REGION = np.dtype(
         ("probability", "f4"),
         ("body_yaw", "f4"),
         ("status", "u1"),
+        ("empty", "u1"),  # a bit for each axis on which ACI asked for the empty set
         ("capped", "?"),
         ("oriented", "?"),  # the path gives it a direction
     ],

@@ -61,9 +61,9 @@ def correction(fit: Record, p: Record, top: Record, lead: float) -> complex:
 
 
 @inlined
-def difficulty(p: Record) -> float:
+def difficulty(recent_error: float) -> float:
     """A mild factor on sigma for agents whose predictions were lately far off."""
-    error = _UNKNOWN_ERROR if math.isnan(p.recent_error) else min(p.recent_error, 1.6)
+    error = _UNKNOWN_ERROR if math.isnan(recent_error) else min(recent_error, 1.6)
     return math.sqrt(math.sqrt((error + _ERROR_FLOOR) / (_USUAL_ERROR + _ERROR_FLOOR)))
 
 

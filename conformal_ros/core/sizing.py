@@ -41,7 +41,9 @@ def size_regions(
         channels, fits = calibration.channels[p.group], calibration.fits[p.group]
         p.kept = _kept_modes(p, regions, channels, method)
         _centre(p, regions, fits, method)
-        _size(p, regions, group, channels, fits, method)
+        recent_error = math.nan if p.track == NO_TRACK else tracks[p.track].recent_error
+        hard = difficulty(recent_error) if method.scale == LEARNED else 1.0
+        _size(p, regions, hard, group.stretch, channels, fits, method)
         rows += p.kept * (method.steps + 1)
 
         group.issued += 1
@@ -94,11 +96,16 @@ def _centre(p: Record, regions: Array, fits: Array, method: Record) -> None:
 
 @inlined
 def _size(
-    p: Record, regions: Array, group: Record, channels: Array, fits: Array, method: Record
+    p: Record,
+    regions: Array,
+    hard: float,
+    stretch: float,
+    channels: Array,
+    fits: Array,
+    method: Record,
 ) -> None:
-    top_speed, floor, stretch = method.top_speed[p.label], method.min_radius, group.stretch
+    top_speed, floor = method.top_speed[p.label], method.min_radius
     from_predictor = method.scale == COVARIANCE and not p.pathless
-    hard = difficulty(p) if method.scale == LEARNED else 1.0
     p.status = CALIBRATED
     for mode in range(p.kept):
         factor, top = hard, region_of(regions, p, 0, 0)
@@ -118,5 +125,6 @@ def _size(
             region.half_length = max(min(length, cap), floor)
             region.half_width = max(min(width, cap), floor)
             region.status = max(along.status, across.status)
+            region.empty = (length == -math.inf) + 2 * (width == -math.inf)
             region.capped = max(length, width) > cap and region.status != FALLBACK
             p.status = max(p.status, region.status)

@@ -137,14 +137,14 @@ def _start(p: Record, agent: Record, stamp: int) -> None:
     p.stamp, p.x, p.y = stamp, agent.x, agent.y
     p.label = agent.label if 0 <= agent.label < LABELS else 0
     p.placed = agent.observed != 0 and is_place(agent.x, agent.y)
-    p.last_vx = p.last_vy = p.mean_vx = p.mean_vy = p.recent_error = math.nan
+    p.last_vx = p.last_vy = p.mean_vx = p.mean_vy = math.nan
     p.score, p.seen, p.missed, p.learnable = -math.inf, 0, 0, False
 
 
 @inlined
 def _recall(tracks: Tracks, p: Record) -> None:
     track = tracks.slots[p.track]
-    p.serial, p.recent_error = track.serial, track.recent_error
+    p.serial = track.serial
     if track.age > 0:
         p.last_vx, p.last_vy = track.last_vx, track.last_vy
         p.mean_vx, p.mean_vy = track.mean_vx, track.mean_vy

@@ -70,7 +70,9 @@ class _Sample:
         self._drawn: dict[tuple[int, str, int], tuple[float, float]] = {}
 
     def offer(self, engine: Engine, source: Source, _: Array, lessons: Array) -> None:
-        lessons = lessons[lessons["whole"] & (lessons["channel"] < engine.settings.channels)]
+        lessons = lessons[
+            ~np.isnan(lessons["score"]) & (lessons["channel"] < engine.settings.channels)
+        ]
         windows = lessons["group"] * engine.calibration.channels.shape[1] + lessons["channel"]
         lots = self._random.random(len(lessons))
         columns = (windows, lessons["serial"], lots, lessons["score"])

@@ -86,9 +86,9 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
                     checked_type(topic, store.types[topic], topic in predictions)
                 store.check(topic)
         else:
-            from conformal_ros.offline.tracks import Tracks  # pandas is slow to import
+            from conformal_ros.offline import tracks  # pandas is slow to import
 
-            store = Tracks(path, settings, source.frame_rate)
+            store = tracks.Tracks(path, settings, source.frame_rate)
             predictions, observations = list(store.types), []
         topics = {"prediction_topics": predictions, "observation_topics": observations}
         types: dict[str, list[str]] = {"prediction_types": [], "observation_types": []}

@@ -1,6 +1,7 @@
 """A table of tracks (CSV and the like) as named, typed columns."""
 
 import csv
+import io
 import re
 from pathlib import Path
 
@@ -95,11 +96,12 @@ def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array],
 def _cells(path: Path) -> pd.DataFrame:
     """Every cell as text, indexed by line, without empty rows and columns."""
     try:
+        text = path.read_text(encoding="utf-8-sig")
+        table = text.lstrip()  # the separator is taken from the first line
         cells = pd.read_csv(
-            path,
+            io.StringIO(table),
             sep=None,
             engine="python",
-            encoding="utf-8-sig",
             header=None,
             dtype=str,
             na_filter=False,
@@ -114,6 +116,7 @@ def _cells(path: Path) -> pd.DataFrame:
         raise InputError(
             f"{path}: cannot be read as a table that starts with its header: {error}"
         ) from error
+    cells.index += text.count("\n", 0, len(text) - len(table))
     cells = cells.fillna("").apply(lambda column: column.str.strip())
     filled = cells != ""
     if not filled.any(axis=None):

@@ -13,6 +13,8 @@ from conformal_ros.core.resample import Paths, rank_paths
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.planning.support import region_axes, region_reach
 
+Pose = tuple[float, float, float, float]  # t, x, y, yaw
+
 
 def grown_sizes(frame: Frame, regions: Regions, placed: Array) -> Array:
     """The length and width of each agent's box, (agents, 2); NaN where it is not `placed`.
@@ -29,28 +31,21 @@ def grown_sizes(frame: Frame, regions: Regions, placed: Array) -> Array:
 @kernel
 def _grow(agents: Array, given: Paths, tubes: Array, sizes: Array) -> None:
     for i in range(len(agents)):
-        agent, tube, margin = agents[i], tubes[i], sizes[i]
-        if rank_paths(agent, given):
+        tube, margin = tubes[i], sizes[i]
+        pose = (0.0, tube[0].x, tube[0].y, agents[i].yaw)
+        if rank_paths(agents[i], given):
             path = given.paths[given.ranked[0]]
-            points = given.points[path.first_point : path.first_point + path.points]
-            for row in range(1, len(points)):
-                _hold_along(tube, points[row - 1], points[row], margin)
-        else:  # the box stays where the agent is
-            for step in range(1, len(tube)):
-                _hold(
-                    tube[step],
-                    tube[step].x - tube[0].x,
-                    tube[step].y - tube[0].y,
-                    agent.yaw,
-                    margin,
-                )
-                _hold(tube[step], 0.0, 0.0, agent.yaw, margin)
+            for point in given.points[path.first_point : path.first_point + path.points]:
+                before, pose = pose, (point[T], point[X], point[Y], point[YAW])
+                _hold_along(tube, before, pose, margin)
+        # Where the path ends, or if there is none, the box stays.
+        _hold_along(tube, pose, (math.inf, pose[X], pose[Y], pose[YAW]), margin)
         margin[0] = tube[0].body_length + 2 * margin[0]
         margin[1] = tube[0].body_width + 2 * margin[1]
 
 
 @inlined
-def _hold_along(tube: Array, a: Array, b: Array, margin: Array) -> None:
+def _hold_along(tube: Array, a: Pose, b: Pose, margin: Array) -> None:
     """Cover the time between two poses. Within a step both move linearly, so its ends suffice."""
     for step in range(1, len(tube)):
         before, after = tube[step - 1], tube[step]
