@@ -1,0 +1,17 @@
+# Beside an unmodified Autoware. docs/planners.md explains the grown objects.
+/**/conformal:
+  ros__parameters:
+    prediction_topics: [/perception/object_recognition/objects]
+    fixed_frames: [map]
+
+    # No observation_topics: the predicted centre can differ from the tracker's, so the truth is
+    # each object's own pose in later messages.
+    alpha: 0.1
+    horizon: 5.0
+    step: 0.5
+
+    # Learn on one drive, and start warm on the next.
+    calibration_file: ~/.ros/conformal/autoware.npz
+
+    # Republish the objects on ~/grown_objects, with boxes that hold for this many seconds.
+    # grown_objects_lead: 1.0

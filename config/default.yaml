@@ -1,0 +1,129 @@
+# Every parameter at its default. Copy this file, and keep the lines that you change.
+/**/conformal:
+  ros__parameters:
+    # Topics to bound. With none, the only topic that carries predictions.
+    # prediction_topics: []
+
+    # Message type of each prediction topic. With none, taken from the ROS graph.
+    # prediction_types: []
+
+    # Where agents really are. With none, their poses in later prediction messages.
+    # observation_topics: []
+
+    # Message type of each observation topic. With none, taken from the ROS graph.
+    # observation_types: []
+
+    # Reliability of the subscriptions; auto matches the publishers. (auto, reliable, best_effort)
+    reliability: auto
+
+    # Frames that do not move, with any prefix such as robot1/. Others are refused.
+    fixed_frames: [map, odom, world]
+
+    # Allowed miss rate. (0.0001 to 0.9)
+    alpha: 0.1
+
+    # Allowed miss rate of one class; 0 means alpha. (0 to 0.9)
+    class_alpha:
+      unknown: 0.0
+      car: 0.0
+      truck: 0.0
+      bus: 0.0
+      trailer: 0.0
+      motorcycle: 0.0
+      bicycle: 0.0
+      pedestrian: 0.0
+      animal: 0.0
+      hazard: 0.0
+      over_drivable: 0.0
+      under_drivable: 0.0
+
+    # Last lead time, in seconds. (0.01 to 60)
+    horizon: 3.0
+
+    # Seconds between regions. (0.01 to 60)
+    step: 0.5
+
+    # Scores kept per group. (30 to 1e+06)
+    window: 20000
+
+    # What alpha bounds: a miss at any step (by one score, or at alpha / steps a step), a miss at
+    # each step alone, or the share of steps missed. (tube, bonferroni, per_step, average)
+    coverage: tube
+
+    # How thresholds answer misses: by scaling them, by moving alpha, by the rolling window alone,
+    # or not at all (split conformal, from calibration_file). (tracking, aci, none, frozen)
+    adaptation: tracking
+
+    # Speed of adaptation: the growth of the log size if every prediction in flight misses. (0.01 to
+    # 10)
+    gain: 0.5
+
+    # With frozen adaptation, the chance that the calibration reaches its coverage; 0 is off. (0 to
+    # 0.9999)
+    confidence: 0.0
+
+    # Shape of the regions. Ellipses and boxes lie along the path and learn their proportions.
+    # (disc, ellipse, box)
+    shape: ellipse
+
+    # What sets a region's relative size: a model learned online, which also corrects the centre;
+    # the lead time alone; or the predictor's own covariance or quantiles. (learned, lead,
+    # covariance, quantiles)
+    scale: learned
+
+    # Level of the predictor's lower quantiles (the upper: 1 minus it), for the pinball loss.
+    # (0.0001 to 0.5)
+    quantile_level: 0.05
+
+    # Which modes get regions: all, the most probable, or an adaptive prediction set. (all, top,
+    # aps)
+    modes: all
+
+    # What splits agents into groups, each with its own coverage. (source, class, motion)
+    group_by: [source, class, motion]
+
+    # Speed above which an agent is moving, in m/s. (0.01 to 100)
+    moving_speed: 0.5
+
+    # Further speeds, in m/s, at which groups are split. (0.01 to 1000)
+    # speed_bands: []
+
+    # Smallest half axis, in metres. (0.001 to 100)
+    min_radius: 0.05
+
+    # In m/s. Times the lead, it is a class's largest half axis and its fallback bound. (0.1 to
+    # 1000)
+    top_speed:
+      unknown: 40.0
+      car: 40.0
+      truck: 40.0
+      bus: 40.0
+      trailer: 40.0
+      motorcycle: 40.0
+      bicycle: 15.0
+      pedestrian: 6.0
+      animal: 40.0
+      hazard: 40.0
+      over_drivable: 40.0
+      under_drivable: 40.0
+
+    # Calibration to start from. The node also saves to it, unless it is frozen.
+    calibration_file: ""
+
+    # Seconds between saves of the calibration. (0.01 to 86400)
+    save_period: 60.0
+
+    # Configure and activate without a lifecycle manager.
+    autostart: true
+
+    # Seconds without usable input after which a topic counts as silent. (0.05 to 3600)
+    input_timeout: 1.0
+
+    # Republish Autoware objects with boxes that hold up to this lead time; 0 is off. (0 to 60)
+    grown_objects_lead: 0.0
+
+    # Publish a Nav2 keepout mask up to this lead time; 0 is off. (0 to 60)
+    keepout_lead: 0.0
+
+    # Cell size of the keepout mask, in metres. (0.01 to 10)
+    keepout_resolution: 0.1

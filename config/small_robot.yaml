@@ -1,0 +1,3 @@
+/**/conformal:
+  ros__parameters:
+    prediction_topics: [/people/predictions]

@@ -1,0 +1,1 @@
+"""`conformal-ros demo`: the real node, in its own process, against generated traffic."""

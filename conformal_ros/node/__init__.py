@@ -1,0 +1,1 @@
+"""The rclpy node: a thin driver around the pipeline."""

@@ -1,0 +1,50 @@
+"""Statuses onto /diagnostics, and the bad ones into the log without flooding it."""
+
+import math
+from collections.abc import Sequence
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+
+from conformal_ros.node.health import ERROR, WARN, Status
+
+_PERIOD, _LOG_PERIOD = 0.95, 30.0  # seconds
+
+
+class Diagnostics:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._published = -math.inf
+        self._logged: dict[tuple[str, int], float] = {}
+
+    def is_due(self, now: float) -> bool:
+        return now - self._published >= _PERIOD
+
+    def publish(self, statuses: Sequence[Status], now: float) -> None:
+        self._published = now
+        message = DiagnosticArray(status=[self._converted(status) for status in statuses])
+        message.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(message)
+        for name, level, text, _ in statuses:
+            if level and now - self._logged.get((name, level), -math.inf) >= _LOG_PERIOD:
+                self._logged[name, level] = now
+                # rclpy ties a severity to each line that logs.
+                if level == ERROR:
+                    self._node.get_logger().error(f"{name}: {text}")
+                if level == WARN:
+                    self._node.get_logger().warning(f"{name}: {text}")
+
+    def _converted(self, status: Status) -> DiagnosticStatus:
+        node = self._node.get_fully_qualified_name().lstrip("/")
+        return DiagnosticStatus(
+            level=bytes([status.level]),
+            name=f"{node}: {status.name}",
+            message=status.message,
+            hardware_id=node,
+            values=[KeyValue(key=key, value=_text(value)) for key, value in status.values.items()],
+        )
+
+
+def _text(value: object) -> str:
+    return f"{round(value, 4):.12g}" if isinstance(value, float) else str(value)

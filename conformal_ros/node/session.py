@@ -1,0 +1,126 @@
+"""Everything that exists while the node is configured, and the path of one message through it."""
+
+import time
+from concurrent.futures import Future
+
+from rclpy.node import Node
+from rclpy.serialization import deserialize_message
+
+from conformal_ros.core.method import SECOND
+from conformal_ros.errors import InputError
+from conformal_ros.messages.geometry import Message
+from conformal_ros.node.health import WARN, Health, Status
+from conformal_ros.node.inlet import Inlet, message_class
+from conformal_ros.node.outlets import Outlets
+from conformal_ros.node.store import Store
+from conformal_ros.pipeline import Pipeline
+from conformal_ros.settings import Settings
+
+DEFAULT_TOPIC = "predictions"
+
+
+class Session:
+    def __init__(self, node: Node, settings: Settings) -> None:
+        self._node, self._active = node, False
+        self._topics = {
+            "prediction_topics": self._resolved(settings.prediction_topics or (DEFAULT_TOPIC,)),
+            "observation_topics": self._resolved(settings.observation_topics),
+        }
+        ours = settings.updated(self._topics)
+        self._store = Store(ours)
+        self._pipeline = self._store.starting_pipeline()
+        types = dict(zip(ours.observation_topics, ours.observation_types, strict=False))
+        types |= zip(ours.prediction_topics, ours.prediction_types, strict=False)
+        types = {topic: self._pipeline.set_type(topic, name) for topic, name in types.items()}
+        self._inlets = [
+            Inlet(node, topic, types.get(topic), ours, self._receive)
+            for topic in dict.fromkeys(ours.prediction_topics + ours.observation_topics)
+        ]
+        self._inlets[0].may_search = not settings.prediction_topics
+        self._outlets = Outlets(node, self._pipeline)
+        self._health = Health()
+
+    def activate(self) -> None:
+        self._active, now = True, time.monotonic()
+        for inlet in self._inlets:
+            inlet.last_used = now
+        self.tick(now)
+
+    def deactivate(self) -> None:
+        self._active = False
+        for inlet in self._inlets:
+            inlet.close()
+        for engine in self._pipeline.engines.values():
+            engine.restart()
+        self._outlets.say_unknown(self._pipeline.topics)
+
+    def close(self) -> None:
+        if self._active:
+            self.deactivate()
+        self._store.close(self._pipeline)
+        self._outlets.close()
+        if self._store.status().level:
+            self._node.get_logger().error(self._store.status().message)
+
+    def retune(self, settings: Settings) -> None:
+        self._pipeline.retune(settings.updated(self._topics))
+        self._outlets.settings = self._pipeline.settings
+
+    def save(self) -> "Future[tuple[bool, str]]":
+        return self._store.save(self._pipeline)
+
+    def reset(self) -> None:
+        types, self._pipeline = self._pipeline.types, Pipeline(self._pipeline.settings)
+        self._pipeline.types, self._health = types, Health()
+
+    def tick(self, now: float) -> None:
+        if not self._active:
+            return
+        for inlet in self._inlets:
+            inlet.follow_graph()
+            if inlet.type:
+                self._pipeline.types[inlet.topic] = inlet.type
+        timeout = self._pipeline.settings.input_timeout
+        silent = [inlet.topic for inlet in self._inlets if now - inlet.last_used > timeout]
+        self._outlets.say_unknown([topic for topic in silent if topic in self._pipeline.topics])
+        self._store.save_if_due(self._pipeline, now)
+
+    def statuses(self, now: float) -> list[Status]:
+        if not self._active:
+            return [Status("state", WARN, "not active"), self._store.status()]
+        timeout = self._pipeline.settings.input_timeout
+        return [
+            *(inlet.status(now, timeout) for inlet in self._inlets),
+            *self._health.statuses(self._pipeline, now),
+            self._store.status(),
+        ]
+
+    def _receive(self, inlet: Inlet, raw: bytes) -> None:
+        started, pipeline, topic = time.monotonic(), self._pipeline, inlet.topic
+        try:
+            frame = pipeline.decode(topic, raw, _deserialize)
+            odd_stamps = pipeline.problems.counts["stamp"]
+            regions = pipeline.feed(topic, frame, pipeline.engine)
+            if regions:
+                self._outlets.publish_regions(topic, regions)
+                self._health.note_latency(time.monotonic() - started)
+            # What is optional comes second, so that it never delays the table.
+            if grown := pipeline.grow(topic, frame, raw):
+                self._outlets.publish_grown(topic, inlet.type, grown)
+            if pipeline.problems.counts["stamp"] == odd_stamps:
+                age = (self._node.get_clock().now().nanoseconds - frame.stamp) / SECOND
+                inlet.note_used(started, age)
+                if regions:
+                    self._outlets.publish_pictures(topic, regions)
+        except InputError as error:
+            pipeline.refuse(topic, error)
+
+    def _resolved(self, topics: tuple[str, ...]) -> list[str]:
+        try:
+            return [self._node.resolve_topic_name(topic) for topic in topics]
+        except RuntimeError as error:
+            raise InputError(f"one of {', '.join(topics)} is not a valid topic name") from error
+
+
+def _deserialize(raw: bytes, type_name: str) -> Message:
+    return deserialize_message(raw, message_class(type_name))
