@@ -1,0 +1,61 @@
+"""Coverage and area against each parameter, with J+GP bands from the random design alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
+
+from conformal_ros.drawing import BLUE, INK, ORANGE, panels
+from conformal_ros.offline.tuning.search import surrogate
+from conformal_ros.offline.tuning.space import Space
+from conformal_ros.offline.tuning.trials import Trial
+
+BAND_ALPHA = 0.1
+MIN_DESIGN = 9  # with fewer random trials, the bands are infinite
+_SETTINGS_AVERAGED = 60
+
+
+def label(value: Any) -> str:
+    return ", ".join(value) or "none" if isinstance(value, tuple) else str(value)
+
+
+def parameter_plot(space: Space, trials: Sequence[Trial], seed: int) -> Figure:
+    names = [name for name, allowed in space.ranges.items() if len(set(allowed)) > 1]
+    figure, axes = panels(max(len(names), 1), 2, 9.6, 2.2 * max(len(names), 1))
+    design = [trial for trial in trials if trial.origin == "random"]
+    others = space.draw(np.random.default_rng([seed, 1]), _SETTINGS_AVERAGED)
+    for column, (measure, forth, back) in enumerate(
+        [("coverage", np.asarray, np.asarray), ("area", np.log, np.exp)]
+    ):
+        model = None
+        if len(design) >= MIN_DESIGN:
+            x = space.coordinates([trial.point for trial in design])
+            model = surrogate(x, forth([getattr(trial, measure) for trial in design]))
+        for name, ax in zip(names, axes[column::2], strict=False):
+            grid, numeric = space.grid(name), space.is_number(name)
+            if model:
+                slices = [space.coordinates([{**p, name: value} for p in others]) for value in grid]
+                low, high = back([np.mean(model.interval(x, BAND_ALPHA), axis=1) for x in slices]).T
+                if numeric:
+                    ax.fill_between(grid, low, high, color=BLUE, alpha=0.18, linewidth=0)
+                else:
+                    ax.bar(range(len(grid)), high - low, 0.5, low, color=BLUE, alpha=0.18)
+            for trial in trials:
+                value = trial.point[name] if numeric else grid.index(trial.point[name])
+                colour = BLUE if trial.origin == "random" else ORANGE
+                ax.plot(value, getattr(trial, measure), ".", color=colour)
+            ax.set(xlabel=name, ylabel="area (m²)" if column else measure)
+            if numeric:
+                ax.set_xscale("log")
+                ax.set_xticks(sorted({*grid[::4], grid[-1]}))
+                ax.xaxis.set(
+                    major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter()
+                )
+            else:
+                ax.set_xticks(range(len(grid)), [label(value) for value in grid])
+            if not column:
+                ax.axhline(1 - space.start.alpha, color=INK, linestyle=":")
+                ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure

@@ -1,0 +1,128 @@
+"""Search, test the winner on data that the search never saw, and write the results."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from conformal_ros.errors import InputError
+from conformal_ros.offline.output import staged, write_json
+from conformal_ros.offline.recording import Input
+from conformal_ros.offline.report import render as render_page
+from conformal_ros.offline.tables import number
+from conformal_ros.offline.tuning.bands import BAND_ALPHA, MIN_DESIGN, label, parameter_plot
+from conformal_ros.offline.tuning.search import best_of, search
+from conformal_ros.offline.tuning.space import Space, read_ranges
+from conformal_ros.offline.tuning.trials import HELD_OUT, Bench, Trial
+from conformal_ros.offline.verdict import percent
+from conformal_ros.offline.workers import Workers
+from conformal_ros.parameter_file import dump_settings
+from conformal_ros.settings import Settings
+from conformal_ros.text_table import Table, render
+
+_TRIALS = "trials.json"
+_SLACK = 0.15  # of alpha: the held-out part is short, so its coverage is noisy
+
+
+class Outcome(NamedTuple):
+    text: str
+    failed: list[str]
+
+
+def tune(
+    sources: Sequence[Input],
+    start: Settings,
+    out: Path,
+    workers: Workers,
+    count: int,
+    seed: int,
+    ranges: Path | None,
+) -> Outcome:
+    if start.calibration_file:
+        raise InputError("a calibration fits one setting only: tune with -p calibration_file:=none")
+    space = Space(start, read_ranges(ranges))
+    done: dict[int, Trial] = {}
+    try:
+        with staged(out, [_TRIALS, "params.yaml", "report.html"]) as stage:
+            bench = Bench(sources, start, workers)
+            for _ in tqdm(search(space, bench, count, seed, done), total=count, unit=" trials"):
+                pass
+            text = _conclude(space, bench, _write_trials(stage, done), seed, stage)
+    except KeyboardInterrupt:
+        if done:
+            with staged(out, [_TRIALS]) as stage:
+                _write_trials(stage, done)
+            print(f"The {len(done)} finished trials are in {out / _TRIALS}")
+        raise
+    files = f"Parameters: {out / 'params.yaml'}\nReport: {out / 'report.html'}"
+    return Outcome(f"{text}\n\n{files}", bench.failed)
+
+
+def _write_trials(stage: Path, done: Mapping[int, Trial]) -> list[Trial]:
+    trials = [done[i] for i in sorted(done)]
+    write_json(stage / _TRIALS, [dataclasses.asdict(trial) for trial in trials])
+    return trials
+
+
+def beats(winner: Trial | None, start: Trial | None, alpha: float) -> bool:
+    """It must keep coverage, and be smaller unless the starting settings lose coverage."""
+    if winner is None or winner.margin < -_SLACK * alpha:
+        return False
+    return start is None or start.margin < -_SLACK * alpha or winner.area < start.area
+
+
+def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage: Path) -> str:
+    if not trials:
+        raise InputError(
+            "\n".join(["no trial left the fallback bound: too little data", *bench.failed])
+        )
+    best = best_of(trials)
+    held_out = dict(bench.run([{}, best.point], "held out", HELD_OUT))
+    improved = beats(held_out[1], held_out[0], space.start.alpha)
+    changes = {k: v for k, v in best.point.items() if v != getattr(space.start, k)}
+    headline = (
+        "The tuned settings beat the starting ones on data that the search never saw."
+        if improved
+        else "The best trial did not beat the starting settings on data that the search never saw, "
+        "so the starting settings are kept."
+    )
+    parameters = dump_settings(space.start.updated(changes) if improved else space.start)
+    (stage / "params.yaml").write_text(parameters, encoding="utf-8")
+
+    rows = {"start, searched part": bench.start, "best, searched part": best}
+    verdict = _table({**rows, "start, held out": held_out[0], "best, held out": held_out[1]})
+    page = render_page(
+        "tuning.html",
+        improved=improved,
+        headline=headline,
+        recordings=[source.path for source in bench.sources],
+        warnings=bench.failed,
+        verdict_table=verdict,
+        parameters=parameters,
+        plot=parameter_plot(space, trials, seed),
+        design=sum(trial.origin == "random" for trial in trials),
+        min_design=MIN_DESIGN,
+        band_alpha=BAND_ALPHA,
+        trial_table=_table(
+            {f"{n} {t.origin}": t for n, t in enumerate(trials, 1)}, list(space.ranges)
+        ),
+    )
+    (stage / "report.html").write_text(page, encoding="utf-8")
+    changed = "; ".join(f"{name}: {label(value)}" for name, value in changes.items())
+    return f"Best trial: {changed or 'the starting settings'}\n\n{render(verdict)}\n\n{headline}"
+
+
+def _table(trials: Mapping[str, Trial | None], parameters: Sequence[str] = ()) -> Table:
+    return [["", *parameters, "coverage", "moving", "area m²"]] + [
+        [
+            name,
+            *(label(trial.point[parameter]) for parameter in parameters),
+            percent(trial.coverage),
+            percent(trial.moving_coverage),
+            number(trial.area),
+        ]
+        for name, trial in trials.items()
+        if trial
+    ]

@@ -1,0 +1,71 @@
+"""A random design of trials, and then those that the surrogate expects most from."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+from conformal_ros.jit import Array
+from conformal_ros.offline.tuning.space import Point, Space
+from conformal_ros.offline.tuning.trials import Bench, Trial
+from conformal_ros.surrogate import ConformalGP
+
+_RANDOM_SHARE = 0.6
+_BATCH = 4  # fixed, so that the result does not depend on the number of workers
+_CANDIDATES = 1000
+
+
+def search(
+    space: Space, bench: Bench, count: int, seed: int, done: dict[int, Trial]
+) -> Iterator[None]:
+    """Fill `done`, by trial number, and yield after each trial."""
+    random, tried = np.random.default_rng(seed), 0
+    points, origin = space.draw(random, round(_RANDOM_SHARE * count)), "random"
+    while points:
+        for i, trial in bench.run(points, origin):
+            if trial:
+                done[tried + i] = trial
+            yield
+        tried += len(points)
+        trials, wanted = [done[i] for i in sorted(done)], min(_BATCH, count - tried)
+        points = _propose(space, trials, random, wanted) if wanted and len(trials) > 1 else []
+        origin = "proposed"
+
+
+def best_of(trials: Sequence[Trial]) -> Trial:
+    """The smallest that keeps coverage; if none does, the nearest to keeping it."""
+    return min(trials, key=lambda trial: (max(-trial.margin, 0), trial.area))
+
+
+def surrogate(x: Array, y: Array) -> ConformalGP:
+    kernel = ConstantKernel() * Matern(np.ones(x.shape[1]), (0.2, 50), nu=2.5)
+    process = GaussianProcessRegressor(kernel + WhiteKernel(0.05, (1e-3, 1)), normalize_y=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # a parameter that does not matter
+        return ConformalGP(process).fit(x, y)
+
+
+def _propose(
+    space: Space, trials: Sequence[Trial], random: np.random.Generator, count: int
+) -> list[Point]:
+    """By the expected improvement in log area, times the chance of keeping coverage."""
+    tried, candidates = [trial.point for trial in trials], space.draw(random, _CANDIDATES)
+    x, new = space.coordinates(tried), space.coordinates(candidates)
+    area, area_spread = surrogate(x, np.log([trial.area for trial in trials])).predict(new)
+    margin, margin_spread = surrogate(x, np.array([trial.margin for trial in trials])).predict(new)
+    worth, best = stats.norm.cdf(margin / margin_spread), best_of(trials)
+    if best.margin >= 0:
+        z = (np.log(best.area) - area) / area_spread
+        worth *= area_spread * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
+
+    chosen = []
+    worth *= np.array([candidate not in tried for candidate in candidates])
+    while len(chosen) < count and worth.max() > 0:
+        pick = int(worth.argmax())
+        chosen.append(candidates[pick])
+        worth *= 1 - np.exp(-((new - new[pick]) ** 2).sum(axis=1) / 0.1)  # spread the batch out
+    return chosen

@@ -1,0 +1,110 @@
+"""The settings that may be tried, and their coordinates for the surrogate."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from conformal_ros.errors import InputError
+from conformal_ros.jit import Array
+from conformal_ros.parameter_file import entries, read_yaml
+from conformal_ros.settings import PARAMETERS, Settings
+
+# A number has its lowest and highest value, and is drawn evenly in its logarithm.
+# Anything else has its options.
+DEFAULT_RANGES: dict[str, tuple[Any, ...]] = {
+    "window": (500, 100_000),
+    "gain": (0.1, 2.0),
+    "moving_speed": (0.2, 1.0),
+    "shape": ("disc", "ellipse", "box"),
+    "scale": ("learned", "lead"),
+    "group_by": (("source", "class", "motion"), ("source", "motion"), ("source", "class")),
+}
+Point = dict[str, Any]
+
+
+class Space:
+    def __init__(self, start: Settings, ranges: Mapping[str, tuple[Any, ...]]) -> None:
+        self.start, self.ranges = start, ranges
+
+    @staticmethod
+    def is_number(name: str) -> bool:
+        return PARAMETERS[name].limits is not None
+
+    def draw(self, random: np.random.Generator, count: int) -> list[Point]:
+        """Independent points, from among those that make sense with the starting settings."""
+        points: list[Point] = []
+        failures = 0
+        while len(points) < count:
+            point = {name: self._value(name, random.random()) for name in self.ranges}
+            try:
+                self.start.updated(point)
+            except InputError as error:
+                failures += 1
+                if failures > 200 and not points:
+                    raise InputError(f"no setting in the ranges can be used: {error}") from None
+            else:
+                points.append(point)
+        return points
+
+    def coordinates(self, points: Sequence[Point]) -> Array:
+        """Numbers from 0 to 1, and a column for each option."""
+        columns = []
+        for name, allowed in self.ranges.items():
+            values = [point[name] for point in points]
+            if self.is_number(name):
+                span = math.log(allowed[1] / allowed[0]) or 1.0
+                columns.append(np.log(np.divide(values, allowed[0])) / span)
+            else:
+                columns += [
+                    np.array([value == option for value in values]) / 2 for option in allowed
+                ]
+        return np.stack(columns, axis=1)
+
+    def grid(self, name: str) -> list[Any]:
+        """Values of one parameter, to plot against."""
+        if self.is_number(name):
+            return [self._value(name, share) for share in np.linspace(0, 1, 12)]
+        return list(self.ranges[name])
+
+    def _value(self, name: str, share: float) -> Any:
+        allowed = self.ranges[name]
+        if not self.is_number(name):
+            return allowed[int(share * len(allowed))]
+        rounded = float(f"{allowed[0] * (allowed[1] / allowed[0]) ** share:.2g}")
+        return min(max(PARAMETERS[name].kind(rounded), allowed[0]), allowed[1])
+
+
+def read_ranges(path: Path | None) -> dict[str, tuple[Any, ...]]:
+    """The default ranges, with those in the file in their place. One value fixes a parameter."""
+    ranges = dict(DEFAULT_RANGES)
+    root = read_yaml(path) if path else None
+    if path is None or root is None:
+        return ranges
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError(f"{path}: expected lines such as 'window: [1000, 50000]'")
+    for name, node in entries(path, root):
+        try:
+            ranges[name] = _range(name, node)
+        except InputError as error:
+            raise InputError(f"{path}:{node.start_mark.line + 1}: {error}") from None
+    return ranges
+
+
+def _range(name: str, node: yaml.Node) -> tuple[Any, ...]:
+    if name not in DEFAULT_RANGES:
+        raise InputError(f"'{name}' cannot be tuned; these can: {', '.join(DEFAULT_RANGES)}")
+
+    def plain(item: yaml.Node) -> Any:
+        return [n.value for n in item.value] if isinstance(item, yaml.SequenceNode) else item.value
+
+    items = [*map(plain, node.value)] if isinstance(node, yaml.SequenceNode) else [node.value]
+    if name == "group_by" and not any(isinstance(item, list) for item in items):
+        items = [items]  # one grouping, written as in a parameter file
+    values = [PARAMETERS[name].read(name, item) for item in items]
+    if not values or (Space.is_number(name) and len(values) > 2):
+        raise InputError(f"'{name}' needs one value, its options, or its lowest and highest value")
+    return (min(values), max(values)) if Space.is_number(name) else tuple(dict.fromkeys(values))

@@ -1,0 +1,93 @@
+"""One setting, replayed on every recording and reduced to what the search cares about."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from conformal_ros.errors import InputError
+from conformal_ros.offline.audit import Findings
+from conformal_ros.offline.grading import MOTIONS
+from conformal_ros.offline.recording import Input
+from conformal_ros.offline.replay import Replay
+from conformal_ros.offline.tuning.space import Point
+from conformal_ros.offline.workers import Result, Workers
+from conformal_ros.settings import Settings
+
+# Shares of each recording's messages. The first fifth is warm-up, and the end is held out.
+SEARCHED, HELD_OUT = (0.2, 0.7), (0.7, 1.0)
+_MAX_FALLBACK = 0.05
+
+
+@dataclass(frozen=True)
+class Trial:
+    point: Point
+    origin: str  # start, random or proposed
+    coverage: float
+    moving_coverage: float | None
+    margin: float  # the least excess of either over its target, or of 5% over the fallback share
+    area: float  # m², the geometric mean over recordings
+
+
+class Bench:
+    """Runs trials. A recording that fails under the starting settings is left out, with a note."""
+
+    def __init__(self, sources: Sequence[Input], start: Settings, workers: Workers) -> None:
+        self.sources, self._start, self._workers = list(sources), start, workers
+        results = workers.run(self._jobs({}, SEARCHED))
+        problems = [self._problem(s, r) for s, r in zip(sources, results, strict=True)]
+        self.failed = [problem for problem in problems if problem]
+        self.sources = [s for s, problem in zip(sources, problems, strict=True) if not problem]
+        if not self.sources:
+            raise InputError("\n".join(self.failed))
+        usable = [result for result, problem in zip(results, problems, strict=True) if not problem]
+        self.start = _trial({}, "start", usable)
+
+    def run(
+        self, points: Sequence[Point], origin: str, span: tuple[float, float] = SEARCHED
+    ) -> Iterator[tuple[int, Trial | None]]:
+        """Each point's index and trial, as they finish. A trial that measured nothing is None."""
+        jobs, each = [job for point in points for job in self._jobs(point, span)], len(self.sources)
+        results: dict[int, Result] = {}
+        for j, result in self._workers.as_completed(jobs):
+            results[j], i = result, j // each
+            if isinstance(result, str) and result not in self.failed:
+                self.failed.append(result)
+            ours = range(i * each, (i + 1) * each)
+            if all(k in results for k in ours):
+                yield i, _trial(points[i], origin, [results.pop(k) for k in ours])
+
+    def _jobs(self, point: Point, span: tuple[float, float]) -> list[Replay]:
+        # What counts as moving stays put, or the search could define the hard agents away.
+        settings, moving = self._start.updated(point), self._start.moving_speed
+        return [Replay(source, settings, span=span, moving_speed=moving) for source in self.sources]
+
+    @staticmethod
+    def _problem(source: Input, result: Result) -> str:
+        if isinstance(result, str):
+            return result
+        return "" if result.kinds["complete"].any() else f"{source.path}: has no complete futures"
+
+
+def _trial(point: Point, origin: str, results: Sequence[Result]) -> Trial | None:
+    replays = [result for result in results if isinstance(result, Findings)]
+    if len(replays) < len(results):
+        return None
+    by_motion = [replay.kinds.reshape(-1, len(MOTIONS)) for replay in replays]
+    kinds = np.concatenate(by_motion)
+    with_path = [sums[:, : MOTIONS.index("no path")] for sums in by_motion]
+    areas = [sums["area"].sum() / sums["sized"].sum() for sums in with_path if sums["sized"].any()]
+    if not areas:
+        return None
+
+    coverages, margins = [], []
+    for sums in (kinds, kinds[:, MOTIONS.index("moving")]):
+        trials, misses, allowed = (float(sums[n].sum()) for n in ("trials", "misses", "allowed"))
+        coverages += [1 - misses / trials] if trials else []
+        margins += [(allowed - misses) / trials] if trials else []
+    sized, complete = (sum(sums[n].sum() for sums in with_path) for n in ("sized", "complete"))
+    if (fallback := float(1 - sized / complete)) > _MAX_FALLBACK:
+        margins.append(_MAX_FALLBACK - fallback)
+    moving = coverages[1] if len(coverages) > 1 else None
+    return Trial(point, origin, coverages[0], moving, min(margins), math.exp(np.log(areas).mean()))
