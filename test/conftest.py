@@ -1,0 +1,52 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from conformal_ros.demo.host import stay_on_this_host
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=100, database=None
+)
+settings.load_profile("seeded")
+stay_on_this_host()  # before any test, or any process of a test, can start ROS
+
+
+@pytest.fixture(scope="session")
+def ros():
+    import rclpy
+    from rclpy.signals import SignalHandlerOptions
+
+    assert os.environ["FASTDDS_DEFAULT_PROFILES_FILE"].endswith("host_only.xml")
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    yield
+    rclpy.shutdown()
+
+
+@pytest.fixture
+def rig(ros, tmp_path):
+    from support.rig import Rig
+
+    with Rig(tmp_path) as rig:
+        yield rig
+
+
+@pytest.fixture(scope="session")
+def autoware():
+    """Autoware's message classes, with real type support."""
+    from support import needs, type_support
+
+    needs.program("cmake")
+    return type_support.messages()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `conformal-ros` in this process. Returns its exit code and all that it printed."""
+    from conformal_ros.cli import main
+
+    def run(*arguments):
+        code = main([str(argument) for argument in arguments])
+        return code, "".join(capsys.readouterr())
+
+    return run

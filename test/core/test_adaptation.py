@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from support.streams import LEADS, PLAIN, RATE, crowd, run, total, xy
+
+from conformal_ros import Engine, Settings, frame_from_arrays
+from conformal_ros.core.adaptation import MAX_THETA
+
+
+def tripling(seed):
+    return crowd(160, 40, np.where(np.arange(160 * RATE) < 60 * RATE, 0.15, 0.45)[:, None], seed)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_misses_return_to_alpha_within_ten_seconds_of_errors_tripling(seed):
+    adapted, fixed = run(tripling(seed)), run(tripling(seed), adaptation="none")
+    assert adapted.miss_rate(70, 100) <= 1.2 * 0.1
+    assert fixed.miss_rate(70, 100) > 1.5 * 0.1
+
+
+def test_sizes_do_not_overshoot_after_a_shift():
+    result, settled = run(tripling(0)), run(crowd(100, 40, 0.45)).radius(60, 100)
+    assert max(result.radius(start, start + 10) for start in range(60, 150, 10)) < 1.2 * settled
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_bursts_of_hard_traffic_are_not_discounted(seed):
+    traffic = crowd(600, 84, np.where(np.arange(84) < 4, 0.1, 0.4), seed)
+    frames = np.arange(600 * RATE)[:, None]
+    traffic.ids[:, 4:] += 84 * (frames // (30 * RATE))
+    traffic.ids[:, 4:] = np.where(frames % (30 * RATE) < 8 * RATE, traffic.ids[:, 4:], -1)
+    assert run(traffic).miss_rate(30) <= 1.15 * 0.1
+
+
+@pytest.mark.parametrize("alpha", [0.2, 0.025, 0.005])
+def test_steady_traffic_is_missed_as_often_as_asked(alpha):
+    result = run(crowd(300, 40), alpha=alpha)
+    assert 0.6 * alpha < result.miss_rate(30) < 1.15 * alpha
+    assert (result.last["alpha"] == np.float32(alpha)).all()
+
+
+def test_the_tallies_are_those_of_the_published_regions_however_bad():
+    rising = np.geomspace(0.02, 2, 100 * RATE)[:, None]
+    result = run(crowd(100, 20, rising), adaptation="none")
+    assert result.miss_rate() > 0.4
+    assert total(result.engine, "misses") == np.nansum(result.missed.max(axis=2))
+
+
+def test_a_spell_of_jumps_is_counted_capped_and_recovered_from():
+    traffic, random = crowd(330, 40), np.random.default_rng(0)
+    traffic.places[60 * RATE : 180 * RATE] += 30 * (random.random((120 * RATE, 40)) < 0.02)
+    result = run(traffic)
+    assert total(result.engine, "misses") == np.nansum(result.missed.max(axis=2))
+    assert result.radius(120, 180) > 10 * result.radius(30, 60)
+    assert result.last["half_length"].max() <= 40 * 3
+    assert result.radius(300, 330) < 1.3 * result.radius(30, 60)
+
+
+def test_an_hour_of_zero_error_does_not_shrink_regions_to_nothing():
+    engine = Engine(Settings(horizon=1, step=1))
+    for second in range(3602):
+        place = [[0.001 * (second > 3600), 0.0]]
+        rows = engine.step(frame_from_arrays(second, ["parked"], place, [place], [1.0])).rows
+    assert rows["half_width"].min() >= 0.05
+    assert total(engine, "misses") == 0
+    assert engine.calibration.channels["theta"].min() >= -0.25
+
+
+def adversary(settings, strategy, frames=3000, agents=5, delay=4):
+    """Each agent is put, `delay` steps on, just inside or just outside its published region.
+
+    An agent is predicted once, and there is one step, so the adversary owns every outcome.
+    """
+    settings = Settings(horizon=delay / 10, step=delay / 10, observation_topics=["o"], **settings)
+    engine, random, waiting, outcomes = Engine(settings), np.random.default_rng(0), [], []
+    for n in range(frames):
+        if n >= delay:
+            ids, rows = waiting.pop(0)
+            fallback, empty = rows["status"] == 2, rows["half_length"] <= np.float32(0.001)
+            miss = (strategy(n, random.random(agents)) & ~fallback) | empty
+            reach = np.where(fallback, 1.0, rows["half_length"]) * np.where(
+                miss, 1.01, random.uniform(0.9, 0.99, agents)
+            )
+            engine.observe(frame_from_arrays(n / 10, ids, xy(reach + 0j)))
+            outcomes += miss.tolist()
+        ids, origin = [n * agents + i for i in range(agents)], np.zeros((agents, 2))
+        rows = engine.step(
+            frame_from_arrays(n / 10, ids, origin, origin[:, None], [delay / 10])
+        ).tubes
+        waiting.append((ids, rows[:, 1]))
+    return engine, np.array(outcomes)
+
+
+STRATEGIES = {
+    "always": lambda n, lot: lot < 2,
+    "never": lambda n, lot: lot < 0,
+    "in bursts": lambda n, lot: lot < (n % 300 < 100),
+    "at random": lambda n, lot: lot < 0.4,
+}
+EXTREME = {**PLAIN, "min_radius": 0.001, "top_speed": {"unknown": 1000}, "window": 200}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_aci_holds_its_bound_against_an_adversary(strategy):
+    engine, missed = adversary({**EXTREME, "adaptation": "aci", "gain": 4}, STRATEGIES[strategy])
+    in_flight = 5 * 4
+    gamma = 0.1 * 4 / in_flight
+    assert abs(missed.mean() - 0.1) <= (0.9 + gamma * in_flight) / (gamma * len(missed)) < 0.005
+    assert total(engine, "unbounded") > 0 or strategy == "never"
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_tracking_holds_its_bound_against_an_adversary(strategy):
+    engine, missed = adversary(EXTREME, STRATEGIES[strategy])
+    (channel,) = engine.calibration.channels[engine.calibration.groups["issued"] > 0, 0]
+    rate = channel["gain_misses"] / channel["gain_weight"]
+    assert rate == pytest.approx(missed.mean(), abs=0.002)
+    assert rate <= 0.1 + (MAX_THETA + channel["discarded"]) / channel["gain_weight"]
+    assert (total(engine, "saturated") > 0) == (strategy != "never")
+
+
+def test_a_missed_fallback_is_counted():
+    engine = Engine()
+    for n in range(8):
+        place = np.array([[500.0 * n, 0]])
+        engine.step(frame_from_arrays(n / 2, ["rocket"], place, [place.repeat(6, 0)], LEADS))
+    assert total(engine, "fallback_misses") == 7

@@ -1,0 +1,164 @@
+import uuid
+
+import numpy as np
+import pytest
+from rclpy.serialization import deserialize_message, serialize_message
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
+from support import wire
+from support.streams import crowd, holds, run
+from support.wire import CLOUD, PATH, TRAJECTORY, header, pose
+from visualization_msgs.msg import MarkerArray
+
+from conformal_ros import (
+    Engine,
+    InputError,
+    Settings,
+    agent_ids,
+    agent_name,
+    prediction_cloud,
+    read_regions,
+)
+from conformal_ros.messages.cloud import write_regions
+from conformal_ros.messages.inputs import PREDICTION_TYPES, checked_type, read_frame
+from conformal_ros.messages.markers import MARKERS, write_markers, write_notice
+from conformal_ros.offline.definitions import deserialize
+
+
+def bound(raw, type_name):
+    return Engine(Settings(horizon=1)).step(read_frame(raw, type_name, "/a", 1, deserialize)).tubes
+
+
+@pytest.mark.parametrize("type_name", PREDICTION_TYPES)
+def test_every_input_type_says_the_same(type_name):
+    traffic = crowd(1, 3)
+    tube = bound(wire.encode(traffic, 5, type_name), type_name)[0]
+    expected = traffic.places[5, 0] + traffic.velocities[5, 0] * np.array([0, 0.5, 1])
+    assert tube["x"] + 1j * tube["y"] == pytest.approx(expected)
+    assert agent_name(tube["id"][0]) == ("/a" if type_name == PATH else "0")
+
+
+@pytest.mark.parametrize("type_name", PREDICTION_TYPES)
+def test_a_message_with_no_agents_gives_an_empty_table(type_name):
+    assert len(bound(wire.serialise(type_name, {"header": header(1)}), type_name)) == 0
+
+
+@pytest.mark.parametrize("type_name", PREDICTION_TYPES)
+def test_bytes_cut_short_are_refused(type_name):
+    with pytest.raises(InputError, match="cut short"):
+        bound(wire.encode(crowd(1, 3), 5, type_name)[:-30], type_name)
+
+
+def test_names_are_padded_or_hashed_and_uuids_kept():
+    key = uuid.UUID(int=2**100 + 5)
+    ids = agent_ids(["bus", "ä" * 8, "x" * 17, "x" * 18, key])
+    assert [agent_name(i) for i in ids[:2]] == ["bus", "ä" * 8]
+    assert len({i.tobytes() for i in ids}) == 5
+    assert agent_name(ids[4]) == key.hex
+
+
+def timed_path(stamps, frame_id=""):
+    poses = [{"header": header(t, frame_id), "pose": pose(2.0 * n)} for n, t in enumerate(stamps)]
+    return wire.serialise(PATH, {"header": header(10), "poses": poses})
+
+
+@pytest.mark.parametrize(
+    ("stamps", "x", "flags"),
+    [
+        ([9.5, 10.5, 11.5], [1, 2, 3], 0),
+        ([10.5, 11], [-2, 0, 2], 0),
+        ([0, 0, 0], [0, 0, 0], 1),
+        ([10, 10, 10], [0, 0, 0], 1),
+    ],
+)
+def test_a_path_is_read_by_the_stamps_of_its_poses(stamps, x, flags):
+    (tube,) = bound(timed_path(stamps), PATH)
+    assert (tube["x"].tolist(), tube["flags"][-1]) == (x, flags)
+
+
+def test_a_path_with_poses_in_another_frame_is_refused():
+    with pytest.raises(InputError, match="'map' has poses in 'odom'"):
+        bound(timed_path([10, 11], "odom"), PATH)
+
+
+def test_a_trajectory_with_too_few_transforms_is_refused():
+    values = {"header": header(1), "joint_names": ["a", "b"], "points": [{"transforms": [{}]}]}
+    with pytest.raises(InputError, match="2 joint_names need as many transforms"):
+        bound(wire.serialise(TRAJECTORY, values), TRAJECTORY)
+
+
+def test_a_table_may_have_numbered_agents_in_any_order_and_any_types():
+    columns = {
+        "y": np.zeros(4, "i2"),
+        "id": np.array([7, 3, 7, 3], "u4"),
+        "t": np.array([1, 0, 0, 1], "f4"),
+    }
+    tubes = bound(wire.cloud(1, {**columns, "x": np.array([2, 5, 0, 9], "f4")}), CLOUD)
+    assert {agent_name(tube["id"][0]): tube["x"].tolist() for tube in tubes} == {
+        "7": [0, 1, 2],
+        "3": [5, 7, 9],
+    }
+
+
+def test_a_scan_or_our_own_output_is_refused_as_predictions():
+    with pytest.raises(InputError, match="has no id, t among x, y, z"):
+        bound(wire.cloud(1, dict.fromkeys("xyz", np.zeros(3, "f4"))), CLOUD)
+    with pytest.raises(InputError, match="holds regions"):
+        bound(write_regions(Engine().step(crowd(1, 1).frame(0))), CLOUD)
+
+
+def test_the_helper_builds_what_the_arrays_say():
+    traffic = crowd(1, 3)
+    arrays, details = traffic.arrays(0)
+    raw = serialize_message(prediction_cloud(Header(frame_id="map"), *arrays, **details))
+    assert (
+        bound(raw, CLOUD).tobytes()
+        == Engine(Settings(horizon=1)).step(traffic.frame(0)).tubes.tobytes()
+    )
+
+
+@pytest.mark.parametrize("frame_id", ["map", "odom", "world", "r1/map"])
+@pytest.mark.parametrize("agents", [0, 3])
+def test_both_libraries_read_the_table_that_we_write(frame_id, agents):
+    regions = Engine().step(crowd(1, agents).frame(3, frame_id=frame_id))
+    raw = write_regions(regions)
+    for cloud in (deserialize_message(raw, PointCloud2), deserialize(raw, CLOUD)):
+        read = read_regions(cloud)
+        assert (read.stamp, read.frame_id) == (100_300_000_000, frame_id)
+        assert read.rows.tobytes() == regions.rows.tobytes()
+        assert cloud.row_step == len(cloud.data) == cloud.width * cloud.point_step
+
+
+@pytest.mark.parametrize("shape", ["ellipse", "box"])
+def test_markers_outline_the_regions(shape):
+    traffic = crowd(10, 3)
+    regions = run(traffic, shape=shape).engine.step(traffic.frame(99))
+    raw = write_markers(regions, 10**9)
+    for message in (deserialize_message(raw, MarkerArray), deserialize(raw, MARKERS)):
+        drawn = message.markers[0]
+        assert [(m.ns, m.action) for m in message.markers] == [
+            ("calibrated", 0),
+            ("borrowed", 2),
+            ("fallback", 2),
+        ]
+        origin = complex(drawn.pose.position.x, drawn.pose.position.y)
+        rows = regions.tubes[:, 1:].reshape(-1, 1)
+        centres = rows["x"] + 1j * rows["y"]
+        spokes = (
+            origin
+            + np.reshape([complex(p.x, p.y) for p in drawn.points], (len(rows), -1))
+            - centres
+        )
+        assert holds(rows, centres + 0.999 * spokes).all()
+        assert not holds(rows, centres + 1.001 * spokes).any()
+        assert drawn.lifetime.sec == 1
+    assert (
+        deserialize_message(write_notice("gone", "map", (1, 2), 5), MarkerArray).markers[0].text
+        == "gone"
+    )
+
+
+def test_a_type_is_checked_for_its_role():
+    assert checked_type("/a", "nav_msgs/Odometry", predicts=False) == "nav_msgs/msg/Odometry"
+    with pytest.raises(InputError, match="/a is a nav_msgs/Odometry; predictions must be"):
+        checked_type("/a", "nav_msgs/Odometry", predicts=True)

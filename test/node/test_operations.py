@@ -1,0 +1,245 @@
+"""The node as a process: lifecycle, parameters, signals and the calibration file."""
+
+import fcntl
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState, GetState
+from rcl_interfaces.srv import DescribeParameters, GetParameters
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import PointCloud2
+from std_srvs.srv import Trigger
+from support import needs
+from support.rig import NODE
+from support.streams import crowd
+from support.wire import CLOUD, encode
+
+from conformal_ros import calibration_file, read_regions
+from conformal_ros.core.groups import TALLIES
+from conformal_ros.node.health import ERROR, OK, WARN, group_status
+
+TRAFFIC = crowd(60, 10)
+
+
+def play(rig, publisher, frames):
+    """Returns the last table's rows."""
+    raws = [rig.ask(publisher, encode(TRAFFIC, n, CLOUD)) for n in frames]
+    return read_regions(deserialize_message(raws[-1], PointCloud2)).rows
+
+
+def change(rig, *labels):
+    return all(
+        rig.call(ChangeState, "change_state", transition=Transition(label=label)).success
+        for label in labels
+    )
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_cleanly_and_the_next_start_is_warm(rig, number):
+    rig.start(calibration_file="c.npz")
+    publisher = rig.publisher(CLOUD)
+    assert play(rig, publisher, [0])["status"].min() == 2
+    play(rig, publisher, range(1, 40))
+    assert rig.stop(number) == 0
+    assert "Traceback" not in rig.log
+    rig.start(calibration_file="c.npz")
+    rig.status("calibration", OK, "started from")
+    assert play(rig, rig.publisher(CLOUD), [0])["status"].max() == 0
+
+
+def test_a_signal_while_compiling_ends_it_cleanly(rig, tmp_path):
+    rig.start(env={"NUMBA_CACHE_DIR": str(tmp_path / "empty")})
+    rig.wait(lambda: any(tmp_path.glob("empty/**/*.nbi")))
+    assert (rig.stop(), "Traceback" in rig.log, "active" in rig.log) == (0, False, False)
+
+
+def test_a_kill_during_a_save_leaves_a_warm_restart(rig, tmp_path):
+    rig.start(calibration_file="c.npz", save_period=0.05)
+    publisher = rig.publisher(CLOUD)
+    play(rig, publisher, range(40))
+    assert rig.call(Trigger, "save_calibration").success
+    rig.idle(0.5)
+    os.mkfifo(tmp_path / ".c.npz.partial")  # so that the next save hangs halfway
+    pipe = os.open(tmp_path / ".c.npz.partial", os.O_RDONLY | os.O_NONBLOCK)
+    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
+    play(rig, publisher, [40])
+    rig.wait(lambda: select.select([pipe], [], [], 0)[0])
+    assert play(rig, publisher, range(41, 50))["status"].max() == 0  # messages do not wait for it
+    assert rig.stop(signal.SIGKILL) == -signal.SIGKILL
+    torn = os.read(pipe, 4096)
+    os.close(pipe)
+    (tmp_path / ".c.npz.partial").unlink()
+    (tmp_path / ".c.npz.partial").write_bytes(torn)
+
+    rig.start(calibration_file="c.npz")
+    rig.status("calibration", OK, "started from")
+    assert play(rig, rig.publisher(CLOUD), [0])["status"].max() == 0
+    assert rig.call(Trigger, "save_calibration").success
+
+
+@pytest.mark.parametrize("problem", ["damaged", "horizon", "someone else"])
+def test_a_file_that_is_not_ours_to_use_is_named_and_never_overwritten(rig, tmp_path, problem):
+    file, good = tmp_path / "c.npz", (needs.ROOT / "test/data/calibration_v1.npz").read_bytes()
+    file.write_bytes(good[:500] if problem == "damaged" else good)
+    rig.start(calibration_file=file, horizon=2 if problem == "horizon" else 3)
+    publisher = rig.publisher(CLOUD)
+    if problem == "someone else":
+        file.write_bytes(b"theirs")
+    before = file.read_bytes()
+    play(rig, publisher, range(3))
+    saved = rig.call(Trigger, "save_calibration")
+    assert (saved.success, str(file) in saved.message) == (False, True)
+    rig.status("calibration", ERROR, problem)
+    assert (rig.stop(), file.read_bytes()) == (0, before)
+
+
+def test_saving_keeps_the_parts_that_the_node_does_not_use(rig, tmp_path):
+    file = shutil.copy(needs.ROOT / "test/data/calibration_v1.npz", tmp_path)
+    before = calibration_file.load(tmp_path / file)
+    rig.start(calibration_file=file)
+    play(rig, rig.publisher(CLOUD), range(40))
+    assert rig.stop() == 0
+    after = calibration_file.load(tmp_path / file)
+    assert after["regions"].arrays["counts"].sum() == before["regions"].arrays["counts"].sum() + 100
+    assert (
+        after["regions_split"].arrays["scores"] == before["regions_split"].arrays["scores"]
+    ).all()
+
+
+def test_alpha_changes_live_other_changes_are_refused_and_reset_forgets(rig):
+    rig.start()
+    publisher = rig.publisher(CLOUD)
+    before = play(rig, publisher, range(100))
+    assert rig.set("alpha", 0.4).successful
+    after = play(rig, publisher, [100])
+    assert (after["status"].max(), after["alpha"][0]) == (0, pytest.approx(0.4))
+    assert after["half_length"].mean() < 0.85 * before["half_length"].mean()
+    for name, value, reason in [
+        ("horizon", 2, "clean it up first"),
+        ("alpha", "much", "must be a number"),
+        ("alpha", 95.0, "range"),
+    ]:
+        result = rig.set(name, value)
+        assert (result.successful, reason in result.reason) == (False, True)
+    assert not rig.call(Trigger, "save_calibration").success
+    assert rig.call(Trigger, "reset_calibration").success
+    assert play(rig, publisher, [101])["status"].min() == 2
+
+
+def test_a_manager_can_take_it_through_its_states(rig):
+    rig.start(autostart=False)
+    assert rig.call(GetState, "get_state").current_state.label == "unconfigured"
+    assert rig.set("horizon", 1).successful
+    assert change(rig, "configure")
+    rig.status("state", WARN, "not active")
+    assert change(rig, "activate")
+    publisher = rig.publisher(CLOUD)
+    assert play(rig, publisher, range(20))["t"].max() == 1
+    assert change(rig, "deactivate")
+    rig.wait(lambda: not publisher.get_subscription_count())
+    assert change(rig, "activate")
+    assert play(rig, rig.publisher(CLOUD), [0])["status"].max() == 0
+    assert change(rig, "deactivate", "cleanup")
+    assert rig.set("prediction_topics", ["not a name"]).successful
+    assert not change(rig, "configure")
+    rig.status("state", ERROR, "not a valid topic name")
+    assert change(rig, "shutdown")
+    assert rig.stop() == 0
+
+
+def test_a_file_means_live_what_it_means_offline(rig, tmp_path):
+    lines = [
+        "conformal:",
+        " ros__parameters:",
+        "  horizon: 2",
+        "  alpha: 1e-2",
+        "  shape: Box",
+        "  speed_bands: [5, 7.5]",
+    ]
+    (tmp_path / "my.yaml").write_text("\ufeff" + "\r\n".join([*lines, "  use_sim_time: true"]))
+    rig.start("--params-file", "my.yaml")
+    horizon, alpha, shape, bands, simulated = rig.call(
+        GetParameters,
+        "get_parameters",
+        names=["horizon", "alpha", "shape", "speed_bands", "use_sim_time"],
+    ).values
+    assert (horizon.double_value, alpha.double_value, shape.string_value) == (2.0, 0.01, "box")
+    assert (list(bands.double_array_value), simulated.bool_value) == ([5, 7.5], True)
+    (described,) = rig.call(DescribeParameters, "describe_parameters", names=["alpha"]).descriptors
+    assert (described.description, described.floating_point_range[0].to_value) == (
+        "Allowed miss rate.",
+        0.9,
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-p", "alpah:=0.05"], "did you mean 'alpha'"),
+        (["--params-file", "absent.yaml"], "absent.yaml: No such file"),
+        (
+            ["-p", "adaptation:=frozen", "-p", "calibration_file:=absent"],
+            "cannot read the calibration",
+        ),
+    ],
+)
+def test_a_bad_start_says_why_and_exits(arguments, message):
+    done = subprocess.run(
+        [*NODE, "--ros-args", *arguments], capture_output=True, text=True, timeout=180
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert message in done.stderr
+
+
+def test_nothing_compiles_after_the_warm_up_even_with_nowhere_to_cache(tmp_path):
+    """Files stand where each cache folder would be made, which stops root as well."""
+    shutil.copytree(
+        needs.ROOT / "conformal_ros",
+        tmp_path / "conformal_ros",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    for package in tmp_path.glob("conformal_ros/**/__init__.py"):
+        package.with_name("__pycache__").touch()
+    (tmp_path / "home").touch()
+    env = {**os.environ, "HOME": str(tmp_path / "home"), "PYTHONPATH": str(needs.ROOT / "test")}
+    env = {
+        name: value
+        for name, value in env.items()
+        if name not in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
+    }
+    done = subprocess.run(
+        [sys.executable, "-m", "support.count_compilations"],
+        cwd=tmp_path,
+        env=env,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    during, after = map(int, done.stdout.split())
+    assert (during > 10, after) == (True, 0)
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize(
+    ("counts", "level", "words"),
+    [
+        ({"weight": 3000, "misses": 330}, OK, "covering 89.0%"),
+        ({"weight": 60, "misses": 30}, OK, "covering 50.0%"),
+        ({"weight": 3000, "misses": 600}, ERROR, "sustained under-coverage"),
+        ({"weight": 3000, "misses": 300, "saturated": 1}, ERROR, "at its limit"),
+        ({"closed": 500, "unresolved": 499}, WARN, "never resolved"),
+        ({"issued": 500, "fallback": 400}, WARN, "fallback"),
+    ],
+)
+def test_a_group_is_judged_on_its_recent_counts(counts, level, words):
+    earlier = dict.fromkeys(TALLIES, 1e6)
+    status = group_status(
+        "car", {"alpha": 0.1, **{n: 1e6 + counts.get(n, 0) for n in TALLIES}}, earlier
+    )
+    assert (status.level, words in status.message) == (level, True)

@@ -1,0 +1,41 @@
+import json
+
+import pytest
+from support import wire
+from support.streams import crowd
+
+
+@pytest.fixture
+def replay(cli, tmp_path):
+    """Returns the summary of a replay that must succeed."""
+
+    def run(*arguments):
+        code, text = cli("replay", *arguments, "--out", tmp_path / "out", "--jobs", 1)
+        assert code == 0, text
+        return json.loads((tmp_path / "out/summary.json").read_text())
+
+    return run
+
+
+@pytest.fixture
+def refused(cli, tmp_path):
+    """Returns the one line with which a replay is refused."""
+
+    def run(*arguments):
+        code, text = cli("replay", *arguments, "--out", tmp_path / "refused")
+        assert (code, text.count("\n")) == (2, 1), text
+        assert not (tmp_path / "refused").exists()
+        return text
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def messages():
+    return wire.crowd_messages(crowd(30, 6, lifetime=8))
+
+
+@pytest.fixture(scope="session")
+def tracks(tmp_path_factory):
+    traffic = crowd(60, 20, lifetime=10, labels=[1, 7] * 10, speed=2)
+    return traffic.write_csv(tmp_path_factory.mktemp("tracks") / "tracks.csv")

@@ -1,0 +1,145 @@
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from support import needs, wire
+from support.streams import LEADS, PLAIN, crowd, run
+
+from conformal_ros import Engine, InputError, Settings, calibration_file
+from conformal_ros.core.window import scores_of
+from conformal_ros.offline.calibrate import calibrate
+from conformal_ros.offline.recording import Input
+from conformal_ros.toolbox import conformal_quantile
+
+
+def started(path, sources=("",), **settings):
+    engine = Engine(Settings(calibration_file=str(path), **settings), sources)
+    calibration_file.apply(path, calibration_file.load(path), engine)
+    return engine
+
+
+def saved(path, engine):
+    calibration_file.save(path, {"regions": calibration_file.part_of(engine)})
+    return path
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"coverage": "bonferroni", "shape": "box", "adaptation": "aci", "modes": "aps"}],
+)
+def test_a_restored_engine_goes_on_as_the_saved_one_would(tmp_path, settings):
+    settings |= {"window": 500}
+    engine = run(crowd(20, 10, labels=[1, 7] * 5), **settings).engine
+    restored, later = started(saved(tmp_path / "c", engine), **settings), crowd(10, 10, seed=1)
+    engine.restart()
+    assert run(later, restored).last.tobytes() == run(later, engine).last.tobytes()
+
+
+def test_a_file_of_version_1_opens_whole():
+    path = needs.ROOT / "test/data/calibration_v1.npz"
+    stored, again = np.load(path), calibration_file.part_of(started(path, window=200)).arrays
+    assert {f"regions.{name}" for name in again} == {n for n in stored if n.startswith("regions.")}
+    assert all(np.array_equal(array, stored[f"regions.{name}"]) for name, array in again.items())
+    for adaptation in ("tracking", "frozen"):
+        assert (
+            started(path, adaptation=adaptation).step(crowd(1, 1).frame(0)).rows["status"] == 0
+        ).all()
+
+
+@pytest.mark.parametrize(
+    "change", [{"horizon": 2}, {"shape": "box"}, {"moving_speed": 1}, {"modes": "top"}]
+)
+def test_other_settings_are_refused_by_name(tmp_path, change):
+    (name,) = change
+    with pytest.raises(
+        InputError, match=f"c.npz: .* calibrated with '{name.replace('moving_speed', 'speeds')}"
+    ):
+        started(saved(tmp_path / "c.npz", Engine()), **change)
+
+
+def test_sources_are_matched_by_name(tmp_path):
+    path = saved(tmp_path / "c", run(crowd(10, 10), Engine(sources=["/a", "/b"])).engine)
+    engine = started(path, ["/c", "/b", "/a"])
+    assert [engine.step(crowd(1, 1).frame(0), s).rows["status"][0] for s in range(3)] == [1, 1, 0]
+    with pytest.raises(InputError, match="calibrated on /a"):
+        started(path, ["/b"])
+
+
+def test_damage_of_any_kind_is_refused_or_harmless(tmp_path):
+    path = saved(tmp_path / "c.npz", run(crowd(5, 5)).engine)
+    good, random, refusals = path.read_bytes(), np.random.default_rng(0), []
+    expected = started(path).step(crowd(1, 1).frame(0)).rows.tobytes()
+    for at in random.integers(len(good), size=300):
+        path.write_bytes(good[:at] + (bytes([good[at] ^ 0x41]) + good[at + 1 :] if at % 3 else b""))
+        try:
+            assert started(path).step(crowd(1, 1).frame(0)).rows.tobytes() == expected
+        except InputError as error:
+            refusals.append(str(error))
+    assert len(refusals) > 200
+    assert all(refusal.startswith(str(path)) for refusal in refusals)
+
+
+def test_a_pickle_or_a_later_version_is_refused(tmp_path):
+    np.savez(tmp_path / "pickle.npz", header=np.array([{}], object))
+    np.savez(
+        tmp_path / "later.npz", header=json.dumps({"format": calibration_file.FORMAT, "version": 2})
+    )
+    assert zipfile.is_zipfile(tmp_path / "pickle.npz")
+    with pytest.raises(InputError, match="not a calibration"):
+        calibration_file.load(tmp_path / "pickle.npz")
+    with pytest.raises(InputError, match="version 2"):
+        calibration_file.load(tmp_path / "later.npz")
+
+
+def calibrated(tmp_path, traffic, **settings):
+    bag = wire.write_bag(tmp_path / "bag", wire.crowd_messages(traffic, wire.CLOUD))
+    calibration_file.save(tmp_path / "c.npz", calibrate([Input(bag)], Settings(**settings)).parts)
+    return tmp_path / "c.npz"
+
+
+@pytest.mark.parametrize("confidence", [0, 0.95])
+def test_frozen_thresholds_are_the_quantile_of_one_score_per_agent(tmp_path, confidence):
+    path = calibrated(tmp_path, crowd(10, 150), **PLAIN)
+    engine = started(path, adaptation="frozen", confidence=confidence, **PLAIN)
+    (window,) = np.flatnonzero(engine.calibration.windows.pushed)
+    scores = scores_of(engine.calibration.windows, window)
+    assert len(scores) == 150
+    radii = run(crowd(20, 5, 0.5, seed=1), engine).last["half_length"]
+    assert radii == pytest.approx(conformal_quantile(scores, 0.1, confidence) * LEADS[-1], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"modes": "aps"}, {"coverage": "bonferroni", "shape": "box"}]
+)
+def test_a_learned_shape_is_frozen_too_and_comes_from_other_agents(tmp_path, settings):
+    engine = started(
+        calibrated(tmp_path, crowd(30, 200, lifetime=6), **settings),
+        adaptation="frozen",
+        **settings,
+    )
+    before = calibration_file.part_of(engine).arrays
+    assert 0.4 * 1000 < before["counts"][0, 0] < 0.6 * 1000
+    assert before["weights"].any()
+    missed = run(crowd(30, 100, seed=1, lifetime=6), engine).miss_rate()
+    assert (0 if "coverage" in settings else 0.07) < missed < 0.13
+    after = calibration_file.part_of(engine).arrays
+    assert all(np.array_equal(before[name], after[name]) for name in before if name != "peak")
+
+
+def test_the_command_starts_a_replay_warm_and_replaces_nothing_unasked(
+    cli, replay, refused, tracks, tmp_path
+):
+    file = tmp_path / "c.npz"
+    assert "No such file" in refused(tracks, "-p", f"calibration_file:={file}")
+    assert cli("calibrate", tracks, tracks, "--out", file)[0] == 0
+    content = file.read_bytes()
+    assert cli("calibrate", tracks, "--out", file)[0] == 2
+    assert replay(tracks)["blind_spots"]["fallback_share"] > 0.04
+    assert replay(tracks, "-p", f"calibration_file:={file}")["blind_spots"]["fallback_share"] == 0
+    assert file.read_bytes() == content
+
+
+def test_what_a_node_saved_is_no_split_calibration(tmp_path):
+    with pytest.raises(InputError, match="conformal-ros calibrate"):
+        started(saved(tmp_path / "c", Engine()), adaptation="frozen")

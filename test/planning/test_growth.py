@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from support import wire
+from support.shapes import body, grown, region
+from support.wire import OBJECTS, agent, path
+
+from conformal_ros import Settings
+from conformal_ros.offline.definitions import deserialize
+from conformal_ros.pipeline import Pipeline
+from conformal_ros.planning.reader import regions_at
+
+
+def growing(**settings):
+    pipeline = Pipeline(Settings(prediction_topics=["/p"], grown_objects_lead=1, **settings))
+    pipeline.set_type("/p", OBJECTS)
+
+    def grow(raw):
+        frame = pipeline.decode("/p", raw, deserialize)
+        regions = pipeline.feed("/p", frame, pipeline.engine)
+        return regions, wire.parse(pipeline.grow("/p", frame, raw), OBJECTS)
+
+    return pipeline, grow
+
+
+def circling(time):
+    return 8 * np.exp(1j * time), time + np.pi / 2
+
+
+@pytest.mark.parametrize("shape", ["disc", "ellipse", "box"])
+def test_the_box_on_each_pose_holds_the_body_anywhere_in_the_top_region(shape):
+    from conformal_ros import Engine
+
+    pipeline, grow = growing(shape=shape)
+    twin, random = Engine(pipeline.engines["grown_objects"].settings), np.random.default_rng(0)
+    for n in range(80):
+        places, yaws = circling(n / 10 + 0.1 * np.arange(31) * 0.8)
+        places = places + random.normal(0, 0.05)
+        top = {**path(places, 0.1, 0.7), "path": [*map(wire.pose, places, yaws)]}
+        raw = wire.objects(
+            n / 10, [agent("a", places[0], [path([places[0]] * 3, 1, 0.3), top], 8, yaws[0])]
+        )
+        size = grow(raw)[1]["objects"][0]["shape"]["dimensions"]
+        regions = twin.step(pipeline.decode("/p", raw, deserialize))
+
+    (rows,) = regions_at(regions, 0.1 * np.arange(11))
+    for row, place, yaw in zip(rows, places, yaws, strict=False):
+        box = body(size["x"] + 1e-4, size["y"] + 1e-4, yaw, place.real, place.imag)
+        assert box.contains(grown(region(row), body(4, 2, yaw)))
+    assert size["x"] < 12
+
+
+def test_the_top_mode_has_a_calibration_of_its_own():
+    _, grow = growing(scale="lead", shape="disc")
+    for n in range(80):
+        paths = [
+            path([n / 2] * 7, confidence=0.6),
+            path(n / 2 + 2.5 * np.arange(7), confidence=0.4),
+        ]
+        regions, message = grow(wire.objects(n / 10, [agent("a", n / 2, paths, 5)]))
+    assert regions.tubes["half_length"][0, 2] < 0.1  # the second mode is exact
+    assert message["objects"][0]["shape"]["dimensions"]["x"] >= 4 + 2 * 0.95 * 5
+
+
+def test_no_object_is_dropped_or_shrunk_and_nothing_else_changes():
+    corners = {"points": [{"x": 3, "y": 1}, {"x": -1, "y": -2}, {"x": 0, "y": 1}]}
+    agents = [
+        agent("box", 1, [path([1, 2])]),
+        agent("cylinder", 2, [], label=None, shape={"type": 1, "dimensions": {"x": 0.8, "z": 1.7}}),
+        agent("polygon", 3, [path([3])], yaw=None, shape={"type": 2, "footprint": corners}),
+        agent("huge", 4, [], shape={"type": 2, "footprint": corners, "dimensions": {"x": 900.0}}),
+        agent("nowhere", np.inf, [], shape={"type": 1, "dimensions": {"x": 0.8}}),
+    ]
+    raw = wire.objects(1, agents)
+    before, after = wire.parse(raw, OBJECTS), growing()[1](raw)[1]
+    bodies = [(4, 2), (0.8, 0.8), (6, 4), (820, 4)]
+    for old, new, (length, width) in zip(before["objects"], after["objects"], bodies, strict=False):
+        size = new["shape"]["dimensions"]
+        assert new["shape"]["type"] == 0
+        assert size["x"] >= length + 79.99  # the fallback bound, on both sides
+        assert size["y"] >= width + 79.99
+        new["shape"]["type"] = old["shape"]["type"]
+        size.update({axis: old["shape"]["dimensions"][axis] for axis in "xy"})
+    assert after == before

@@ -1,0 +1,161 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import needs
+from support.shapes import body, grown, region, table
+
+from conformal_ros import Ego, NoRegionsError, RegionReader, Regions, agent_name
+
+NOW = 1.7e9
+SIZES, ANGLES = st.floats(0.05, 12), st.floats(-4, 4)
+
+
+def reader_of(*tubes, **options):
+    reader = RegionReader(**options)
+    reader.update(table(NOW, *tubes))
+    return reader
+
+
+def signed_distance(shape, point):
+    return shape.exterior.distance(point) * (-1 if shape.contains(point) else 1)
+
+
+@pytest.mark.parametrize("shape", ["disc", "box", "ellipse"])
+@settings(max_examples=300)
+@given(
+    st.tuples(*[SIZES] * 6),
+    st.tuples(*[ANGLES] * 4),
+    st.floats(0, 30) | st.floats(0, 2000),
+    st.floats(0, 1),
+)
+def test_clearance_is_never_overstated_and_nearly_exact(shape, sizes, angles, distance, radius):
+    axes = {"half_length": sizes[0], "half_width": sizes[shape != "disc"], "shape": shape == "box"}
+    agent = {
+        "body_length": sizes[2],
+        "body_width": sizes[3],
+        "yaw": angles[0],
+        "body_yaw": angles[1],
+    }
+    reader, place = reader_of({"x": [0, 0], **axes, **agent}), distance * np.exp(1j * angles[2])
+    ego = Ego(sizes[4], sizes[5], radius)
+    found = reader.clearance([[[place.real, place.imag, angles[3]]]], [NOW + 1], NOW, ego).distance[
+        0, 0
+    ]
+
+    row = reader.at([NOW + 1], NOW)[0, 0]
+    obstacle = grown(grown(region(row), body(*sizes[2:4], angles[1])), body(*sizes[4:], angles[3]))
+    exact = signed_distance(obstacle, shapely.Point(place.real, place.imag)) - radius
+    assert found <= exact + 1e-3  # the polygon that stands for a curve is that far inside it
+    assert found >= exact - 0.1 or (shape == "ellipse" and exact < 0)
+
+
+def test_between_steps_the_centre_moves_and_the_later_axes_apply():
+    reader = reader_of({"x": [0, 4, 6], "half_length": [0.05, 1, 3], "body_yaw": [3.1, -3.1, -3.1]})
+    (rows,) = reader.at(NOW + np.array([0, 0.25, 1, 1.001, 1.5, 2]), NOW + 0.2)
+    assert rows["x"] == pytest.approx([0, 1, 4, 4.002, 5, 6], abs=1e-5)
+    assert rows["half_length"] == pytest.approx([0.05, 1, 1, 3, 3, 3])
+    assert abs(np.sin(rows["body_yaw"])).max() < 0.05
+
+
+def test_sources_are_merged_each_at_its_own_age_and_the_limiting_agent_is_named():
+    reader = RegionReader(["cars", "people"])
+    reader.update(table(NOW, {"x": [0, 10], "name": "car"}), "cars")
+    reader.update(table(NOW - 0.4, {"x": [20, 30], "name": "walker"}), "people")
+    poses = [[[8, 0, 0]], [[25, 0, 0]]]
+    distance, agent = reader.clearance(poses, [NOW + 0.5], NOW, Ego(radius=0.25))
+    assert distance[:, 0] == pytest.approx([3 - 1.75, 4 - 1.75], abs=1e-4)
+    assert [agent_name(a) for a in agent[:, 0]] == ["car", "walker"]
+    with pytest.raises(NoRegionsError, match=r"'people' is 0\.600 s old"):
+        reader.at([NOW + 0.5], NOW + 0.2)
+
+
+def test_any_heading_uses_the_circle_around_the_body():
+    reader = reader_of({"x": [0, 0], "body_length": 8, "body_width": 6})
+    clearances = [
+        reader.clearance([[[0, 10, 0]]], [NOW + 1], NOW, Ego(), free).distance
+        for free in (False, True)
+    ]
+    assert np.ravel(clearances) == pytest.approx([6, 4])
+
+
+@pytest.mark.parametrize(
+    ("time", "now", "message"),
+    [
+        (NOW + 0.7, NOW + 0.6, "old"),
+        (NOW, NOW - 5, "old"),
+        (NOW + 1.1, NOW + 0.2, "past its horizon"),
+        (0.5, NOW, "times are absolute"),
+        (np.nan, NOW, "times are absolute"),
+    ],
+)
+def test_what_is_not_known_is_refused(time, now, message):
+    with pytest.raises(NoRegionsError, match=message):
+        reader_of({"x": [0, 0]}).at([time], now)
+
+
+def test_silence_is_not_an_empty_road():
+    with pytest.raises(NoRegionsError, match="no table has arrived"):
+        RegionReader().at([NOW], NOW)
+    distance, agent = reader_of().clearance([[[0, 0, 0]]], [NOW], NOW, Ego())
+    assert (distance.tolist(), agent.any()) == ([[np.inf]], False)
+
+
+def test_tables_in_different_frames_are_not_merged():
+    reader = RegionReader(["a", "b"])
+    reader.update(table(NOW), "a")
+    reader.update(Regions(int(NOW * 1e9), "odom", table(NOW).rows), "b")
+    with pytest.raises(NoRegionsError, match="different frames"):
+        reader.at([NOW], NOW)
+
+
+def test_the_cpp_example_compiles_and_agrees_with_the_python_reader(tmp_path):
+    tubes = (
+        {"x": [0, 4, 6], "half_length": [0.05, 1, 3], "shape": 1, "yaw": 0.5},
+        {"x": [30, 28, 20]},
+    )
+    rows = table(100, *tubes).rows
+    fields = "".join(
+        f'field("{name}", {offset});' for name, (_, offset) in rows.dtype.fields.items()
+    )
+    (tmp_path / "main.cpp").write_text(f"""
+        #include <cstdio>
+        #include <iostream>
+        #include "regions.hpp"
+        int main() {{
+          sensor_msgs::msg::PointCloud2 table;
+          auto field = [&](const char * name, int offset) {{
+            table.fields.emplace_back().set__name(name).set__offset(offset);
+          }};
+          {fields}
+          table.header.stamp.sec = 100;
+          table.set__height(1).set__width({len(rows)}).set__point_step({rows.itemsize});
+          table.data = {{{",".join(map(str, rows.tobytes()))}}};
+          for (double now, when, x; std::cin >> now >> when >> x;) {{
+            const auto regions = conformal::regions_at(table, now, when);
+            std::printf("%f\\n", regions ? conformal::clearance(*regions, x, 3) : NAN);
+          }}
+        }}""")
+    headers = [needs.ROOT / "examples", *Path(sys.prefix, "include").glob("*/")]
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", *(f"-I{folder}" for folder in headers)]
+    subprocess.run([needs.program("c++"), *flags, "main.cpp"], cwd=tmp_path, check=True)
+
+    questions = [(100.1, 100 + lead, x) for lead in (0, 0.3, 1, 1.5, 2) for x in (2, 9, 25)]
+    text = "\n".join(" ".join(map(str, q)) for q in [*questions, (101, 101, 0), (100, 102.1, 0)])
+    answers = subprocess.run(
+        [tmp_path / "a.out"], input=text, capture_output=True, text=True, check=True
+    )
+    reader = RegionReader()
+    reader.update(table(100, *tubes))
+    expected = [
+        reader.clearance([[[x, 3, 0]]], [when], now, Ego(), True).distance[0, 0]
+        for now, when, x in questions
+    ]
+    assert [*map(float, answers.stdout.split())] == pytest.approx(
+        [*expected, np.nan, np.nan], abs=1e-3, nan_ok=True
+    )

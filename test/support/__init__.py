@@ -1,0 +1,1 @@
+"""Builders and drivers that the tests and the benchmarks share."""

@@ -1,0 +1,41 @@
+"""Prints how many functions numba compiles during the node's warm-up, and how many after it."""
+
+from numba.core import event
+
+from conformal_ros import Settings
+from conformal_ros.calibration_file import apply
+from conformal_ros.messages.cloud import write_regions
+from conformal_ros.messages.inputs import OBSERVATION_TYPES, PREDICTION_TYPES
+from conformal_ros.messages.markers import write_markers
+from conformal_ros.node.warm_up import warm_up
+from conformal_ros.offline.definitions import deserialize
+from conformal_ros.pipeline import Pipeline
+from conformal_ros.planning.keepout import keepout_mask
+from support.streams import crowd
+from support.wire import encode
+
+
+def work(settings, predicted, observed):
+    pipeline, traffic = Pipeline(settings), crowd(4, 0 if "Cloud" in predicted else 20)
+    for topic, kind in (("/p", predicted), ("/o", observed)):
+        pipeline.set_type(topic, kind)
+    for n in range(40):
+        for topic, kind in pipeline.types.items():
+            raw = encode(traffic if topic == "/p" else crowd(4, 2), n, kind)
+            frame = pipeline.decode(topic, raw, deserialize)
+            if regions := pipeline.feed(topic, frame, pipeline.engine):
+                write_regions(regions), write_markers(regions, 1)
+                keepout_mask([regions], settings.keepout_lead, 2.0)
+            pipeline.grow(topic, frame, raw)
+    apply("", pipeline.parts(), Pipeline(settings).engine)
+
+
+if __name__ == "__main__":
+    outputs = {"keepout_lead": 1, "grown_objects_lead": 1, "calibration_file": "c"}
+    settings = Settings(prediction_topics=["/p"], observation_topics=["/o"], modes="aps", **outputs)
+    with event.install_recorder("numba:compile") as during:
+        warm_up(settings)
+    with event.install_recorder("numba:compile") as after:
+        for n, observed in enumerate(OBSERVATION_TYPES):
+            work(settings, PREDICTION_TYPES[n % len(PREDICTION_TYPES)], observed)
+    print(len(during.buffer), len(after.buffer))

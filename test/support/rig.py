@@ -1,0 +1,133 @@
+"""The node in a process of its own, and a peer that talks to it over DDS."""
+
+import os
+import subprocess
+import sys
+import time
+import uuid
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rcl_interfaces.srv import SetParameters
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
+from rclpy.qos import QoSProfile
+from sensor_msgs.msg import PointCloud2
+
+from conformal_ros.node.inlet import message_class
+
+NODE = [sys.executable, "-m", "conformal_ros", "node"]
+
+
+class Rig:
+    """Topics are relative to a namespace of the rig's own."""
+
+    def __init__(self, folder):
+        self.namespace, self.folder = f"/rig_{uuid.uuid4().hex[:8]}", folder
+        self.peer, self.executor = (
+            rclpy.create_node("peer", namespace=self.namespace),
+            SingleThreadedExecutor(),
+        )
+        self.executor.add_node(self.peer)
+        self.process, self.statuses = None, {}
+        self.tables = self.listen(PointCloud2, "conformal/regions")
+        self._diagnostics = self.peer.create_subscription(
+            DiagnosticArray, "/diagnostics", self._note, 10
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process:
+            self.stop()
+        self.executor.shutdown()
+        self.peer.destroy_node()
+
+    def start(self, *arguments, command=NODE, env=None, **parameters):
+        flags = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
+        self.spawn(
+            [*command, "--ros-args", "-r", f"__ns:={self.namespace}", *arguments, *flags], env
+        )
+
+    def spawn(self, command, env=None):
+        self.statuses.clear()
+        with (self.folder / "node.log").open("w") as log:
+            env = {**os.environ, **(env or {})}
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=env, cwd=self.folder
+            )
+
+    def stop(self, signal=2):
+        """Returns the exit code."""
+        self.process.send_signal(signal)
+        try:
+            return self.process.wait(30)
+        finally:
+            self.process.kill()
+
+    @property
+    def log(self):
+        return (self.folder / "node.log").read_text()
+
+    def wait(self, condition, seconds=180):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, f"timed out; {self.statuses}\n{self.log}"
+            assert self.process.poll() is None or condition(), f"the node exited\n{self.log}"
+            self.executor.spin_once(timeout_sec=0.02)
+        return result
+
+    def idle(self, seconds):
+        deadline = time.monotonic() + seconds
+        self.wait(lambda: time.monotonic() > deadline)
+
+    def listen(self, kind, topic, raw=True, **qos):
+        received = []
+        self.peer.create_subscription(
+            kind, topic, received.append, QoSProfile(depth=1000, **qos), raw=raw
+        )
+        return received
+
+    def publisher(self, type_name, topic="predictions", answered_on="conformal/regions", **qos):
+        """One that the node has subscribed to."""
+        kind = message_class(type_name)
+        publisher = self.peer.create_publisher(kind, topic, QoSProfile(depth=100, **qos))
+        self.wait(publisher.get_subscription_count)
+        self.wait(lambda: self.peer.count_publishers(f"{self.namespace}/{answered_on}"))
+        self.idle(0.5)  # the node's side of the discovery cannot be seen from here
+        return publisher
+
+    def ask(self, publisher, raw, answers=None):
+        """Publish, and return the answer."""
+        answers = self.tables if answers is None else answers
+        count = len(answers)
+        publisher.publish(raw)
+        self.wait(lambda: len(answers) > count, 30)
+        return answers[-1]
+
+    def call(self, kind, name, **request):
+        client = self.peer.create_client(kind, f"conformal/{name}")
+        self.wait(client.service_is_ready)
+        self.idle(0.2)
+        future = client.call_async(kind.Request(**request))
+        self.wait(future.done)
+        return future.result()
+
+    def set(self, name, value):
+        parameter = Parameter(name, value=value).to_parameter_msg()
+        return self.call(SetParameters, "set_parameters", parameters=[parameter]).results[0]
+
+    def status(self, name, level, text=""):
+        """Wait for a diagnostic, and return its values."""
+
+        def found():
+            matches = [s for n, s in self.statuses.items() if n.startswith(name)]
+            return [s for s in matches if s.level == bytes([level]) and text in s.message]
+
+        return {value.key: value.value for value in self.wait(found, 90)[0].values}
+
+    def _note(self, message):
+        for status in message.status:
+            if status.name.startswith(self.namespace[1:]):
+                self.statuses[status.name.partition(": ")[2]] = status

@@ -1,0 +1,132 @@
+"""The product away from its sources: as a wheel, from git, built by colcon, and launched."""
+
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import needs, wire
+from support.streams import crowd
+
+from conformal_ros import __version__
+
+PYTHON = sys.executable
+LAUNCH = pytest.mark.skipif(
+    not importlib.util.find_spec("launch_ros"), reason="launch_ros is in no Python registry"
+)
+
+
+def call(*command, **options):
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    clutter = shutil.ignore_patterns(
+        ".*", "__pycache__", "*.egg-info", "build", "install", "log", "out"
+    )
+    return shutil.copytree(needs.ROOT, tmp_path_factory.mktemp("workspace") / "src", ignore=clutter)
+
+
+@pytest.fixture(scope="module")
+def colcon(sources):
+    """A prefix for commands, which sources a colcon install."""
+    call(PYTHON, "-m", "colcon", "build", cwd=sources.parent)
+    return ["bash", "-c", f'. {sources.parent}/install/setup.bash && exec "$@"', "-"]
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_pip_installs_a_working_replay(sources, tmp_path, way):
+    copy = shutil.copytree(sources, tmp_path / "copy")
+    if way == "wheel":
+        call(PYTHON, "-m", "build", "--outdir", tmp_path, copy)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        git = [
+            needs.program("git"),
+            "-C",
+            copy,
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.org",
+        ]
+        for words in (["init"], ["add", "."], ["commit", "-m", "sources"]):
+            call(*git, *words)
+        package = f"git+{copy.as_uri()}"
+    call(PYTHON, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", package)
+    there = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path / "site")}}
+    assert str(tmp_path) in call(
+        PYTHON, "-c", "import conformal_ros as c; print(c.__file__)", **there
+    )
+    assert (tmp_path / "site/conformal_ros/demo/host_only.xml").exists()
+    crowd(10, 5).write_csv(tmp_path / "t.csv")
+    call(tmp_path / "site/bin/conformal-ros", "replay", "t.csv", "--out", "out", **there)
+    assert (
+        json.loads((tmp_path / "out/summary.json").read_text())["overall"]["complete_futures"]
+        == 350
+    )
+
+
+def test_colcon_installs_a_working_node(colcon, sources, rig):
+    prefix = sources.parent / "install/conformal_ros"
+    assert str(prefix) in call(
+        *colcon, PYTHON, "-c", "import conformal_ros as c; print(c.__file__)", cwd=rig.folder
+    )
+    assert f"<version>{__version__}<" in (prefix / "share/conformal_ros/package.xml").read_text()
+    default = prefix / "share/conformal_ros/config/default.yaml"
+    rig.start(
+        "--params-file", default, command=[*colcon, prefix / "lib/conformal_ros/conformal_node"]
+    )
+    assert rig.ask(rig.publisher(wire.CLOUD), wire.encode(crowd(1, 1), 0, wire.CLOUD))
+
+
+@LAUNCH
+def test_the_launch_file_passes_its_arguments_on(colcon, rig):
+    from rcl_interfaces.srv import GetParameters
+
+    (rig.folder / "my.yaml").write_text("conformal: {ros__parameters: {alpha: 0.05}}")
+    arguments = ["params_file:=my.yaml", f"namespace:={rig.namespace}", "use_sim_time:=true"]
+    rig.spawn(
+        [
+            *colcon,
+            "ros2",
+            "launch",
+            "--noninteractive",
+            "conformal_ros",
+            "conformal.launch.py",
+            *arguments,
+        ]
+    )
+    assert rig.ask(rig.publisher(wire.CLOUD), wire.encode(crowd(1, 1), 0, wire.CLOUD))
+    alpha, simulated = rig.call(
+        GetParameters, "get_parameters", names=["alpha", "use_sim_time"]
+    ).values
+    assert (alpha.double_value, simulated.bool_value) == (0.05, True)
+    assert rig.stop() == 0
+    assert "process has finished cleanly" in rig.log
+
+
+def test_the_demo_recovers_from_its_shift(tmp_path):
+    text = call(PYTHON, "-m", "conformal_ros", "demo", "--out", tmp_path)
+    reached = dict(re.findall(r"(calm|triple|erratic) .* 90\.0% +([\d.]+)%", text))
+    assert float(reached["triple"]) < 88 < min(float(reached["calm"]), float(reached["erratic"]))
+    assert (tmp_path / "demo.png").stat().st_size > 50_000
+
+
+def test_the_planner_crosses_the_crowd_without_touching_anyone():
+    text = call(PYTHON, needs.ROOT / "examples/cross_a_crowd.py")
+    assert float(re.search(r"Reached the goal .* closest pass was (\S+) m", text)[1]) > 0
+
+
+@pytest.mark.parametrize("page", sorted(needs.ROOT.glob("docs/*.md")), ids=lambda page: page.name)
+def test_the_docs_link_to_files_that_exist(page):
+    links = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    assert [link for link in links if not Path(page.parent, link).exists()] == []
