@@ -15,6 +15,7 @@ PREDICTION = np.dtype(
         ("message", "i8"),  # the engine's count of messages, from 1
         ("serial", "i8"),  # of its track, whose slot may be reused
         ("first_region", "i8"),
+        ("stride", "i8"),  # from a region to the same mode's at the next step
         ("x", "f8"),
         ("y", "f8"),
         ("score", "f8"),  # the largest so far,
@@ -64,6 +65,9 @@ REGION = np.dtype(
 
 @inlined
 def region_of(regions: Array, prediction: Record, step: int, mode: int) -> Record:
-    """`regions` is a ring whose length is a power of two."""
-    index = prediction.first_region + step * prediction.modes + mode
+    """`regions` is a ring whose length is a power of two.
+
+    A message's regions lie step by step, so those that fall due together are read in one sweep.
+    """
+    index = prediction.first_region + step * prediction.stride + mode
     return regions[np.uint64(index & (len(regions) - 1))]

@@ -1,10 +1,10 @@
 """The engine's output: a table with one row per agent, mode and time."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from conformal_ros.core.angles import direction
 from conformal_ros.core.method import BOX, lead_of
 from conformal_ros.core.prediction import region_of
 from conformal_ros.jit import Array, Record, inlined, kernel
@@ -89,11 +89,6 @@ def _describe(row: Record, agent: Record, p: Record, method: Record) -> None:
     row.flags = FLAG_NO_PATH * p.pathless
     row.body_length = agent.length if 0 < agent.length < 1e6 else _BODIES[p.label, 0]
     row.body_width = agent.width if 0 < agent.width < 1e6 else _BODIES[p.label, 1]
-
-
-@inlined
-def direction(y: float, x: float) -> float:
-    return math.atan2(y, x)
 
 
 def outlines(rows: Array, corners: int) -> Array:

@@ -28,14 +28,16 @@ def resample(
     agents: Array, given: Paths, method: Record, predictions: Array, regions: Array
 ) -> int:
     """Place every region's centre and axes. Returns the number of regions."""
-    count = 0
+    first = stride = 0
+    for agent in agents:
+        stride += _room(agent, method)
     for i in range(len(agents)):
         agent, p = agents[i], predictions[i]
         usable = rank_paths(agent, given)
         if usable and not p.placed:
             path = given.paths[given.ranked[0]]
             p.x, p.y = _start_of(given.points[path.first_point : path.first_point + path.points])
-        p.first_region, p.pathless = count, usable == 0
+        p.first_region, p.stride, p.pathless = first, stride, usable == 0
         p.modes = 1 if method.modes == TOP_MODE else max(usable, 1)
         if not is_place(p.x, p.y):
             p.modes, p.learnable = 0, False
@@ -49,8 +51,14 @@ def resample(
                 path = given.paths[given.ranked[mode]]
                 probability = _weight(path) / total if total else 1 / usable
                 _follow(agent, p, mode, path, probability, given, method, regions)
-        count += p.modes * method.steps
-    return count
+        first += _room(agent, method)
+    return stride * method.steps  # type: ignore[no-any-return]
+
+
+@inlined
+def _room(agent: Record, method: Record) -> int:
+    """The most modes that an agent can turn out to have."""
+    return 1 if method.modes == TOP_MODE else max(agent.paths, 1)  # type: ignore[no-any-return]
 
 
 @inlined

@@ -18,6 +18,6 @@ def stay_on_this_host(domain: int | None = None) -> None:
         RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
         ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT",
         FASTDDS_DEFAULT_PROFILES_FILE=profile,
-        FASTRTPS_DEFAULT_PROFILES_FILE=profile,  # its name up to Jazzy
+        FASTRTPS_DEFAULT_PROFILES_FILE=profile,  # its name up to Jazzy; later ones warn of it
         ROS_DOMAIN_ID=str(1 + os.getpid() % 100 if domain is None else domain),
     )

@@ -23,7 +23,7 @@ from conformal_ros.core.frame import (
     is_place,
     too_many,
 )
-from conformal_ros.core.regions import direction
+from conformal_ros.core.angles import direction
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.messages.cdr import PREFIX, cut_short, read_header

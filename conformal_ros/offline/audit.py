@@ -159,13 +159,13 @@ class Audit:
 
     def _case(self, p: Record, ring: Array, outside: float = 0.0) -> Case:
         steps = self._engine.settings.steps
-        where = (p["first_region"] + np.arange(steps * int(p["modes"]))) % len(ring)
+        where = p["first_region"] + p["stride"] * np.arange(steps)[:, None] + np.arange(p["kept"])
         return Case(
             int(p["stamp"]),
             agent_name(p["id"]),
             CLASSES[p["label"]],
             complex(p["x"], p["y"]),
-            ring[where].reshape(steps, -1)[:, : p["kept"]],
+            ring[where % len(ring)],
             int(p["seen"]),
             bool(p["missed"]),
             outside,
