@@ -83,7 +83,7 @@
     group_by: [source, class, motion]
 
     # Speed above which an agent is moving, in m/s. (0.01 to 100)
-    moving_speed: 0.5
+    moving_speed: 0.35
 
     # Further speeds, in m/s, at which groups are split. (0.01 to 1000)
     # speed_bands: []

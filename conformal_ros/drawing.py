@@ -34,7 +34,7 @@ def birds_eye(
     truths: Sequence[Array],
     missed: Sequence[bool],
 ) -> None:
-    """Draw table rows, predicted paths and true ones. A path is a complex array from its agent on."""
+    """Draw table rows, predicted paths and true ones. Paths are x + iy, from the agent on."""
 
     def lines(tracks: Sequence[Array]) -> list[Array]:
         return [np.stack([track.real, track.imag], axis=1) for track in tracks]

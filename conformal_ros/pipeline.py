@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from conformal_ros import calibration_file
-from conformal_ros.core.engine import Engine
+from conformal_ros.core.engine import Deliver, Engine
 from conformal_ros.core.frame import Frame, agent_ids
 from conformal_ros.core.regions import Regions
 from conformal_ros.errors import InputError
@@ -79,7 +79,9 @@ class Pipeline:
     def decode(self, topic: str, raw: bytes, deserialize: Deserialize) -> Frame:
         return read_frame(raw, self.types[topic], topic, self.settings.horizon, deserialize)
 
-    def feed(self, topic: str, frame: Frame, engine: Engine) -> Regions | None:
+    def feed(
+        self, topic: str, frame: Frame, engine: Engine, deliver: Deliver | None = None
+    ) -> Regions | None:
         """Give one of the engines a frame. A prediction is answered; an observation is not."""
         refusal = None
         for source in self._observed_by(topic):
@@ -88,7 +90,7 @@ class Pipeline:
             except InputError as error:  # the other sources may be in the right frame
                 refusal = error
         if topic in self.topics:
-            return engine.step(frame, self.topics.index(topic))
+            return engine.step(frame, self.topics.index(topic), deliver)
         if refusal:
             raise refusal
         return None

@@ -178,7 +178,7 @@ class Settings:
         choices=("source", "class", "motion"),
     )
     moving_speed: float = _declare(
-        float, 0.5, "Speed above which an agent is moving, in m/s.", limits=(0.01, 100)
+        float, 0.35, "Speed above which an agent is moving, in m/s.", limits=(0.01, 100)
     )
     speed_bands: tuple[float, ...] = _declare(
         float, (), "Further speeds, in m/s, at which groups are split.", limits=(0.01, 1000)

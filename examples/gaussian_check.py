@@ -1,4 +1,4 @@
-"""Credibility and conformal intervals converge if the Gaussian model is right, and not otherwise."""
+"""Credibility and conformal intervals converge if the Gaussian model is right, and only then."""
 
 import numpy as np
 from sklearn.gaussian_process import GaussianProcessRegressor

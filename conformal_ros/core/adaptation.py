@@ -75,4 +75,4 @@ def threshold_of(channel: Record, quantile: float, method: Record) -> float:
         channel.theta -= taken
         channel.discarded += taken
         channel.crest = quantile
-    return quantile + unit * math.expm1(channel.theta)  # type: ignore[no-any-return]
+    return quantile + unit * math.expm1(channel.theta)

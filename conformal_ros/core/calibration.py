@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.adaptation import CHANNEL, adapt, first_theta, gain_of, threshold_of
-from conformal_ros.core.groups import GROUP, group_count, label_of
+from conformal_ros.core.groups import GROUP, band_of, group_count, label_of
 from conformal_ros.core.method import (
     ACI,
     APS,
@@ -175,19 +175,23 @@ def _quantile(calibration: Calibration, g: int, c: int, method: Record) -> float
 
 @shared
 def _lender(calibration: Calibration, g: int, c: int, method: Record) -> int:
-    """The group to borrow from, or -1: the widest of the same class, or else of a similar one."""
-    label, stride = label_of(method, g), 2 * method.bands
-    lender, same_class, widest = -1, False, -math.inf
-    for other in range(g % stride, len(calibration.groups), stride):
-        theirs = label_of(method, other)
-        if (theirs == PEDESTRIAN) != (label == PEDESTRIAN) or (same_class and theirs != label):
+    """The group to borrow from, or -1: the widest of those that are most alike.
+
+    The same class comes before another, and the same speed before a higher one. Slower agents,
+    and those across the line between pedestrians and the rest, are no guide.
+    """
+    label, band = label_of(method, g), band_of(method, g)
+    lender, least_unlike, widest = -1, math.inf, -math.inf
+    for other in range(g % 2, len(calibration.groups), 2):  # with a path, or without, as this one
+        theirs, faster = label_of(method, other), band_of(method, other) - band
+        unlike = 2 * faster + (theirs != label)
+        if faster < 0 or (theirs == PEDESTRIAN) != (label == PEDESTRIAN) or unlike > least_unlike:
             continue
-        if method.alpha[theirs] <= method.alpha[label] and _has_enough(
-            calibration, other, c, method
-        ):
+        as_strict = method.alpha[theirs] <= method.alpha[label]
+        if as_strict and _has_enough(calibration, other, c, method):
             quantile = _quantile(calibration, other, c, method)
-            if quantile < math.inf and (quantile > widest or (theirs == label and not same_class)):
-                lender, same_class, widest = other, theirs == label, quantile
+            if quantile < math.inf and (quantile > widest or unlike < least_unlike):
+                lender, least_unlike, widest = other, unlike, quantile
     return lender
 
 

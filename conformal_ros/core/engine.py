@@ -24,6 +24,8 @@ from conformal_ros.settings import PARAMETERS, Settings
 MAX_REGIONS = 2**20  # in one message
 _NO_SPREAD = np.zeros((0, 0))
 
+Deliver = Callable[[Regions], None]
+
 
 class Engine:
     """Learns how wrong predictions are, and bounds them.
@@ -54,36 +56,25 @@ class Engine:
         self.listeners: list[Callable[[Source, Array, Array], None]] = []
         self.predictions = self._predictions[:0]
 
-    def step(self, frame: Frame, source: int = 0) -> Regions:
-        """Learn from where the agents are now, then bound where they will be.
+    def step(self, frame: Frame, source: int = 0, deliver: Deliver | None = None) -> Regions:
+        """Bound where the agents will be, then learn from where they are now.
+
+        `deliver` is given the regions in between, so that a planner does not wait for the learning.
 
         Raises:
             InputError: The frame is refused, and nothing has changed.
         """
         stream, paths = self.sources[source], self._paths_of(frame)
         self._enter_frame(stream, frame)
-        observe = not self.settings.observation_topics
-        self.predictions = predictions = self._see(stream, frame, None, observe)
-        self._learn(stream)
+        self.predictions = self._see(stream, frame, None, not self.settings.observation_topics)
 
-        self.messages += 1
-        agents, regions, method = frame.agents, self._regions, self.method
-        count = resample(agents, paths, method, predictions, regions)
-        rows = size_regions(
-            self.calibration,
-            stream.tracks.slots,
-            agents,
-            source,
-            self.messages,
-            method,
-            predictions,
-            regions,
-        )
-        if not stream.pending.add(predictions, regions, count, method):
-            self._abandon(predictions[predictions["learnable"]])
-            self._note(stream, "overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")
-        table = table_of(agents, predictions, regions, rows, method)
-        return Regions(frame.stamp, frame.frame_id, table)
+        regions, count = self._bound(frame, paths, source)
+        if deliver:
+            deliver(regions)
+
+        self._learn(stream)
+        self._await_outcomes(stream, count)
+        return regions
 
     def observe(self, frame: Frame, source: int = 0, topic: str = "") -> None:
         """Learn from where the agents of a source really are. Each `topic` keeps its own time."""
@@ -168,7 +159,11 @@ class Engine:
         clock = stream.clocks[topic]
         tick = clock.tick(frame.stamp)
         if tick is Tick.ODD:
-            self._note(stream, "stamp", f"{clock.complaint(frame.stamp)}; nothing was learned")
+            self._note(
+                stream,
+                "stamp",
+                f"{clock.complaint(frame.stamp)}; that message was not learned from",
+            )
         elif tick is Tick.REWOUND:
             self._note(stream, "rewind", "time went back; waiting predictions were dropped")
             self._forget(stream)
@@ -191,6 +186,20 @@ class Engine:
         if untracked:
             self._note(stream, "overload", f"over {MAX_TRACKS} ids within a second", untracked)
         return predictions
+
+    def _bound(self, frame: Frame, paths: Paths, source: int) -> tuple[Regions, int]:
+        """The table for `predictions`, and how many records of `_regions` they take up."""
+        self.messages += 1
+        agents, tracks = frame.agents, self.sources[source].tracks.slots
+        work = self.method, self.predictions, self._regions
+        count = resample(agents, paths, *work)
+        rows = size_regions(self.calibration, tracks, agents, source, self.messages, *work)
+        return Regions(frame.stamp, frame.frame_id, table_of(agents, rows, *work)), count
+
+    def _await_outcomes(self, stream: Source, count: int) -> None:
+        if not stream.pending.add(self.predictions, self._regions, count, self.method):
+            self._abandon(self.predictions[self.predictions["learnable"]])
+            self._note(stream, "overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")
 
     def _learn(self, stream: Source) -> None:
         outcomes = stream.pending.resolve(stream.tracks, stream.now, self.method)

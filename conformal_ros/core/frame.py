@@ -47,7 +47,7 @@ def too_many(what: str, count: int, limit: int) -> InputError:
 
 @inlined
 def is_place(x: float, y: float) -> bool:
-    return abs(x) <= MAX_COORDINATE and abs(y) <= MAX_COORDINATE
+    return (abs(x) <= MAX_COORDINATE) & (abs(y) <= MAX_COORDINATE)
 
 
 def agent_ids(names: Iterable[object]) -> Array:

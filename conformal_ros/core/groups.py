@@ -49,6 +49,11 @@ def label_of(method: Record, group: int) -> int:
 
 
 @inlined
+def band_of(method: Record, group: int) -> int:
+    return group // 2 % method.bands  # type: ignore[no-any-return]
+
+
+@inlined
 def is_above(speed: float, cut: float, was_above: bool) -> bool:
     """Hysteresis: an agent passes a cut at once, but falls back only when it is clearly slower."""
     return speed > (cut - min(0.3 * cut, 0.5) if was_above else cut)

@@ -89,7 +89,8 @@ class Pending:
         """The predictions that still wait."""
         ends, slots = self.queue.ends[0], len(self.queue.due)
         waiting = np.arange(ends["tail"], ends["head"]) % slots
-        return self.queue.predictions[waiting[self.queue.due[waiting] != _CLOSED]]
+        still_open: Array = waiting[self.queue.due[waiting] != _CLOSED]
+        return self.queue.predictions[still_open]
 
 
 @kernel

@@ -13,17 +13,19 @@ SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
 FLAG_NO_PATH, FLAG_CAPPED = 1, 2
 STATUS_NAMES = ("calibrated", "borrowed", "fallback")
 
+_Field = tuple[str, str, tuple[int]]
 
-def _row(id_field: tuple[str, str, tuple[int]]) -> "np.dtype[np.void]":
+
+def _row(id_field: _Field, *padding: _Field) -> "np.dtype[np.void]":
     singles = ("t", "yaw", "half_length", "half_width", "alpha", "probability")
     body = ("body_length", "body_width", "body_yaw")
     small = ("mode", "shape", "status", "flags", "label")
     fields = [(name, "<f4") for name in singles + body] + [(name, "u1") for name in small]
-    return np.dtype([id_field, ("x", "<f8"), ("y", "<f8"), *fields], align=True)
+    return np.dtype([id_field, ("x", "<f8"), ("y", "<f8"), *fields, *padding], align=True)
 
 
 ROW = _row(("id", "u1", (16,)))
-_ROW_WITH_WIDE_ID = _row(("id", "<u8", (2,)))
+_KERNEL_ROW = _row(("id", "<u8", (2,)), ("padding", "u1", (7,)))  # the same bytes
 
 # Length and width in metres, by class, for inputs that give none.
 _BODIES = np.array(
@@ -49,8 +51,8 @@ class Regions:
         return self.rows.reshape(tubes, -1) if tubes else self.rows.reshape(0, 1)
 
 
-def table_of(agents: Array, predictions: Array, regions: Array, rows: int, method: Record) -> Array:
-    table = np.zeros(rows, _ROW_WITH_WIDE_ID)
+def table_of(agents: Array, rows: int, method: Record, predictions: Array, regions: Array) -> Array:
+    table = np.empty(rows, _KERNEL_ROW)
     _tabulate(agents, predictions, regions, method, table)
     return table.view(ROW)
 
@@ -83,7 +85,9 @@ def _tabulate(
 def _describe(row: Record, agent: Record, p: Record, method: Record) -> None:
     """The agent as it is now."""
     row.id[0], row.id[1] = p.id[0], p.id[1]
-    row.x, row.y, row.label, row.alpha = p.x, p.y, p.label, method.alpha[p.label]
+    for byte in range(7):
+        row.padding[byte] = 0
+    row.t, row.x, row.y, row.label, row.alpha = 0.0, p.x, p.y, p.label, method.alpha[p.label]
     row.half_length = row.half_width = method.min_radius
     row.shape = SHAPE_BOX if method.shape == BOX else SHAPE_ELLIPSE
     row.flags = FLAG_NO_PATH * p.pathless

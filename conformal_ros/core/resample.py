@@ -58,7 +58,7 @@ def resample(
 @inlined
 def _room(agent: Record, method: Record) -> int:
     """The most modes that an agent can turn out to have."""
-    return 1 if method.modes == TOP_MODE else max(agent.paths, 1)  # type: ignore[no-any-return]
+    return 1 if method.modes == TOP_MODE else max(agent.paths, 1)
 
 
 @inlined
@@ -66,14 +66,19 @@ def rank_paths(agent: Record, given: Paths) -> int:
     """Fill `given.ranked`, and count the usable paths. One that is not finite spoils them all."""
     usable = 0
     for index in range(agent.first_path, agent.first_path + agent.paths):
-        path, points = given.paths[index], given.points
+        path = given.paths[index]
+        start, end = path.first_point, path.first_point + path.points
+        points, spread = given.points[start:end], given.spread[start:end]
         finite, ordered, before = True, True, -math.inf
-        for row in range(path.first_point, path.first_point + path.points):
+        for row in range(len(points)):
             finite &= is_place(points[row, X], points[row, Y])
-            for column in range(given.spread.shape[1] if points[row, T] > 0 else 0):
-                finite &= abs(given.spread[row, column]) <= MAX_COORDINATE
-            ordered &= before + _MIN_INTERVAL <= points[row, T] <= MAX_COORDINATE
+            ordered &= (before + _MIN_INTERVAL <= points[row, T]) & (
+                points[row, T] <= MAX_COORDINATE
+            )
             before = points[row, T]
+        for row in range(len(spread)):
+            for value in spread[row]:
+                finite &= abs(value) <= MAX_COORDINATE or points[row, T] <= 0
         if not finite:
             return 0
         if ordered and before > _MIN_INTERVAL and (path.points > 1 or agent.observed):
@@ -95,7 +100,7 @@ def reported_speed(agent: Record) -> float:
 
 @inlined
 def _weight(path: Record) -> float:
-    return path.probability if 0 < path.probability < 1e30 else 0.0  # type: ignore[no-any-return]
+    return path.probability if 0 < path.probability < 1e30 else 0.0
 
 
 @shared
@@ -157,7 +162,7 @@ def _follow(
         dx, dy, x, y = region.x - x, region.y - y, region.x, region.y
         moved = math.sqrt(dx * dx + dy * dy)
         if moved > _CREEP * method.step:
-            cos, sin, oriented = dx / moved, dy / moved, True
+            cos, sin, oriented = dx * (1 / moved), dy * (1 / moved), True
         region.cos, region.sin, region.oriented = cos, sin, oriented
         region.probability = probability
         region.base_length = region.base_width = 0.0

@@ -104,27 +104,29 @@ def _size(
     fits: Array,
     method: Record,
 ) -> None:
-    top_speed, floor = method.top_speed[p.label], method.min_radius
+    top_speed, floor, squeeze = method.top_speed[p.label], method.min_radius, 1 / stretch
     from_predictor = method.scale == COVARIANCE and not p.pathless
-    p.status = CALIBRATED
+    top_probability, worst = region_of(regions, p, 0, 0).probability, CALIBRATED
     for mode in range(p.kept):
-        factor, top = hard, region_of(regions, p, 0, 0)
+        factor = hard
         if mode and method.scale == LEARNED:
-            factor *= mode_factor(region_of(regions, p, 0, mode).probability, top.probability)
+            factor *= mode_factor(region_of(regions, p, 0, mode).probability, top_probability)
         for step in range(method.steps):
             region = region_of(regions, p, step, mode)
+            along, across = (
+                channels[channel_of(method, step, 0)],
+                channels[channel_of(method, step, 1)],
+            )
+            status, cap = max(along.status, across.status), top_speed * lead_of(method, step)
             if not from_predictor:
                 sigma = factor * fits[step].sigma
-                region.sigma_length = sigma * stretch if region.oriented else sigma
-                region.sigma_width = sigma / stretch if region.oriented else sigma
-            along = channels[channel_of(method, step, 0)]
-            across = channels[channel_of(method, step, 1)]
+                region.sigma_length = sigma * (stretch if region.oriented else 1.0)
+                region.sigma_width = sigma * (squeeze if region.oriented else 1.0)
             length = (region.base_length + along.threshold * region.sigma_length) * _ROUND_UP
             width = (region.base_width + across.threshold * region.sigma_width) * _ROUND_UP
-            cap = top_speed * lead_of(method, step)
             region.half_length = max(min(length, cap), floor)
             region.half_width = max(min(width, cap), floor)
-            region.status = max(along.status, across.status)
             region.empty = (length == -math.inf) + 2 * (width == -math.inf)
-            region.capped = max(length, width) > cap and region.status != FALLBACK
-            p.status = max(p.status, region.status)
+            region.capped = (max(length, width) > cap) & (status != FALLBACK)
+            region.status, worst = status, max(worst, status)
+    p.status = worst

@@ -160,7 +160,7 @@ def _sort(keys: Array, mode: Array, t: Array) -> tuple[Array, Array, Array]:
     """
 
     def changes(order: Array, *columns: Array) -> Array:
-        changed = np.arange(len(order)) == 0
+        changed: Array = np.arange(len(order)) == 0
         for column in columns:
             changed[1:] |= column[order[1:]] != column[order[:-1]]
         return changed

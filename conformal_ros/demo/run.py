@@ -82,7 +82,7 @@ def _draw(graded: Graded, traffic: Traffic, settings: Settings, path: Path) -> N
         ax.set(title=f"{title}, at {second} s", xlim=(-22, 22), ylim=(-15, 15), xlabel="metres")
 
     starts = np.arange(5, DURATION - 5, 5)
-    coverage, radius = np.array([_figures(graded, start, start + 5) for start in starts]).T
+    coverage, radius = np.array([_figures(graded, start, start + 5) for start in starts.tolist()]).T
     held.plot(starts + 2.5, coverage, color=BLUE)
     held.axhline(1 - settings.alpha, color=INK, linestyle=":")
     held.yaxis.set_major_formatter(PercentFormatter(1, 0))

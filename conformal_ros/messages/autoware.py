@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conformal_ros.core.angles import direction
 from conformal_ros.core.frame import (
     AGENT,
     MAX_AGENTS,
@@ -23,7 +24,6 @@ from conformal_ros.core.frame import (
     is_place,
     too_many,
 )
-from conformal_ros.core.angles import direction
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.messages.cdr import PREFIX, cut_short, read_header
@@ -113,7 +113,7 @@ def _decode(raw: bytes, layout: int, horizon: float) -> tuple[Frame, Array]:
 def _read_all(
     wire: Wire, at: int, layout: int, horizon: float, out: Decoded
 ) -> tuple[int, int, int]:
-    """Returns the offset after the last object, or an error, and the numbers of paths and points."""
+    """The offset after the last object, or an error, and the counts of paths and points."""
     paths = points = 0
     for i in range(len(out.agents)):
         agent = out.agents[i]
@@ -215,17 +215,16 @@ def _read_path(wire: Wire, at: int, horizon: float, path: Record, points: Array)
         return _CUT_SHORT
     time_step = np.int32(wire.u32[tail >> 2]) + wire.u32[(tail >> 2) + 1] * 1e-9
     path.probability = wire.f32[(tail >> 2) + 2]
-    kept, finite = 0, True
+    path.points = kept = min(poses, 2)
+    while kept < poses and (kept - 1) * time_step < horizon:
+        path.points = kept = kept + 1
+    f64, row, finite = wire.f64[first >> 3 : tail >> 3], np.uint64(path.first_point), True
+    for k in range(kept):
+        point = points[row + np.uint64(k)]
+        point[T], point[X], point[Y] = k * time_step, f64[7 * k], f64[7 * k + 1]
+        point[YAW] = _yaw(f64, 7 * k)
     for k in range(poses):
-        pose = (first >> 3) + 7 * k
-        x, y = wire.f64[pose], wire.f64[pose + 1]
-        finite &= is_place(x, y)
-        if k < 2 or (k - 1) * time_step < horizon:
-            row = path.first_point + k
-            points[row, T], points[row, X], points[row, Y] = k * time_step, x, y
-            points[row, YAW] = _yaw(wire.f64, pose)
-            kept = k + 1
-    path.points = kept
+        finite &= is_place(f64[7 * k], f64[7 * k + 1])
     if not finite:  # even past the horizon, it shows that the predictor failed
         points[path.first_point, X] = math.nan
     return tail + 12

@@ -2,16 +2,18 @@
 
 import array
 import functools
+import struct
 from typing import Any
 
 import numpy as np
 
 from conformal_ros.core.frame import Frame, agent_ids
+from conformal_ros.core.method import SECOND
 from conformal_ros.core.regions import ROW, Regions
 from conformal_ros.core.table import frame_from_columns, prediction_columns
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.messages.cdr import PREFIX, Writer
+from conformal_ros.messages.cdr import LITTLE_ENDIAN, PREFIX, Writer
 from conformal_ros.messages.geometry import Message, nanoseconds
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
@@ -50,10 +52,10 @@ def read_regions(cloud: Message) -> Regions:
 
 def write_regions(regions: Regions) -> bytes:
     """The serialised message."""
-    data = regions.rows.view(np.uint8).data
-    message = Writer().header(regions.stamp, regions.frame_id)
-    message.numbers("I", 1, len(regions.rows)).raw(_region_fields())
-    return message.numbers("I", len(data), len(data)).raw(data).raw(b"\x01").finish()
+    rows, (seconds, nanoseconds) = regions.rows, divmod(regions.stamp, SECOND)
+    start = struct.pack("<4siI", LITTLE_ENDIAN, seconds, nanoseconds)
+    layout = _region_layout(regions.frame_id, len(rows))
+    return b"".join([start, layout, rows.view(np.uint8).data, b"\x01"])  # is_dense
 
 
 def prediction_cloud(header: Message, *arrays: Any, **details: Any) -> Message:
@@ -86,13 +88,14 @@ def _fields(dtype: Any) -> list[tuple[str, int, int, int]]:
     ]
 
 
-@functools.cache
-def _region_fields() -> bytes:
-    """fields, is_bigendian and point_step, which never change."""
-    message = Writer().numbers("I", len(ROW))
+@functools.lru_cache(256)
+def _region_layout(frame_id: str, rows: int) -> bytes:
+    """Everything between the stamp and the rows."""
+    message = Writer().string(frame_id).numbers("I", 1, rows, len(_fields(ROW)))
     for name, offset, datatype, count in _fields(ROW):
         message.string(name).numbers("I", offset).numbers("B", datatype).numbers("I", count)
-    return message.numbers("B", 0).numbers("I", ROW.itemsize).finish()[PREFIX:]
+    message.numbers("B", 0).numbers("I", ROW.itemsize, rows * ROW.itemsize, rows * ROW.itemsize)
+    return message.finish()[PREFIX:]
 
 
 def _rows(cloud: Message, required: dict[str, int]) -> Array:

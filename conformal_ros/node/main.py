@@ -1,5 +1,6 @@
 """The node's process: arguments, signals and the executor."""
 
+import gc
 import os
 import signal
 import sys
@@ -48,4 +49,5 @@ def run(args: Namespace) -> int:
             node.close()
             node.destroy_node()
         rclpy.shutdown()
+        gc.unfreeze()  # or the DDS participant is never collected, and leaves its shared memory
     return 0

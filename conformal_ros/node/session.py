@@ -7,6 +7,7 @@ from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 
 from conformal_ros.core.method import SECOND
+from conformal_ros.core.regions import Regions
 from conformal_ros.errors import InputError
 from conformal_ros.messages.geometry import Message
 from conformal_ros.node.health import WARN, Health, Status
@@ -97,13 +98,15 @@ class Session:
 
     def _receive(self, inlet: Inlet, raw: bytes) -> None:
         started, pipeline, topic = time.monotonic(), self._pipeline, inlet.topic
+
+        def deliver(regions: Regions) -> None:
+            self._outlets.publish_regions(topic, regions)
+            self._health.note_latency(time.monotonic() - started)
+
         try:
             frame = pipeline.decode(topic, raw, _deserialize)
             odd_stamps = pipeline.problems.counts["stamp"]
-            regions = pipeline.feed(topic, frame, pipeline.engine)
-            if regions:
-                self._outlets.publish_regions(topic, regions)
-                self._health.note_latency(time.monotonic() - started)
+            regions = pipeline.feed(topic, frame, pipeline.engine, deliver)
             # What is optional comes second, so that it never delays the table.
             if grown := pipeline.grow(topic, frame, raw):
                 self._outlets.publish_grown(topic, inlet.type, grown)

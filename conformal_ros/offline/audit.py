@@ -82,7 +82,7 @@ class Audit:
         }
         self._times: dict[int, tuple[int, int]] = {}  # by source: its clock, and time elapsed
         self._frames: dict[int, list[Case]] = {}
-        self._worst: dict[str, Case] = {}
+        self._worst: dict[bytes, Case] = {}
         self._others: dict[float, tuple[int, int]] = {}
         engine.listeners.append(self._grade)
 
@@ -148,14 +148,12 @@ class Audit:
                     self._frames.setdefault(p["message"], []).append(self._case(p, queue.regions))
 
     def _keep_if_worst(self, p: Record, regions: Array, outside: float) -> None:
-        """Each agent gets one place at most, or one bad turn would fill them all."""
-        name = agent_name(p["id"])
-        rival = self._worst.get(name)
-        if rival is None and len(self._worst) == WORST_MISSES:
-            rival = min(self._worst.values(), key=lambda case: case.outside)
-        if rival is None or outside > rival.outside:
-            self._worst.pop(rival.agent if rival else name, None)
-            self._worst[name] = self._case(p, regions, outside)
+        """Each agent gets one place, and those without a path share one, or they would take all."""
+        place = b"" if p["pathless"] else p["id"].tobytes()
+        if place not in self._worst or outside > self._worst[place].outside:
+            self._worst[place] = self._case(p, regions, outside)
+        if len(self._worst) > WORST_MISSES:
+            del self._worst[min(self._worst, key=lambda key: self._worst[key].outside)]
 
     def _case(self, p: Record, ring: Array, outside: float = 0.0) -> Case:
         steps = self._engine.settings.steps
@@ -163,7 +161,7 @@ class Audit:
         return Case(
             int(p["stamp"]),
             agent_name(p["id"]),
-            CLASSES[p["label"]],
+            CLASSES[p["label"]] + (", no path" if p["pathless"] else ""),
             complex(p["x"], p["y"]),
             ring[where % len(ring)],
             int(p["seen"]),

@@ -221,7 +221,7 @@ def _grade_future(
 
     end = region_of(regions, p, method.steps - 1, 0)
     travelled = math.hypot(end.x + end.error_x - p.x, end.y + end.error_y - p.y)
-    if p.speed <= moving_speed < travelled / lead_of(method, method.steps - 1):
+    if p.speed <= moving_speed < travelled / lead_of(method, method.steps - 1) and not p.pathless:
         kind.pull_aways += 1
         kind.pull_aways_missed += p.missed > 0
 

@@ -72,7 +72,7 @@ class _Pool:
     def figures(self, where: Array) -> Figures:
         """Of the kinds that `where` selects, (kinds,) or (sources, kinds)."""
         where = np.broadcast_to(where, self.kinds.shape)
-        sums = {name: self.kinds[name][where].sum() for name in self.kinds.dtype.names}
+        sums = {name: self.kinds[name][where].sum() for name in self.kinds.dtype.names or ()}
         clusters = np.einsum("sk,skcn->scn", where, self._clusters).reshape(-1, 2)
         clusters = clusters[clusters[:, 0] > 0]
         complete, seen = sums["complete"], sums["complete"] + sums["partial"]
@@ -142,7 +142,9 @@ def _over_time(replays: Sequence[Findings]) -> list[Figures]:
     messages = np.concatenate([replay.messages for replay in replays])
     bins = int(np.clip(starts[-1] / replays[0].settings.horizon, 1, _TIME_BINS))
     edges = np.linspace(0, max(starts[-1], 1e-3), bins + 1)
-    sums = {n: np.histogram(time, edges, weights=messages[n])[0] for n in messages.dtype.names}
+    sums = {
+        n: np.histogram(time, edges, weights=messages[n])[0] for n in messages.dtype.names or ()
+    }
     return [
         {
             "time": float(edges[i] + edges[i + 1]) / 2,

@@ -55,7 +55,8 @@ def console_text(summary: Figures) -> str:
     blind, verdict = summary["blind_spots"], summary["verdict"]
     lines = [
         f"Of {blind['predictions']} predictions, {blind['never_resolved']} were never resolved, "
-        f"{percent(blind['borrowed_share'])} borrowed and {percent(blind['fallback_share'])} fell back."
+        f"{percent(blind['borrowed_share'])} borrowed "
+        f"and {percent(blind['fallback_share'])} fell back."
     ]
     if (loss := summary["with_path"]["pinball_loss"]) is not None:
         lines.append(f"The pinball loss of the predictor's quantiles is {number(loss)} m.")

@@ -131,7 +131,7 @@ def _plain(header: str) -> str:
 
 def _columns(path: Path, headers: list[str]) -> dict[str, int]:
     """Where each known column is. Among synonyms, the earlier in `_NAMES` wins."""
-    found = {}
+    found: dict[str, int] = {}
     for name, spellings in _NAMES.items():
         for spelling in spellings:
             if headers.count(spelling) > 1:

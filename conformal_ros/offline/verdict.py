@@ -44,7 +44,8 @@ def verdict(
         what = "predictions held their agent at every step" if whole else "steps held their agent"
         low, high = map(percent, overall["interval"])
         details = [
-            f"The target was {percent(overall['target'])}; {percent(overall['coverage'])} of {what} "
+            f"The target was {percent(overall['target'])}; "
+            f"{percent(overall['coverage'])} of {what} "
             f"(95% confidence interval {low} to {high}, from {overall['agents']} agents)."
         ]
         details += [

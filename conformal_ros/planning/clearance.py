@@ -10,6 +10,16 @@ from conformal_ros.planning.support import Box, box_of, box_reach, region_axes, 
 
 _COARSE = np.exp(2j * np.pi * np.arange(16) / 16)  # directions
 _FINE = np.exp(2j * np.pi / 16 / 2.0 ** np.arange(1, 13))  # turns, each half the one before
+_OBSTACLE = np.dtype(
+    [
+        ("centre", "c16"),
+        ("axes", "f8", (4,)),
+        ("body", "f8", (4,)),
+        ("rounding", "f8"),
+        ("bound", "f8"),
+        ("shape", "i8"),
+    ]
+)
 
 
 class Ego(NamedTuple):
@@ -20,64 +30,105 @@ class Ego(NamedTuple):
     radius: float = 0.0
 
 
-@kernel
 def least_clearances(
-    regions: Array, poses: Array, ego: Ego, any_heading: bool, distance: Array, tube: Array
+    regions: Array, poses: Array, ego: Ego, any_heading: bool
+) -> tuple[Array, Array]:
+    """For `regions` (tubes, times) and the ego's `poses` (candidates, times, 3).
+
+    Returns the clearance and the limiting tube, or -1, each (candidates, times).
+    """
+    distance, tube = np.empty(poses.shape[:2]), np.empty(poses.shape[:2], np.int64)
+    scratch = np.zeros(len(regions), _OBSTACLE)
+    _clear(regions, poses, Ego(*map(float, ego)), bool(any_heading), scratch, distance, tube)
+    return distance, tube
+
+
+@kernel
+def _clear(
+    regions: Array,
+    poses: Array,
+    ego: Ego,
+    any_heading: bool,
+    obstacles: Array,
+    distance: Array,
+    tube: Array,
 ) -> None:
-    """For `regions` (tubes, times) and ego `poses` (candidates, times, 3), fill the results."""
     for time in range(regions.shape[1]):
+        for i in range(len(regions)):
+            _prepare(obstacles[i], regions[i, time], any_heading)
         for candidate in range(len(poses)):
-            x, y, yaw = (
-                poses[candidate, time, 0],
-                poses[candidate, time, 1],
-                poses[candidate, time, 2],
-            )
-            ours = box_of(yaw, ego.length / 2, ego.width / 2)
-            least, limiting = math.inf, -1
-            for i in range(len(regions)):
-                row = regions[i, time]
-                offset = complex(x - row.x, y - row.y)
-                outer = row.half_length + row.half_width + (row.body_length + row.body_width) / 2
-                if max(abs(offset.real), abs(offset.imag)) - outer - ours[2] - ours[3] < least:
-                    gap = _separation(offset, row, ours, any_heading)
-                    if gap < least:
-                        least, limiting = gap, i
-            distance[candidate, time], tube[candidate, time] = least - ego.radius, limiting
+            pose = poses[candidate, time]
+            ours = box_of(pose[2], ego.length / 2, ego.width / 2)
+            least, tube[candidate, time] = _nearest(obstacles, complex(pose[0], pose[1]), ours)
+            distance[candidate, time] = least - ego.radius
 
 
 @inlined
-def _separation(offset: complex, row: Record, ours: Box, any_heading: bool) -> float:
-    """The widest gap over directions.
+def _prepare(obstacle: Record, row: Record, any_heading: bool) -> None:
+    axes, body = region_axes(row), box_of(row.body_yaw, row.body_length / 2, row.body_width / 2)
+    obstacle.centre, obstacle.shape, obstacle.rounding = complex(row.x, row.y), row.shape, 0.0
+    if any_heading:
+        body, obstacle.rounding = (1.0, 0.0, 0.0, 0.0), math.hypot(body[2], body[3])
+    for i in range(4):
+        obstacle.axes[i], obstacle.body[i] = axes[i], body[i]
+
+
+@inlined
+def _nearest(obstacles: Array, place: complex, ours: Box) -> tuple[float, int]:
+    """The gap along the line between the centres is a lower bound that rules most obstacles out."""
+    first = 0
+    for i in range(len(obstacles)):
+        offset = place - obstacles[i].centre
+        length = math.sqrt(offset.real**2 + offset.imag**2)
+        u = offset * (1 / length) if length > 0 else 1 + 0j
+        obstacles[i].bound = _gap(u, offset, obstacles[i], ours)
+        first = i if obstacles[i].bound < obstacles[first].bound else first
+    least, limiting = math.inf, -1
+    for n in range(len(obstacles)):
+        i = first if n == 0 else 0 if n == first else n
+        if obstacles[i].bound < least:
+            gap = max(
+                _widest_gap(place - obstacles[i].centre, obstacles[i], ours), obstacles[i].bound
+            )
+            if gap < least:
+                least, limiting = gap, i
+    return least, limiting
+
+
+@inlined
+def _widest_gap(offset: complex, obstacle: Record, ours: Box) -> float:
+    """Over all directions.
 
     When boxes and discs overlap, it lies at the normal of an edge. When they do not, it has a
     single peak, which halving the turn closes in on.
     """
-    axes = region_axes(row)
-    body, rounding = box_of(row.body_yaw, row.body_length / 2, row.body_width / 2), 0.0
-    if any_heading:
-        body, rounding = (1.0, 0.0, 0.0, 0.0), math.hypot(body[2], body[3])
-    shapes = axes, body, ours
     best, widest = 1 + 0j, -math.inf
     for u in _COARSE:
-        best, widest = _wider(best, widest, u, offset, shapes, row.shape)
-    for box in shapes:
+        best, widest = _wider(best, widest, u, _gap(u, offset, obstacle, ours))
+    for box in (_box(obstacle.axes), _box(obstacle.body), ours):
         u = complex(box[0], box[1])
         for _ in range(4):
             u *= 1j
-            best, widest = _wider(best, widest, u, offset, shapes, row.shape)
-    for step in _FINE:
-        centre = best
-        best, widest = _wider(best, widest, centre * step, offset, shapes, row.shape)
-        best, widest = _wider(best, widest, centre * step.conjugate(), offset, shapes, row.shape)
-    return widest - rounding
+            best, widest = _wider(best, widest, u, _gap(u, offset, obstacle, ours))
+    for turn in _FINE:
+        for u in (best * turn, best * turn.conjugate()):
+            best, widest = _wider(best, widest, u, _gap(u, offset, obstacle, ours))
+    return widest
 
 
 @inlined
-def _wider(
-    best: complex, widest: float, u: complex, offset: complex, shapes: tuple[Box, ...], shape: int
-) -> tuple[complex, float]:
-    gap = (
-        offset.real * u.real + offset.imag * u.imag - region_reach(shapes[0], shape, u.real, u.imag)
-    )
-    gap -= box_reach(shapes[1], u.real, u.imag) + box_reach(shapes[2], u.real, u.imag)
+def _wider(best: complex, widest: float, u: complex, gap: float) -> tuple[complex, float]:
     return (u, gap) if gap > widest else (best, widest)
+
+
+@inlined
+def _gap(u: complex, offset: complex, obstacle: Record, ours: Box) -> float:
+    """Between the two bodies, along the unit direction `u`."""
+    reach: float = obstacle.rounding + box_reach(_box(obstacle.body), u.real, u.imag)
+    reach += region_reach(_box(obstacle.axes), obstacle.shape, u.real, u.imag)
+    return offset.real * u.real + offset.imag * u.imag - reach - box_reach(ours, u.real, u.imag)
+
+
+@inlined
+def _box(values: Array) -> Box:
+    return values[0], values[1], values[2], values[3]

@@ -114,8 +114,7 @@ class RegionReader:
             )
         if not all(0 <= size < np.inf for size in ego):
             raise ValueError(f"the ego's sizes must be finite and not negative: {ego}")
-        distance, tube = np.empty(poses.shape[:2]), np.empty(poses.shape[:2], np.int64)
-        least_clearances(regions, poses, Ego(*map(float, ego)), any_heading, distance, tube)
+        distance, tube = least_clearances(regions, poses, ego, any_heading)
         ids = np.concatenate([regions["id"][:, :1].reshape(-1, 16), np.zeros((1, 16), np.uint8)])
         return Clearance(distance, ids[tube])
 

@@ -5,6 +5,7 @@ beyond it proves a clearance at least that large. So sampling directions errs on
 """
 
 import math
+from typing import Any
 
 from conformal_ros.core.regions import SHAPE_BOX
 from conformal_ros.jit import Record, inlined
@@ -14,8 +15,8 @@ Box = tuple[float, float, float, float]  # cos and sin of its yaw, half length, 
 
 @inlined
 def box_of(yaw: float, half_length: float, half_width: float) -> Box:
-    yaw = yaw + 0.0
-    return math.cos(yaw), math.sin(yaw), half_length + 0.0, half_width + 0.0
+    """In float64, whatever it is given."""
+    return math.cos(yaw + 0.0), math.sin(yaw + 0.0), half_length + 0.0, half_width + 0.0
 
 
 @inlined
@@ -39,6 +40,6 @@ def region_reach(axes: Box, shape: int, ux: float, uy: float) -> float:
 
 
 @inlined
-def turn(before: float, after: float) -> float:
-    """The smallest rotation between two headings of a box, which looks the same after half a turn."""
+def turn(before: Any, after: Any) -> Any:
+    """The smallest rotation between two headings of a box, for which half a turn is none."""
     return (after - before + math.pi / 2) % math.pi - math.pi / 2

@@ -56,11 +56,12 @@ def test_the_first_frame_gets_the_fallback_bound(label, speed):
         (1, "car", 4, BORROWED),
         (0, "truck", 4, BORROWED),
         (0, "pedestrian", 4, FALLBACK),
-        (0, "car", 0, FALLBACK),
+        (0, "car", 0, BORROWED),
+        (0, "car", 30, FALLBACK),
     ],
 )
 def test_a_new_group_borrows_from_its_kind_or_falls_back(source, label, speed, status):
-    engine = run(crowd(10, 10), Engine(sources=["near", "far"])).engine
+    engine = run(crowd(10, 10), Engine(Settings(speed_bands=[20]), ["near", "far"])).engine
     rows = engine.step(walker(110, speed=speed, labels=[label]), source).rows
     assert (rows["status"] == status).all()
     assert (rows["half_width"][-1] < 3) == (status != FALLBACK)
@@ -68,7 +69,7 @@ def test_a_new_group_borrows_from_its_kind_or_falls_back(source, label, speed, s
 
 def test_a_window_shorter_than_the_rank_falls_back():
     statuses = run(crowd(12, 1), alpha=0.02).last["status"][:, 0]
-    assert np.argmax(statuses == CALIBRATED) == 3 * RATE + 48  # the 49th score
+    assert np.argmax(statuses == CALIBRATED) == 3 * RATE + 49  # the frame after the 49th score
 
 
 def test_the_boundary_is_inside():
@@ -159,7 +160,7 @@ def test_outcomes_go_to_the_group_that_issued_the_region():
 
 def test_an_agent_that_hovers_at_the_moving_speed_keeps_its_group():
     engine = Engine()
-    for n, speed in enumerate([0.45, 0.55, 0.45, 0.55, 0.4, 0.3, 0.45]):
+    for n, speed in enumerate([0.3, 0.4, 0.3, 0.4, 0.26, 0.2, 0.3]):
         engine.step(walker(n / 10, 0, speed=speed))
     issued = {name: tally["issued"] for name, tally in engine.tallies().items()}
     assert issued == {"unknown, still": 3, "unknown, moving": 4}

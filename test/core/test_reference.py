@@ -25,9 +25,6 @@ class Reference:
     def step(self, n, ids, places, paths):
         for name, place in zip(ids, places, strict=True):
             self.see(n, name, place)
-        for p in self.waiting:
-            self.resolve(n, p)
-        self.waiting = [p for p in self.waiting if not p.closed]
         self.peak *= math.exp(-1 / RATE / 120)
         self.calibrate()
         ridge = 0.01 * max(self.peak, 10) * np.eye(3)
@@ -35,8 +32,10 @@ class Reference:
         issued = [
             self.issue(n, self.tracks[i], path, weights) for i, path in zip(ids, paths, strict=True)
         ]
-        self.waiting += issued
-        self.peak = max(self.peak, len(self.waiting))
+        self.peak = max(self.peak, len(self.waiting) + len(issued))
+        for p in self.waiting:
+            self.resolve(n, p)
+        self.waiting = [p for p in self.waiting if not p.closed] + issued
         return issued
 
     def see(self, n, name, place):

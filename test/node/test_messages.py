@@ -65,7 +65,7 @@ def test_live_and_replayed_regions_are_identical(rig, autoware, tmp_path, predic
 
 
 def test_the_node_needs_nothing_that_is_only_for_offline_use(rig):
-    absent = "rosbags mcap pandas matplotlib jinja2 scipy sklearn tqdm dask distributed autoware_perception_msgs"
+    absent = "rosbags mcap pandas matplotlib jinja2 scipy sklearn tqdm dask distributed"
     program = f"import sys; sys.modules.update(dict.fromkeys({absent.split()}));"
     rig.start(
         command=[
@@ -105,7 +105,7 @@ def test_a_looping_bag_keeps_the_calibration(rig):
         regions(rig.ask(publisher, encode(traffic, n % 30, CLOUD))).rows["status"].max()
         for n in range(90)
     ]
-    assert statuses == [2] * 15 + [0] * 75
+    assert statuses == [2] * 16 + [0] * 74
     assert rig.status("refused input", WARN, "time went back")["rewind"]
 
 

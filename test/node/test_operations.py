@@ -2,12 +2,14 @@
 
 import fcntl
 import os
+import re
 import select
 import shutil
 import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
@@ -46,8 +48,12 @@ def test_a_signal_ends_it_cleanly_and_the_next_start_is_warm(rig, number):
     publisher = rig.publisher(CLOUD)
     assert play(rig, publisher, [0])["status"].min() == 2
     play(rig, publisher, range(1, 40))
+    locks = [file.path for file in psutil.Process(rig.process.pid).open_files()]
+    segments = [path for path in locks if re.fullmatch(r"/dev/shm/fast\w+_[0-9a-f]{16}_el", path)]
     assert rig.stop(number) == 0
     assert "Traceback" not in rig.log
+    assert segments
+    assert not [path for path in segments if os.path.exists(path)]
     rig.start(calibration_file="c.npz")
     rig.status("calibration", OK, "started from")
     assert play(rig, rig.publisher(CLOUD), [0])["status"].max() == 0

@@ -158,7 +158,8 @@ def test_another_layout_under_the_same_name_is_refused(old, new, messages, refus
 def test_a_definition_in_idl_is_understood(refused, regions_of, tmp_path):
     def bag(name, fields):
         idl = "=" * 80 + '\nIDL: nav_msgs/msg/Path\n#include "std_msgs/msg/Header.idl"\n'
-        idl += f"module nav_msgs {{ module msg {{ struct Path {{ std_msgs::msg::Header header; {fields} }}; }}; }};"
+        idl += "module nav_msgs { module msg { struct Path { std_msgs::msg::Header header; "
+        idl += fields + " }; }; };"
         return write_bag(
             tmp_path / name, wire.crowd_messages(crowd(1, 1), PATH), definitions={"/objects": idl}
         )

@@ -75,6 +75,24 @@ def test_sources_are_merged_each_at_its_own_age_and_the_limiting_agent_is_named(
         reader.at([NOW + 0.5], NOW + 0.2)
 
 
+def test_the_clearance_in_a_crowd_is_the_least_of_each_agents():
+    random = np.random.default_rng(0)
+    columns = ("x", "y", "yaw", "body_yaw", "half_length", "half_width", "body_length")
+    tubes = [
+        {
+            "name": n,
+            "shape": n % 2,
+            **{c: random.uniform(0.1, 30 if c in "xy" else 4, 2) for c in columns},
+        }
+        for n in range(30)
+    ]
+    question = random.uniform(0, 30, (50, 2, 3)), [NOW + 0.5, NOW + 1], NOW, Ego(4, 2)
+    each = np.array([reader_of(tube).clearance(*question).distance for tube in tubes])
+    distance, agent = reader_of(*tubes).clearance(*question)
+    assert (distance == each.min(axis=0)).all()
+    assert [int(agent_name(a)) for a in agent[:, 1]] == each[:, :, 1].argmin(axis=0).tolist()
+
+
 def test_any_heading_uses_the_circle_around_the_body():
     reader = reader_of({"x": [0, 0], "body_length": 8, "body_width": 6})
     clearances = [

@@ -15,6 +15,10 @@ from conformal_ros.offline.tuning.trials import Trial
 BAND_ALPHA = 0.1
 MIN_DESIGN = 9  # with fewer random trials, the bands are infinite
 _SETTINGS_AVERAGED = 60
+_MODELLED_AS: dict[str, tuple[Any, Any]] = {  # a transform and its inverse
+    "coverage": (np.asarray, np.asarray),
+    "area": (np.log, np.exp),
+}
 
 
 def label(value: Any) -> str:
@@ -26,9 +30,7 @@ def parameter_plot(space: Space, trials: Sequence[Trial], seed: int) -> Figure:
     figure, axes = panels(max(len(names), 1), 2, 9.6, 2.2 * max(len(names), 1))
     design = [trial for trial in trials if trial.origin == "random"]
     others = space.draw(np.random.default_rng([seed, 1]), _SETTINGS_AVERAGED)
-    for column, (measure, forth, back) in enumerate(
-        [("coverage", np.asarray, np.asarray), ("area", np.log, np.exp)]
-    ):
+    for column, (measure, (forth, back)) in enumerate(_MODELLED_AS.items()):
         model = None
         if len(design) >= MIN_DESIGN:
             x = space.coordinates([trial.point for trial in design])

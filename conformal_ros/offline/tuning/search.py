@@ -62,7 +62,7 @@ def _propose(
         z = (np.log(best.area) - area) / area_spread
         worth *= area_spread * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
 
-    chosen = []
+    chosen: list[Point] = []
     worth *= np.array([candidate not in tried for candidate in candidates])
     while len(chosen) < count and worth.max() > 0:
         pick = int(worth.argmax())
