@@ -1,0 +1,86 @@
+"""The node as a process, over shared-memory DDS."""
+
+import compileall
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import rclpy
+from support import type_support, wire
+from support.needs import ROOT
+from support.rig import Rig
+
+from benchmarks.load import FILLING, Bounder, Load
+from benchmarks.timing import HEADER, slower
+
+IDLE = [sys.executable, str(Path(__file__).with_name("idle_node.py"))]
+REST = 2  # seconds between starts, for the last process to leave the graph
+PARAMETERS = {"horizon": 5, "prediction_topics": "objects", "prediction_types": wire.OBJECTS}
+
+
+def round_trips(folder: Path) -> tuple[float, float, int]:
+    """Ours and the idle node's, taken in turns so that both meet the same load; and our memory."""
+    (folder / "reply").write_bytes(Bounder(load := Load()).answer(load.next()))
+    with Rig(folder) as ours, Rig(folder) as idle:
+        ours.start(env=type_support.environment(), **PARAMETERS)
+        idle.start(command=[*IDLE, "reply"], env=type_support.environment())
+        publishers = {rig: rig.publisher(wire.OBJECTS, "objects") for rig in (ours, idle)}
+        load, times = Load(), {ours: [], idle: []}
+        for _ in range(FILLING + 2000):
+            raw = load.next()
+            for rig, publisher in publishers.items():
+                time.sleep(0.002)  # so that the node is waiting, as it is at 10 Hz
+                start = time.perf_counter()
+                rig.ask(publisher, raw)
+                times[rig].append(time.perf_counter() - start)
+                rig.tables.clear()
+        memory = psutil.Process(ours.process.pid).memory_info().rss
+        return *(statistics.median(spent[FILLING:]) for spent in times.values()), memory
+
+
+def first_region(folder: Path) -> float:
+    """With a publisher that is already there, at 50 Hz."""
+    time.sleep(REST)
+    with Rig(folder) as rig:
+        publisher = rig.peer.create_publisher(
+            type_support.messages().PredictedObjects, "objects", 1
+        )
+        raw = wire.objects(1, [wire.agent("a", 0, [])])
+        start = time.perf_counter()
+        rig.start(env=type_support.environment(), **PARAMETERS)
+        rig.wait(lambda: rig.tables or publisher.publish(raw))
+        return time.perf_counter() - start
+
+
+def bare_start() -> float:
+    time.sleep(REST)
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [*IDLE, "-"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
+        process.stdout.readline()
+        return time.perf_counter() - start
+
+
+def measure() -> list[list[str]]:
+    type_support.messages()
+    compileall.compile_dir(ROOT / "conformal_ros", quiet=1)  # as installing does
+    rclpy.init()
+    with tempfile.TemporaryDirectory() as folder:
+        ours, idle, memory = round_trips(Path(folder))
+        starts = [(first_region(Path(folder)), bare_start()) for _ in range(7)]
+    rclpy.shutdown()
+    first, bare = map(statistics.median, zip(*starts, strict=True))
+    met = "met" if memory < 400e6 else "MISSED"
+    return [
+        HEADER,
+        slower("Round trip over DDS, median", ours, "a raw node that does no work", idle, 1.5),
+        slower(
+            "Start to first region, kernels cached", first, "rclpy, numba and a node", bare, 2.5
+        ),
+        ["The node's resident memory", f"{memory / 1e6:.0f} MB", "", "", f"under 400 MB: {met}"],
+    ]

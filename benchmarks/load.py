@@ -1,0 +1,76 @@
+"""The standard load: 100 agents x 3 modes x 31 poses in Autoware's layout, at 10 Hz."""
+
+import struct
+
+import numpy as np
+from support import wire
+
+from conformal_ros import Settings
+from conformal_ros.messages.cloud import write_regions
+from conformal_ros.offline.definitions import deserialize
+from conformal_ros.pipeline import Pipeline
+
+TOPIC = "/objects"
+SETTINGS = Settings(horizon=5, prediction_topics=[TOPIC])
+FILLING = 700  # frames after which the windows of both classes are full
+LIFETIME = 300  # frames; then an agent's id is replaced
+_TIMES, _TURNS = 0.5 * np.arange(31), np.array([0.0, 0.03, -0.03])  # seconds, rad/s
+
+
+class Load:
+    """Cars and pedestrians on wandering courses. Messages are patched into one template."""
+
+    def __init__(self, agents: int = 100) -> None:
+        self.frame, self._random = 0, np.random.default_rng(0)
+        walks = np.arange(agents) % 2 == 1
+        self._wish = np.where(walks, 1.4, 10) * np.exp(2j * np.pi * self._random.random(agents))
+        self._velocities, self._places = self._wish, 383_000 + 3_948_000j + 50 * self._noise()
+        self._births = self._random.integers(LIFETIME, size=agents)
+
+        mark = 12345.678  # shows where the template has positions
+        paths = [wire.path([mark] * 31, 0.5, confidence) for confidence in (0.6, 0.25, 0.15)]
+        things = [
+            wire.agent(f"id{n:06}", mark, paths, label=7 if w else 1) for n, w in enumerate(walks)
+        ]
+        self._raw = bytearray(wire.objects(0, things))
+        self._f64 = np.frombuffer(self._raw, "<f8", len(self._raw) // 8 - 1, 4)
+        self._poses = np.flatnonzero(self._f64 == mark).reshape(agents, -1)
+        self._generations = np.array([self._raw.find(b"id%06d" % n) + 8 for n in range(agents)])
+
+    def next(self) -> bytes:
+        self.frame += 1
+        self._velocities = (
+            self._velocities + 0.02 * (self._wish - self._velocities) + 0.06 * self._noise()
+        )
+        self._places = self._places + self._velocities / 10
+        courses = self._velocities[:, None, None] * np.exp(1j * _TURNS[:, None] * _TIMES)
+        paths = (self._places[:, None, None] + courses * _TIMES).reshape(len(courses), -1)
+        points = np.column_stack([self._places, paths])
+        yaws = np.angle(np.column_stack([self._velocities, courses.reshape(paths.shape)]))
+        for field, values in enumerate(
+            [points.real, points.imag, 0, 0, 0, np.sin(yaws / 2), np.cos(yaws / 2)]
+        ):
+            self._f64[self._poses + field] = values
+        self._f64[self._poses[:, 0] + 43] = abs(self._velocities)
+        np.frombuffer(self._raw, np.uint8)[self._generations] = (
+            (self.frame + self._births) // LIFETIME % 256
+        )
+        struct.pack_into("<iI", self._raw, 4, *divmod(self.frame * 10**8, 10**9))
+        return bytes(self._raw)
+
+    def _noise(self) -> np.ndarray:
+        return self._random.normal(size=(len(self._wish), 2)) @ [1, 1j]
+
+
+class Bounder:
+    """Bytes in, bytes out, as the node does it, starting with full windows."""
+
+    def __init__(self, load: Load) -> None:
+        self.pipeline = Pipeline(SETTINGS)
+        self.pipeline.set_type(TOPIC, wire.OBJECTS)
+        for _ in range(FILLING):
+            self.answer(load.next())
+
+    def answer(self, raw: bytes) -> bytes:
+        frame = self.pipeline.decode(TOPIC, raw, deserialize)
+        return write_regions(self.pipeline.feed(TOPIC, frame, self.pipeline.engine))
