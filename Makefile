@@ -12,8 +12,9 @@ test: $(VENV)/has-tests
 	$(VENV)/bin/python -m pytest -n 2
 
 # The same tests on Jazzy's rclpy, with Humble's Python, numpy and numba.
+# No MAPIE that has J+GP runs on that numpy, so only `make test` compares with it.
 test-oldest: $(OLDEST)/has-tests
-	$(OLDEST)/bin/python -m pytest -n 2
+	$(OLDEST)/bin/python -m pytest -n 2 --ignore test/test_against_mapie.py
 
 lint: $(VENV)/has-tests
 	$(VENV)/bin/ruff check .
@@ -36,9 +37,7 @@ $(VENV)/has-tests: $(VENV)/has-ros test/requirements/kilted.txt
 	$(VENV)/bin/python -m pip install --quiet -e ".[ros,test]" -r test/requirements/kilted.txt
 	touch $@
 
-# The MAPIE that has J+GP declares a newer numpy, but works with this one.
 $(OLDEST)/has-tests: setup.py test/requirements/jazzy.txt
 	$(PYTHON310) -m venv $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet -e ".[ros-jazzy,test]" -r test/requirements/jazzy.txt
-	$(OLDEST)/bin/python -m pip install --quiet --no-deps "mapie>=1.6"
 	touch $@

@@ -4,11 +4,11 @@ The pedestrians are recordings: they do not see the robot, and can walk into it 
 """
 
 import numpy as np
-from support.needs import SHARED
-from support.scenes import STEP, Scene
 
 from conformal_ros import Engine, RegionReader, Regions, Settings
 from examples.crowd_planner import ROBOT, choose_velocity
+from support.needs import SHARED
+from support.scenes import STEP, Scene
 
 CROSSINGS, DISTANCE, PATIENCE = 60, 8.0, 75  # per scene; metres; cycles
 PERSON = 0.2  # radius, in metres

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import psutil
 import rclpy
-from support import type_support, wire
-from support.needs import ROOT
-from support.rig import Rig
 
 from benchmarks.load import FILLING, Bounder, Load
 from benchmarks.timing import HEADER, slower
+from support import type_support, wire
+from support.needs import ROOT
+from support.rig import Rig
 
 IDLE = [sys.executable, str(Path(__file__).with_name("idle_node.py"))]
 REST = 2  # seconds between starts, for the last process to leave the graph

@@ -3,12 +3,12 @@
 import struct
 
 import numpy as np
-from support import wire
 
 from conformal_ros import Settings
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.offline.definitions import deserialize
 from conformal_ros.pipeline import Pipeline
+from support import wire
 
 TOPIC = "/objects"
 SETTINGS = Settings(horizon=5, prediction_topics=[TOPIC])

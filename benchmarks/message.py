@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 from rclpy.serialization import deserialize_message
-from support import type_support
 
 from benchmarks.load import Bounder, Load
 from benchmarks.timing import HEADER, faster, median_seconds, slower
+from support import type_support
 
 
 def times(agents: int, frames: int) -> tuple[np.ndarray, np.ndarray]:

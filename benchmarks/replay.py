@@ -6,10 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from support import wire
-
 from benchmarks.load import TOPIC, Load
 from benchmarks.timing import HEADER, faster, slower
+from support import wire
 
 # Each prints its own peak memory: the figure that a parent can read includes the parent's.
 PEAK = "print(next(n.split()[1] for n in open('/proc/self/status') if 'VmHWM' in n))"

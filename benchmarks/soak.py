@@ -7,12 +7,12 @@ from pathlib import Path
 
 import psutil
 import rclpy
-from support import type_support, wire
-from support.rig import Rig
 
 from benchmarks.live import PARAMETERS
 from benchmarks.load import FILLING, Load
 from benchmarks.timing import duration
+from support import type_support, wire
+from support.rig import Rig
 
 
 def measure() -> list[list[str]]:

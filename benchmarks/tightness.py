@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from support.needs import SHARED
 
 from conformal_ros import Settings
 from conformal_ros.offline.recording import Input
 from conformal_ros.offline.replay import Replay, replay
 from conformal_ros.offline.summary import summarise
+from support.needs import SHARED
 
 METHODS = {
     "default": Settings(),

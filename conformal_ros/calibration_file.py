@@ -4,10 +4,10 @@ A file holds named parts, one for each engine that needs a calibration of its ow
 docs/operations.md describes the format.
 """
 
+import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,6 @@ from conformal_ros.jit import Array
 from conformal_ros.settings import Settings
 
 FORMAT, VERSION = "conformal_ros calibration", 1
-_DAMAGE = (ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,11 @@ def save(path: Path, parts: Mapping[str, Part]) -> None:
 
 def load(path: Path) -> dict[str, Part]:
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            arrays = dict(stored)
+        with zipfile.ZipFile(path) as archive:  # np.load would not check every checksum
+            members = {
+                Path(name).stem: io.BytesIO(archive.read(name)) for name in archive.namelist()
+            }
+        arrays = {name: np.load(member, allow_pickle=False) for name, member in members.items()}
         header = json.loads(str(arrays.pop("header")))
         if (header["format"], header["version"]) != (FORMAT, VERSION):
             raise InputError(
@@ -87,7 +89,7 @@ def load(path: Path) -> dict[str, Part]:
         raise
     except OSError as error:
         raise InputError(f"{path}: cannot read the calibration: {error.strerror}") from error
-    except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # damage surfaces as whatever the parser trips over
         raise _damaged(path) from error
 
 
@@ -112,7 +114,7 @@ def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = "
     try:
         stored = [divmod(g, per_source) for g in part.arrays["group"].tolist()]
         restore(engine.calibration, part.arrays, [sources[s] * per_source + g for s, g in stored])
-    except _DAMAGE as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise _damaged(path) from error
 
 

@@ -254,6 +254,10 @@ class Settings:
         return tuple(self.class_alpha[name] or self.alpha for name in CLASSES)
 
     @property
+    def bounds_whole_futures(self) -> bool:
+        return self.coverage in ("tube", "bonferroni")
+
+    @property
     def scores_depend_on_alpha(self) -> bool:
         """Frozen scores were taken over the modes that APS kept at one alpha."""
         return self.adaptation == "frozen" and self.modes == "aps"

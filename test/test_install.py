@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import needs, wire
-from support.streams import crowd
 
 from conformal_ros import __version__
+from support import needs, wire
+from support.streams import crowd
 
 PYTHON = sys.executable
 LAUNCH = pytest.mark.skipif(

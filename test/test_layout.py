@@ -1,6 +1,7 @@
 import ast
 
 import pytest
+
 from support.needs import ROOT
 
 COMMON = {"errors", "jit", "settings"}

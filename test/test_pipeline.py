@@ -1,10 +1,10 @@
 import pytest
-from support import wire
-from support.streams import crowd, total
 
 from conformal_ros import InputError, Settings
 from conformal_ros.offline.definitions import deserialize
 from conformal_ros.pipeline import Pipeline
+from support import wire
+from support.streams import crowd, total
 
 
 def play(predictions, observations, frames=60):
@@ -49,3 +49,17 @@ def test_paths_pair_with_their_observations_in_order_or_are_refused():
     assert pipeline.output_topic("regions", "/a") == "regions/a"
     with pytest.raises(InputError, match="could observe any of the paths"):
         play(paths, dict.fromkeys(["/x", "/y", "/z"], wire.POSE))
+
+
+def test_an_empty_path_does_not_lose_an_agent_that_is_observed():
+    pipeline = play({"/p": wire.PATH}, {"/o": wire.ODOMETRY})
+
+    def answer(time):
+        frame = pipeline.decode(
+            "/p", wire.serialise(wire.PATH, {"header": wire.header(time)}), deserialize
+        )
+        return pipeline.feed("/p", frame, pipeline.engine).rows
+
+    assert answer(106)["x"].tolist() == [crowd(6, 1).places[-1, 0].real] * 7
+    assert not pipeline.problems.counts
+    assert (len(answer(107)), pipeline.problems.counts) == (0, {"position": 1})

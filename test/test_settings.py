@@ -1,8 +1,8 @@
 import pytest
-from support.needs import ROOT
 
 from conformal_ros import InputError, Settings, load_settings, reference
 from conformal_ros.parameter_file import dump_settings, read_file
+from support.needs import ROOT
 
 
 @pytest.fixture

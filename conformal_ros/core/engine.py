@@ -9,12 +9,12 @@ from conformal_ros.core.clock import Tick
 from conformal_ros.core.frame import MAX_AGENTS, MAX_MODES, Frame, too_many
 from conformal_ros.core.groups import TALLIES, group_names, label_of
 from conformal_ros.core.lessons import LESSON, MAX_PER_OUTCOME, draw_lessons
-from conformal_ros.core.method import method_of
+from conformal_ros.core.method import SECOND, method_of
 from conformal_ros.core.pending import MAX_WAITING_REGIONS
 from conformal_ros.core.prediction import PREDICTION, REGION
 from conformal_ros.core.regions import Regions, table_of
 from conformal_ros.core.resample import Paths, resample
-from conformal_ros.core.sizing import size_regions
+from conformal_ros.core.sizing import Origin, size_regions
 from conformal_ros.core.source import Source
 from conformal_ros.core.tracks import MAX_TRACKS, identify
 from conformal_ros.errors import InputError, Problems
@@ -126,6 +126,8 @@ class Engine:
                 "if it moves, its motion would be learned as error",
                 "frame",
             )
+        if abs(frame.stamp) >= 2**31 * SECOND:
+            raise InputError(f"the stamp {frame.stamp // SECOND} s does not fit in a header")
         if len(frame.agents) > MAX_AGENTS:
             raise too_many("agents", len(frame.agents), MAX_AGENTS)
         return frame_id
@@ -167,6 +169,8 @@ class Engine:
         elif tick is Tick.REWOUND:
             self._note(stream, "rewind", "time went back; waiting predictions were dropped")
             self._forget(stream)
+            stream.clocks.clear()  # a topic that stays quiet must not hold `now` in the future
+            stream.clocks[topic] = clock
 
         predictions, trusted = self._predictions[: len(frame.agents)], tick is not Tick.ODD
         nowhere, twins, untracked = identify(
@@ -180,7 +184,7 @@ class Engine:
             predictions,
         )
         if nowhere:
-            self._note(stream, "position", "an agent's position is not finite", nowhere)
+            self._note(stream, "position", "an agent has no finite position", nowhere)
         if twins:
             self._note(stream, "duplicate id", "agents share an id; none is learned from", twins)
         if untracked:
@@ -190,10 +194,11 @@ class Engine:
     def _bound(self, frame: Frame, paths: Paths, source: int) -> tuple[Regions, int]:
         """The table for `predictions`, and how many records of `_regions` they take up."""
         self.messages += 1
-        agents, tracks = frame.agents, self.sources[source].tracks.slots
+        agents, stream = frame.agents, self.sources[source]
+        origin = Origin(source, self.messages, stream.now)
         work = self.method, self.predictions, self._regions
         count = resample(agents, paths, *work)
-        rows = size_regions(self.calibration, tracks, agents, source, self.messages, *work)
+        rows = size_regions(self.calibration, stream.tracks.slots, agents, origin, *work)
         return Regions(frame.stamp, frame.frame_id, table_of(agents, rows, *work)), count
 
     def _await_outcomes(self, stream: Source, count: int) -> None:

@@ -50,6 +50,19 @@ def is_place(x: float, y: float) -> bool:
     return (abs(x) <= MAX_COORDINATE) & (abs(y) <= MAX_COORDINATE)
 
 
+@inlined
+def is_angle(yaw: float) -> bool:
+    return abs(yaw) <= 1e6
+
+
+@inlined
+def id_hash(key: Array) -> int:
+    """24 well-mixed bits of an id, given as two words."""
+    mixed = key[0] * np.uint64(0x9E3779B97F4A7C15) ^ key[1]
+    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    return np.int64(mixed >> np.uint64(40))  # type: ignore[return-value]
+
+
 def agent_ids(names: Iterable[object]) -> Array:
     """The 16-byte id of each name or UUID, (n, 16): the name in UTF-8, hashed if it is longer."""
 

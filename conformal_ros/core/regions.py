@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conformal_ros.core.angles import direction
+from conformal_ros.core.frame import is_angle
 from conformal_ros.core.method import BOX, lead_of
 from conformal_ros.core.prediction import region_of
 from conformal_ros.jit import Array, Record, inlined, kernel
@@ -68,7 +69,7 @@ def _tabulate(
             first, now = region_of(regions, p, 0, mode), table[n]
             _describe(now, agent, p, method)
             now.mode, now.probability, now.status = mode, first.probability, first.status
-            now.body_yaw = agent.yaw if abs(agent.yaw) < 1e6 else first.body_yaw
+            now.body_yaw = agent.yaw if is_angle(agent.yaw) else first.body_yaw
             now.yaw = direction(first.sin, first.cos)
             for step in range(method.steps):
                 table[n + 1 + step] = now

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from conformal_ros.core.frame import MAX_COORDINATE, YAW, T, X, Y, is_place
+from conformal_ros.core.frame import MAX_COORDINATE, YAW, T, X, Y, is_angle, is_place
 from conformal_ros.core.method import COVARIANCE, QUANTILES, TOP_MODE, lead_of
 from conformal_ros.core.prediction import region_of
 from conformal_ros.jit import Array, Record, inlined, kernel, shared
@@ -127,7 +127,7 @@ def _coast(agent: Record, p: Record, method: Record, regions: Array) -> None:
         region, lead = region_of(regions, p, step, 0), lead_of(method, step)
         region.x, region.y = p.x + vx * lead, p.y + vy * lead
         region.cos, region.sin, region.oriented = cos, sin, oriented
-        region.body_yaw = agent.yaw if math.isfinite(agent.yaw) else math.atan2(sin, cos)
+        region.body_yaw = agent.yaw if is_angle(agent.yaw) else math.atan2(sin, cos)
         region.probability = 1.0
         region.base_length = region.base_width = 0.0
 
@@ -168,8 +168,8 @@ def _follow(
         region.base_length = region.base_width = 0.0
 
         yaw = points[before if u < 0.5 else row, YAW]
-        if not abs(yaw) < 1e6:
-            yaw = agent.yaw if not oriented and abs(agent.yaw) < 1e6 else math.atan2(sin, cos)
+        if not is_angle(yaw):
+            yaw = agent.yaw if not oriented and is_angle(agent.yaw) else math.atan2(sin, cos)
         region.body_yaw = yaw
         if method.scale == COVARIANCE or method.scale == QUANTILES:
             _spread(region, given, before, row, u, method.scale)

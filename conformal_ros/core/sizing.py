@@ -1,6 +1,7 @@
 """From centres to regions: each agent's group gives the thresholds, the scale gives the rest."""
 
 import math
+from typing import NamedTuple
 
 from conformal_ros.core.calibration import Calibration, asks_for_infinity, settle
 from conformal_ros.core.groups import group_of, is_above
@@ -13,19 +14,24 @@ from conformal_ros.jit import Array, Record, inlined, kernel
 _ROUND_UP = 1 + 1e-6  # so that float32 never moves a score on the boundary outside
 
 
+class Origin(NamedTuple):
+    source: int
+    message: int  # the engine's count
+    now: int  # the source's latest trusted stamp
+
+
 @kernel
 def size_regions(
     calibration: Calibration,
     tracks: Array,
     agents: Array,
-    source: int,
-    message: int,
+    origin: Origin,
     method: Record,
     predictions: Array,
     regions: Array,
 ) -> int:
-    """Size the regions of the engine's `message`-th message. Returns the rows of its table."""
-    rows = 0
+    """Size the regions of one message. Returns the number of rows in its table."""
+    rows, (source, message, now) = 0, origin
     for i in range(len(predictions)):
         p = predictions[i]
         p.kept, p.message = 0, message
@@ -36,7 +42,7 @@ def size_regions(
         group = calibration.groups[p.group]
         if group.settled != message:
             group.settled = message
-            settle(calibration, p.group, p.stamp, method)
+            settle(calibration, p.group, now, method)
 
         channels, fits = calibration.channels[p.group], calibration.fits[p.group]
         p.kept = _kept_modes(p, regions, channels, method)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.clock import MAX_GAP
-from conformal_ros.core.frame import is_place
+from conformal_ros.core.frame import id_hash, is_place
 from conformal_ros.core.method import LABELS, SECOND
 from conformal_ros.core.prediction import NO_TRACK
 from conformal_ros.jit import Array, Record, inlined, kernel, shared
@@ -88,7 +88,6 @@ def identify(
     for i in range(len(agents)):
         agent, p = agents[i], predictions[i]
         _start(p, agent, stamp)
-        nowhere += not is_place(agent.x, agent.y)
         if p.track == NO_TRACK:
             untracked += trusted
         elif trusted and tracks.slots[p.track].twice_in == ledger.messages:
@@ -98,6 +97,7 @@ def identify(
                 _sight(tracks, p, method.top_speed[p.label])
             _recall(tracks, p)
             p.learnable = trusted
+        nowhere += not is_place(agent.x, agent.y) and (agent.observed != 0 or not p.placed)
     return nowhere, twins, untracked
 
 
@@ -185,15 +185,13 @@ def _sight(tracks: Tracks, p: Record, top_speed: float) -> None:
 @inlined
 def _bucket(tracks: Tracks, named: Record) -> int:
     """The bucket that holds this id, or the empty one where it belongs."""
-    mixed = named.id[0] * np.uint64(0x9E3779B97F4A7C15) ^ named.id[1]
-    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    bucket = np.int64(mixed >> np.uint64(40)) % (2 * MAX_TRACKS)
+    bucket = id_hash(named.id) % (2 * MAX_TRACKS)
     while tracks.buckets[bucket]:
         track = tracks.slots[tracks.buckets[bucket] - 1]
         if track.id[0] == named.id[0] and track.id[1] == named.id[1]:
             break
         bucket = (bucket + 1) % (2 * MAX_TRACKS)
-    return bucket  # type: ignore[return-value]
+    return bucket
 
 
 @inlined

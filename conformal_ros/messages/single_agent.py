@@ -1,5 +1,7 @@
 """Messages about one agent, which goes by `name`: Path, Odometry and PoseStamped."""
 
+import math
+
 from conformal_ros.core.frame import Frame
 from conformal_ros.core.method import SECOND
 from conformal_ros.errors import InputError
@@ -11,6 +13,8 @@ def read_path(message: Message, name: str) -> Frame:
     frames = {pose.header.frame_id.lstrip("/") for pose in message.poses}
     if others := frames - {"", frame_id.lstrip("/")}:
         raise InputError(f"a path in '{frame_id}' has poses in '{min(others)}'", "frame")
+    if not message.poses:  # the agent is still there, wherever it was last seen
+        return timed_poses(message.header, [name], [math.nan], [[(math.nan,) * 3]])
     stamps = [nanoseconds(pose.header.stamp) for pose in message.poses]
     times = [(at - stamp) / SECOND if any(stamps) else 0.0 for at in stamps]
     poses = [[planar(pose.pose.position, pose.pose.orientation)] for pose in message.poses]

@@ -1,11 +1,13 @@
 """The managed node: its states, its parameters and its services."""
 
 import array
+import functools
 import gc
 import time
 from collections.abc import Sequence
 from typing import Any
 
+from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock, ClockType
@@ -35,6 +37,9 @@ class ConformalNode(LifecycleNode):
         self._failure = ""
         self._diagnostics = Diagnostics(self)
         self.add_on_set_parameters_callback(self._set_settings)
+        for service in self.services:
+            if service.srv_type is ChangeState:
+                service.callback = functools.partial(self._try_transition, service.callback)
         # A group of its own, so that messages flow while a save is awaited.
         waiting = ReentrantCallbackGroup()
         self.create_service(Trigger, "~/save_calibration", self._save, callback_group=waiting)
@@ -82,6 +87,14 @@ class ConformalNode(LifecycleNode):
         return _SUCCESS
 
     on_shutdown = on_error = on_cleanup
+
+    def _try_transition(self, change_state: Any, request: object, response: Any) -> Any:
+        """Up to Jazzy, rclpy raises when asked for a transition that the state does not have."""
+        try:
+            return change_state(request, response)
+        except RuntimeError as error:
+            self.get_logger().warning(f"transition refused: {error}")
+            return response
 
     def _tick(self) -> None:
         now, session = time.monotonic(), self._session

@@ -117,6 +117,8 @@ class Session:
                     self._outlets.publish_pictures(topic, regions)
         except InputError as error:
             pipeline.refuse(topic, error)
+        except Exception as error:  # a fault of ours must cost one message, not the node
+            pipeline.problems.note("internal", f"{topic}: failed on a message: {error!r}")
 
     def _resolved(self, topics: tuple[str, ...]) -> list[str]:
         try:

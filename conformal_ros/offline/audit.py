@@ -10,11 +10,10 @@ from conformal_ros.core.engine import Engine
 from conformal_ros.core.frame import agent_name
 from conformal_ros.core.method import SECOND
 from conformal_ros.core.source import Source
-from conformal_ros.core.tracks import MAX_TRACKS
 from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record
 from conformal_ros.offline import grading
-from conformal_ros.offline.grading import CLUSTERS, KINDS, Sums
+from conformal_ros.offline.grading import CLUSTERS, HASHES, KINDS, Sums
 from conformal_ros.settings import CLASSES, Settings
 
 WORST_MISSES = 6
@@ -41,7 +40,8 @@ class Findings:
     name: str
     settings: Settings
     kinds: Array  # (sources, KINDS)
-    clusters: Array  # (sources, KINDS, CLUSTERS, 2)
+    clusters: Array  # (sources, KINDS, CLUSTERS, 4)
+    agents: Array  # (sources, agents) a bit for each kind in which the agent was judged
     steps: Array
     messages: Array
     groups: dict[str, dict[str, float]]  # the engine's tallies
@@ -67,18 +67,17 @@ class Audit:
         self._engine, self._skip, self._first, self._moving = engine, skip, first, moving_speed
         sources = len(engine.sources)
         self._kinds = np.zeros((sources, KINDS), grading.KIND_SUMS)
-        self._clusters = np.zeros((sources, KINDS, CLUSTERS, 2))
+        self._clusters = np.zeros((sources, KINDS, CLUSTERS, 4))
+        self._known = np.zeros((sources, HASHES), np.int64)
         self._steps = np.zeros(engine.settings.steps, grading.STEP_SUMS)
         self._messages = np.zeros(messages + 2, grading.MESSAGE_SUMS)
         candidates = np.linspace(1, messages, _CANDIDATE_FRAMES + 2)[1:-1]
         self._messages["pictured"][candidates.astype(int)] = 1
         self._sums = {
             source: Sums(
-                kinds, clusters, np.zeros((MAX_TRACKS, 2), int), self._steps, self._messages
+                self._kinds[s], self._clusters[s], self._known[s], self._steps, self._messages
             )
-            for source, kinds, clusters in zip(
-                engine.sources, self._kinds, self._clusters, strict=True
-            )
+            for s, source in enumerate(engine.sources)
         }
         self._times: dict[int, tuple[int, int]] = {}  # by source: its clock, and time elapsed
         self._frames: dict[int, list[Case]] = {}
@@ -101,7 +100,7 @@ class Audit:
         message = self._messages[engine.messages]
         message["elapsed"] = elapsed / SECOND
         message["counted"] = elapsed / SECOND >= self._skip - 1e-6 and engine.messages > self._first
-        grading.count_issued(engine.predictions, message)
+        grading.count_issued(engine.predictions, message, self._moving, self._kinds[source])
 
     def findings(self, name: str) -> Findings:
         engine, frames = self._engine, sorted(self._frames.values(), key=len)
@@ -110,6 +109,7 @@ class Audit:
             engine.settings,
             self._kinds,
             self._clusters,
+            self._known[:, self._known.any(axis=0)],
             self._steps,
             self._messages[1 : engine.messages + 1],
             engine.tallies(),

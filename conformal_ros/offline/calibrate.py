@@ -8,23 +8,25 @@ of the agents shape the regions, and each of the others gives one score to each 
 import dataclasses
 import functools
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from tqdm import tqdm
 
 from conformal_ros.calibration_file import Part
+from conformal_ros.core.calibration import MIN_SCORES
 from conformal_ros.core.engine import Engine
 from conformal_ros.core.source import Source
 from conformal_ros.core.window import fill
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
+from conformal_ros.messages.inputs import PATH, SINGLE_AGENT
 from conformal_ros.offline.recording import Input, open_recording
 from conformal_ros.offline.replay import refuse_if_useless
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.settings import Settings
 
-Selection = Callable[[Array], Array]  # from agents to whether each takes part
+Halves = Collection[int]  # which of the two halves of the agents, 0 and 1, take part
 
 
 @dataclasses.dataclass
@@ -42,23 +44,25 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
         rolling, shaping = Pipeline(first.settings), Pipeline(first.settings)
         frozen = {"adaptation": "frozen", "calibration_file": "being made"}
         split = Pipeline(first.settings.updated(frozen))
-    notes = _play(sources, adaptive, rolling, lambda agents: np.ones(len(agents), bool))
+    notes = _play(sources, adaptive, rolling, (0, 1))
 
     learns_shape = settings.scale == "learned" or settings.modes == "aps"
     learns_shape |= settings.scale == "lead" and settings.shape != "disc"
     if learns_shape:
-        _play(sources, adaptive, shaping, _in_first_half)
+        _play(sources, adaptive, shaping, (0,))
     samples = {output: _Sample() for output in split.engines}
     for output, engine in split.engines.items():
         _adopt_shape(engine, shaping.engines[output])
         engine.listeners.append(functools.partial(samples[output].offer, engine))
-    _play(sources, adaptive, split, lambda agents: ~(_in_first_half(agents) & learns_shape))
+    _play(sources, adaptive, split, (1,) if learns_shape else (0, 1))
     for output, engine in split.engines.items():
         samples[output].fill_windows(engine)
 
     if not rolling.engine.calibration.windows.pushed.any():
         raise InputError(f"no agent was followed for a whole horizon of {settings.horizon:g} s")
     warnings = notes + _described(rolling.problems)
+    if split.engine.calibration.windows.pushed.max() < MIN_SCORES:
+        warnings.append("too few agents for 'adaptation: frozen', which would always fall back")
     return Calibrated(rolling.parts() | split.parts(), rolling.engine, split.engine, warnings)
 
 
@@ -85,9 +89,9 @@ class _Sample:
             fill(engine.calibration.windows, window, np.array([score]))
 
 
-def _in_first_half(agents: Array) -> Array:
+def _half(agent_id: Array) -> int:
     # A checksum is linear, so its lowest bit would follow patterns in the ids.
-    return np.array([zlib.crc32(key.tobytes()) % 251 % 2 == 0 for key in agents["id"]], bool)
+    return zlib.crc32(agent_id.tobytes()) % 251 % 2
 
 
 def _adopt_shape(engine: Engine, teacher: Engine) -> None:
@@ -103,11 +107,11 @@ def _adopt_shape(engine: Engine, teacher: Engine) -> None:
 
 
 def _play(
-    sources: Sequence[Input], settings: Settings, pipeline: Pipeline, select: Selection
+    sources: Sequence[Input], settings: Settings, pipeline: Pipeline, halves: Halves
 ) -> list[str]:
     """Run the recordings through one pipeline, one after another. Returns their notes."""
     notes = []
-    for source in sources:
+    for number, source in enumerate(sources):
         with open_recording(source, settings) as recording:
             if recording.settings.prediction_topics != pipeline.topics:
                 raise InputError(
@@ -120,7 +124,12 @@ def _play(
                 engine.restart()
             frames = tqdm(recording.frames(pipeline), unit=" messages", leave=False, disable=None)
             for topic, _, frame, _ in frames:
-                chosen = dataclasses.replace(frame, agents=frame.agents[select(frame.agents)])
+                # A path's agent has one name in every recording, and its observer may use another.
+                lone = PATH in pipeline.types.values() and pipeline.types[topic] in SINGLE_AGENT
+                taking = [
+                    (number % 2 if lone else _half(key)) in halves for key in frame.agents["id"]
+                ]
+                chosen = dataclasses.replace(frame, agents=frame.agents[np.array(taking, bool)])
                 try:
                     for engine in pipeline.engines.values():
                         pipeline.feed(topic, chosen, engine)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conformal_ros.core.frame import id_hash
 from conformal_ros.core.method import AVERAGE, BOX, LABELS, PER_STEP, QUANTILES, lead_of
 from conformal_ros.core.pending import Queue, gauge
 from conformal_ros.core.prediction import BORROWED, FALLBACK, region_of
@@ -14,6 +15,7 @@ from conformal_ros.jit import Array, Record, inlined, kernel
 MOTIONS = ("still", "moving", "no path")
 KINDS = LABELS * len(MOTIONS)
 CLUSTERS = 1024  # agents are resampled in at most this many clusters, which bounds memory
+HASHES = 2**18  # and counted by the hashes of their ids
 
 
 def _sums(*names: str) -> "np.dtype[np.void]":
@@ -22,7 +24,7 @@ def _sums(*names: str) -> "np.dtype[np.void]":
 
 # Of one class and motion. A trial is what alpha bounds: a complete future, or a step.
 KIND_SUMS = _sums(
-    *("agents", "trials", "misses", "allowed"),
+    *("issued", "trials", "misses"),
     *("complete", "complete_missed", "partial", "partial_missed"),
     *("sized", "area", "ade", "fde", "min_ade", "min_fde", "pinball"),
     *("watched", "strayed", "pull_aways", "pull_aways_missed"),
@@ -38,10 +40,16 @@ class Sums(NamedTuple):
     """Of one source, except `steps` and `messages`, which all sources share."""
 
     kinds: Array  # (KINDS,) KIND_SUMS
-    clusters: Array  # (KINDS, CLUSTERS, 2) trials and misses
-    known: Array  # (tracks, 2) a serial, and a bit for each kind in which it has been counted
+    clusters: Array  # (KINDS, CLUSTERS, 4) trials and misses; futures seen at all, and missed
+    known: Array  # (HASHES,) a bit for each kind in which an agent was judged
     steps: Array  # (steps,) STEP_SUMS
     messages: Array  # MESSAGE_SUMS, by the engine's number of the message
+
+
+@inlined
+def _kind(p: Record, moving_speed: float) -> int:
+    motion = 2 if p.pathless else 1 if p.speed > moving_speed else 0
+    return p.label * len(MOTIONS) + motion  # type: ignore[no-any-return]
 
 
 @inlined
@@ -53,9 +61,10 @@ def _trials(p: Record, method: Record) -> tuple[int, int]:
 
 
 @kernel
-def count_issued(predictions: Array, message: Record) -> None:
+def count_issued(predictions: Array, message: Record, moving_speed: float, kinds: Array) -> None:
     for p in predictions:
         if p.modes:
+            kinds[_kind(p, moving_speed)].issued += message.counted
             message.issued += 1
             message.borrowed += p.status == BORROWED
             message.fallback += p.status == FALLBACK
@@ -96,11 +105,9 @@ def grade(
         if not message.counted:
             continue
         pictured |= message.pictured != 0
-        k = p.label * len(MOTIONS) + (2 if p.pathless else 1 if p.speed > moving_speed else 0)
+        k = _kind(p, moving_speed)
         kind = sums.kinds[k]
-        if trials:
-            _add_trials(sums, k, p, trials, misses)
-            kind.allowed += trials * method.alpha[p.label]
+        _add_trials(sums, k, p, trials, misses)
         outside, area = _grade_steps(p, queue.regions, method, sums.steps)
         if outside > furthest:
             worst, furthest = outcome.prediction, outside
@@ -122,15 +129,14 @@ def grade(
 
 @inlined
 def _add_trials(sums: Sums, k: int, p: Record, trials: int, misses: int) -> None:
-    kind, known = sums.kinds[k], sums.known[p.track]
-    if known[0] != p.serial:
-        known[0], known[1] = p.serial, 0
-    kind.agents += not known[1] >> k & 1
-    known[1] |= 1 << k
+    """An agent is its id: the same one on two topics, or in each loop of a bag, is no news."""
+    agent = id_hash(p.id)
+    kind, cluster = sums.kinds[k], sums.clusters[k, agent % CLUSTERS]
+    sums.known[agent % HASHES] |= min(trials, 1) << k
     kind.trials += trials
     kind.misses += misses
-    sums.clusters[k, p.serial % CLUSTERS, 0] += trials
-    sums.clusters[k, p.serial % CLUSTERS, 1] += misses
+    for column, count in enumerate((trials, misses, 1, min(p.missed, 1))):
+        cluster[column] += count
 
 
 @inlined

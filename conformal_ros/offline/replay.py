@@ -47,7 +47,7 @@ def replay(job: Replay) -> Findings:
             tqdm(total=last, unit=" messages", leave=False, disable=None if job.progress else True)
         )
         for received in recording.frames(pipeline):
-            if pipeline.engine.messages >= last:
+            if job.span[1] < 1 and pipeline.engine.messages >= last:
                 break
             try:
                 regions = pipeline.feed(received.topic, received.frame, pipeline.engine)

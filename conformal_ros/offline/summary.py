@@ -40,8 +40,9 @@ def summarise(replays: Sequence[Findings]) -> Figures:
             groups[f"{prefix}{CLASSES[label]}, {MOTIONS[motion]}"] = where
     by_group = split(groups)
     graded = counted[counted["complete"] > 0]
+    blind_spots = _blind_spots(replays, counted, pool.kinds)
     return {
-        "verdict": verdict(overall, by_group, settings, MIN_AGENTS),
+        "verdict": verdict(overall, by_group, blind_spots, settings, MIN_AGENTS),
         "overall": overall,
         "with_path": pool.figures(motions != MOTIONS.index("no path")),
         "by_group": by_group,
@@ -51,37 +52,47 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         "by_alpha": _by_alpha(replays, overall),
         "over_time": _over_time(replays),
         "all_agents_at_once": _share((graded["complete_missed"] == 0).sum(), len(graded)),
-        "blind_spots": _blind_spots(replays, counted, pool.kinds),
+        "blind_spots": blind_spots,
     }
 
 
 class _Pool:
-    """The sums of every source of every replay, with one resampling of their agents."""
+    """The sums of every source of every replay."""
 
     def __init__(self, replays: Sequence[Findings]) -> None:
         self.kinds = np.concatenate([replay.kinds for replay in replays])
         self.sources = np.array(
             [t for replay in replays for t in replay.settings.prediction_topics]
         )
-        self._clusters = np.concatenate([replay.clusters for replay in replays])
-        self._pinball = replays[0].settings.scale == "quantiles"
+        self._replays, self._settings = replays, replays[0].settings
 
     def has(self, where: Array) -> bool:
-        return bool((self.kinds["trials"] * where).any())
+        return bool((self.kinds["issued"] * where).any())
 
     def figures(self, where: Array) -> Figures:
         """Of the kinds that `where` selects, (kinds,) or (sources, kinds)."""
         where = np.broadcast_to(where, self.kinds.shape)
         sums = {name: self.kinds[name][where].sum() for name in self.kinds.dtype.names or ()}
-        clusters = np.einsum("sk,skcn->scn", where, self._clusters).reshape(-1, 2)
-        clusters = clusters[clusters[:, 0] > 0]
         complete, seen = sums["complete"], sums["complete"] + sums["partial"]
+        weights = self.kinds["trials" if sums["trials"] else "issued"] * where
+        allowed = (weights * np.repeat(self._settings.alphas, len(MOTIONS))).sum()
+
+        agents, parts = 0, []
+        chosen = np.split(where, np.cumsum([len(replay.kinds) for replay in self._replays]))
+        for replay, theirs in zip(self._replays, chosen, strict=False):
+            bits = theirs @ (1 << np.arange(theirs.shape[1]))
+            agents += int(np.count_nonzero((replay.agents & bits[:, None]).any(axis=0)))
+            parts.append(replay.clusters[theirs].sum(axis=0))
+        clusters = np.concatenate(parts)
         return {
-            "target": _held(sums["allowed"], sums["trials"]),
+            "target": _held(round(allowed, 9), weights.sum()),
             "coverage": _held(sums["misses"], sums["trials"]),
-            "interval": _interval(clusters),
-            # One agent can be in several kinds, but only ever in one cluster.
-            "agents": int(max(len(clusters), self.kinds["agents"][where].max(initial=0))),
+            "interval": _interval(clusters[:, :2], agents),
+            "interval_as_far_as_seen": (
+                _interval(clusters[:, 2:]) if self._settings.bounds_whole_futures else None
+            ),
+            "agents": agents,
+            "predictions": int(sums["issued"]),
             "complete_futures": int(complete),
             "coverage_of_complete_futures": _held(sums["complete_missed"], complete),
             "coverage_as_far_as_seen": _held(
@@ -92,14 +103,19 @@ class _Pool:
             "coverage_of_pull_aways": _held(sums["pull_aways_missed"], sums["pull_aways"]),
             "area": _share(sums["area"], sums["sized"]),
             **{name: _share(sums[name], complete) for name in ("ade", "fde", "min_ade", "min_fde")},
-            "pinball_loss": _share(sums["pinball"], complete) if self._pinball else None,
+            "pinball_loss": _share(
+                sums["pinball"], complete * (self._settings.scale == "quantiles")
+            ),
         }
 
 
-def _interval(clusters: Array) -> list[float] | None:
+def _interval(clusters: Array, agents: int = 0) -> list[float] | None:
     """The 95% percentile bootstrap of coverage, from each agent's trials and misses."""
-    if len(clusters) < MIN_AGENTS:
+    clusters = clusters[clusters[:, 0] > 0]
+    if max(len(clusters), agents) < MIN_AGENTS:
         return None
+    if not clusters[:, 1].any():  # resampling would claim certainty, so take the rule of three
+        return [1 - 3 / len(clusters), 1.0]
     random = np.random.default_rng(0)
     draws = (random.integers(len(clusters), size=len(clusters)) for _ in range(_RESAMPLES))
     trials, misses = np.array([np.bincount(d, minlength=len(clusters)) @ clusters for d in draws]).T
@@ -122,7 +138,7 @@ def _by_lead(replays: Sequence[Findings]) -> list[Figures]:
 
 
 def _by_alpha(replays: Sequence[Findings], overall: Figures) -> list[Figures]:
-    if overall["target"] is None:
+    if overall["coverage"] is None:
         return []
     reached = {1.0: overall["coverage"]}
     for factor in replays[0].other_alphas:

@@ -6,55 +6,53 @@ from typing import Any
 from conformal_ros.settings import Settings
 
 HOLDS, SHORT, TOO_LITTLE_DATA = "holds", "short", "too little data"
+_MANY_FALLBACKS = 0.05
+
+Figures = Mapping[str, Any]
 
 
 def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{100 * share:.4g}%" if share > 0.999 else f"{share:.1%}"
 
 
-def is_short(figures: Mapping[str, Any]) -> bool:
-    return figures["interval"] is not None and figures["interval"][1] < figures["target"] - 1e-12
+def is_short(figures: Figures) -> bool:
+    """Futures that ended early count too. They had less time to miss, so they can only flatter."""
+    return _is_below(figures, "interval") or _is_below(figures, "interval_as_far_as_seen")
 
 
 def verdict(
-    overall: Mapping[str, Any], groups: Mapping[str, Any], settings: Settings, min_agents: int
+    overall: Figures, groups: Figures, blind_spots: Figures, settings: Settings, min_agents: int
 ) -> dict[str, Any]:
     short = [name for name, figures in groups.items() if is_short(figures)]
-    unjudged = [name for name, figures in groups.items() if figures["interval"] is None]
-    if overall["interval"] is None:
+    unjudged = [n for n, figures in groups.items() if not (figures["interval"] or n in short)]
+    if is_short(overall):
+        state, headline = SHORT, "The bounds did not hold."
+    elif short:
+        state, headline = SHORT, "The bounds did not hold for every group."
+    elif overall["interval"] is None:
         state, headline = (
             TOO_LITTLE_DATA,
             "There is too little data to tell whether the bounds held.",
         )
-        details = [
-            f"{overall['agents']} agents were followed long enough to be judged; "
-            f"a confidence interval needs {min_agents}."
-        ]
+    elif overall["coverage"] < overall["target"]:
+        state, headline = (
+            HOLDS,
+            "Coverage was below the target, but by no more than chance explains.",
+        )
     else:
-        state = SHORT if short or is_short(overall) else HOLDS
-        if is_short(overall):
-            headline = "The bounds did not hold."
-        elif short:
-            headline = "The bounds held overall, but not for every group."
-        elif overall["coverage"] >= overall["target"]:
-            headline = "The bounds held."
-        else:
-            headline = "Coverage was below the target, but by no more than chance explains."
-        whole = settings.coverage in ("tube", "bonferroni")
-        what = "predictions held their agent at every step" if whole else "steps held their agent"
-        low, high = map(percent, overall["interval"])
-        details = [
-            f"The target was {percent(overall['target'])}; "
-            f"{percent(overall['coverage'])} of {what} "
-            f"(95% confidence interval {low} to {high}, from {overall['agents']} agents)."
-        ]
-        details += [
-            f"Short: {name}, at {percent(groups[name]['coverage'])} "
-            f"against {percent(groups[name]['target'])}."
-            for name in short
-        ]
-        if unjudged:
-            details.append(f"Too few agents to judge: {'; '.join(unjudged)}.")
+        state, headline = (
+            HOLDS,
+            f"The bounds held{', where they could be judged' * bool(unjudged)}.",
+        )
+
+    details = [_evidence(overall, settings, min_agents)]
+    details += [_shortfall("all agents", overall)] if is_short(overall) else []
+    details += [_shortfall(name, groups[name]) for name in short]
+    if unjudged and overall["interval"]:
+        details.append(f"Too few agents to judge: {'; '.join(unjudged)}.")
+    if (blind_spots["fallback_share"] or 0) > _MANY_FALLBACKS:
+        share = percent(blind_spots["fallback_share"])
+        details.append(f"{share} of predictions got the fallback bound, which is very large.")
     return {
         "state": state,
         "headline": headline,
@@ -62,3 +60,30 @@ def verdict(
         "short_groups": short,
         "unjudged_groups": unjudged,
     }
+
+
+def _is_below(figures: Figures, interval: str) -> bool:
+    return figures[interval] is not None and figures[interval][1] < figures["target"] - 1e-12
+
+
+def _evidence(overall: Figures, settings: Settings, min_agents: int) -> str:
+    if overall["interval"] is None:
+        return (
+            f"Agents that were followed long enough to be judged: {overall['agents']}. "
+            f"A confidence interval needs {min_agents}."
+        )
+    what = "steps held their agent"
+    if settings.bounds_whole_futures:
+        what = f"the {overall['complete_futures']} complete futures were held at every step"
+    low, high = map(percent, overall["interval"])
+    return (
+        f"The target was {percent(overall['target'])}; {percent(overall['coverage'])} of {what} "
+        f"(95% confidence interval {low} to {high}, from {overall['agents']} agents)."
+    )
+
+
+def _shortfall(name: str, figures: Figures) -> str:
+    reached = percent(figures["coverage"])
+    if not _is_below(figures, "interval"):
+        reached = f"{percent(figures['coverage_as_far_as_seen'])} as far as they were seen,"
+    return f"Short: {name}, at {reached} against {percent(figures['target'])}."

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support.streams import LEADS, PLAIN, RATE, crowd, run, total, xy
 
 from conformal_ros import Engine, Settings, frame_from_arrays
 from conformal_ros.core.adaptation import MAX_THETA
+from support.streams import LEADS, PLAIN, RATE, crowd, run, total, xy
 
 
 def tripling(seed):

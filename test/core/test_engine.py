@@ -2,11 +2,11 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support.streams import LEADS, PLAIN, RATE, crowd, run, total, xy
 
 from conformal_ros import Engine, InputError, Settings, agent_name, frame_from_arrays
 from conformal_ros.core import pending
 from conformal_ros.core.frame import MAX_AGENTS, MAX_MODES
+from support.streams import LEADS, PLAIN, RATE, crowd, run, total, xy
 
 CALIBRATED, BORROWED, FALLBACK = range(3)
 
@@ -186,6 +186,33 @@ def test_one_odd_stamp_teaches_nothing_and_changes_nothing(odd):
         tubes = engine.step(traffic.frame(n)).tubes
     assert np.array_equal(tubes[:, -1], run(traffic).last[-1])
     assert engine.problems.counts == {"stamp": 1}
+
+
+def test_a_far_future_stamp_does_not_fade_the_peak_in_flight():
+    engine = warm()
+    peak = engine.calibration.groups["peak"].max()
+    engine.step(walker(1e6, speed=4, labels=["car"]))
+    assert engine.calibration.groups["peak"].max() == peak
+
+
+def test_a_stamp_that_no_header_holds_is_refused():
+    with pytest.raises(InputError, match="does not fit in a header"):
+        Engine().step(walker(2**31, 0))
+
+
+def test_a_quiet_observation_topic_does_not_outlast_a_rewind():
+    engine = Engine(Settings(observation_topics=["busy", "quiet"]))
+    engine.observe(walker(500, name="other"), topic="quiet")
+    for time in [500, *np.arange(100) / 10]:
+        engine.observe(walker(time), topic="busy")
+        engine.step(walker(time))
+    assert scores(engine) == 69
+
+
+def test_an_absurd_heading_is_ignored():
+    frame = frame_from_arrays(0, ["a"], [[0, 0]])
+    frame.agents["yaw"] = 1e308
+    assert (Engine().step(frame).rows["body_yaw"] == 0).all()
 
 
 def test_stamps_that_are_all_zero_are_named():

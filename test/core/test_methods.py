@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-from support import needs
-from support.streams import PLAIN, crowd, holds, run, xy
 
 from conformal_ros import Engine, InputError, Settings, frame_from_arrays
 from conformal_ros.toolbox import aps_scores, conformal_quantile
+from support import needs
+from support.streams import PLAIN, crowd, holds, run, xy
 
 
 def area(rows):

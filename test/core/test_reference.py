@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.streams import LEADS, RATE, crowd, xy
 
 from conformal_ros import Engine, Settings, frame_from_arrays
+from support.streams import LEADS, RATE, crowd, xy
 
 ALPHA, WINDOW, STEPS = 0.1, 300, len(LEADS)
 PROBABILITIES = np.array([0.7, 0.3])

@@ -8,11 +8,11 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support import needs, wire
-from support.wire import OBJECTS, agent, objects, path
 
 from conformal_ros import Engine, InputError, Settings
 from conformal_ros.messages.autoware import LAYOUTS, PREDICTED, read_objects
+from support import needs, wire
+from support.wire import OBJECTS, agent, objects, path
 
 PLACES = st.builds(complex, st.floats(-1e6, 1e6), st.floats(-1e6, 1e6))
 YAWS = st.floats(-3.14, 3.14)

@@ -5,9 +5,6 @@ import pytest
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
-from support import wire
-from support.streams import crowd, holds, run
-from support.wire import CLOUD, PATH, TRAJECTORY, header, pose
 from visualization_msgs.msg import MarkerArray
 
 from conformal_ros import (
@@ -23,6 +20,9 @@ from conformal_ros.messages.cloud import write_regions
 from conformal_ros.messages.inputs import PREDICTION_TYPES, checked_type, read_frame
 from conformal_ros.messages.markers import MARKERS, write_markers, write_notice
 from conformal_ros.offline.definitions import deserialize
+from support import wire
+from support.streams import crowd, holds, run
+from support.wire import CLOUD, PATH, TRAJECTORY, header, pose
 
 
 def bound(raw, type_name):

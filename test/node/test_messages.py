@@ -10,15 +10,15 @@ from nav_msgs.msg import OccupancyGrid
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy, qos_profile_sensor_data
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2
-from support import type_support, wire
-from support.streams import crowd
-from support.wire import CLOUD, OBJECTS, ODOMETRY, PATH, TRACKED, TRAJECTORY, encode
 from visualization_msgs.msg import MarkerArray
 
 from conformal_ros import Settings, read_regions
 from conformal_ros.node.health import ERROR, OK, WARN
 from conformal_ros.offline.recording import Input
 from conformal_ros.offline.replay import Replay, replay
+from support import type_support, wire
+from support.streams import crowd
+from support.wire import CLOUD, OBJECTS, ODOMETRY, PATH, TRACKED, TRAJECTORY, encode
 
 
 def regions(raw):
@@ -145,7 +145,7 @@ def test_refused_input_is_counted_by_cause_and_the_node_goes_on(rig, autoware):
         len(regions(rig.ask(publisher, wire.objects(3, [good, wire.agent("b", np.nan, [])]))).tubes)
         == 1
     )
-    counts = rig.status("refused input", ERROR, "position is not finite")
+    counts = rig.status("refused input", ERROR, "no finite position")
     assert counts == {"malformed": "1", "frame": "1", "position": "1"}
     assert len(rig.tables) == 1
     assert rig.log.count("refused input") == 1

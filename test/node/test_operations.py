@@ -17,14 +17,14 @@ from rcl_interfaces.srv import DescribeParameters, GetParameters
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
-from support import needs
-from support.rig import NODE
-from support.streams import crowd
-from support.wire import CLOUD, encode
 
 from conformal_ros import calibration_file, read_regions
 from conformal_ros.core.groups import TALLIES
 from conformal_ros.node.health import ERROR, OK, WARN, group_status
+from support import needs
+from support.rig import NODE
+from support.streams import crowd
+from support.wire import CLOUD, encode
 
 TRAFFIC = crowd(60, 10)
 
@@ -145,6 +145,8 @@ def test_a_manager_can_take_it_through_its_states(rig):
     assert change(rig, "configure")
     rig.status("state", WARN, "not active")
     assert change(rig, "activate")
+    configure = Transition(id=Transition.TRANSITION_CONFIGURE)
+    assert not rig.call(ChangeState, "change_state", transition=configure).success
     publisher = rig.publisher(CLOUD)
     assert play(rig, publisher, range(20))["t"].max() == 1
     assert change(rig, "deactivate")

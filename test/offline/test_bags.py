@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 import yaml
 from rosbags.rosbag2 import Reader
-from support import needs, wire
-from support.streams import crowd
-from support.wire import CLOUD, OBJECTS, PATH, read_bag, write_bag
 
 from conformal_ros import Settings
 from conformal_ros.offline.recording import Input
 from conformal_ros.offline.replay import Replay
 from conformal_ros.offline.replay import replay as replay_job
 from conformal_ros.offline.storage import zstd
+from support import needs, wire
+from support.streams import crowd
+from support.wire import CLOUD, OBJECTS, PATH, read_bag, write_bag
 
 
 @pytest.fixture

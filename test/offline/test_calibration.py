@@ -3,14 +3,14 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import needs, wire
-from support.streams import LEADS, PLAIN, crowd, run
 
 from conformal_ros import Engine, InputError, Settings, calibration_file
 from conformal_ros.core.window import scores_of
 from conformal_ros.offline.calibrate import calibrate
 from conformal_ros.offline.recording import Input
 from conformal_ros.toolbox import conformal_quantile
+from support import needs, wire
+from support.streams import LEADS, PLAIN, crowd, run
 
 
 def started(path, sources=("",), **settings):
@@ -67,11 +67,12 @@ def test_sources_are_matched_by_name(tmp_path):
 
 
 def test_damage_of_any_kind_is_refused_or_harmless(tmp_path):
-    path = saved(tmp_path / "c.npz", run(crowd(5, 5)).engine)
+    path = saved(tmp_path / "c.npz", run(crowd(10, 20)).engine)
     good, random, refusals = path.read_bytes(), np.random.default_rng(0), []
     expected = started(path).step(crowd(1, 1).frame(0)).rows.tobytes()
-    for at in random.integers(len(good), size=300):
-        path.write_bytes(good[:at] + (bytes([good[at] ^ 0x41]) + good[at + 1 :] if at % 3 else b""))
+    header = good.index(b"NUMPY", good.index(b"regions.scores"))
+    for at in [*random.integers(len(good), size=300), *range(header, header + 80)]:
+        path.write_bytes(good[:at] + (bytes([good[at] ^ 1]) + good[at + 1 :] if at % 3 else b""))
         try:
             assert started(path).step(crowd(1, 1).frame(0)).rows.tobytes() == expected
         except InputError as error:
@@ -138,6 +139,23 @@ def test_the_command_starts_a_replay_warm_and_replaces_nothing_unasked(
     assert replay(tracks)["blind_spots"]["fallback_share"] > 0.04
     assert replay(tracks, "-p", f"calibration_file:={file}")["blind_spots"]["fallback_share"] == 0
     assert file.read_bytes() == content
+
+
+def test_a_path_and_its_odometry_fall_in_the_same_half(tmp_path):
+    traffic, bags = crowd(5, 1), [tmp_path / "a", tmp_path / "b"]
+    both = zip(
+        *(
+            wire.crowd_messages(traffic, k, t)
+            for k, t in [(wire.ODOMETRY, "/o"), (wire.PATH, "/p")]
+        ),
+        strict=True,
+    )
+    messages = [message for pair in both for message in pair]
+    sources = [Input(wire.write_bag(bag, messages)) for bag in bags]
+    result = calibrate(sources, Settings(prediction_topics=["p"], observation_topics=["o"]))
+    split = result.parts["regions_split"].arrays
+    assert (split["counts"].sum(), split["weights"].any()) == (1, True)
+    assert "too few agents for 'adaptation: frozen'" in result.warnings[-1]
 
 
 def test_what_a_node_saved_is_no_split_calibration(tmp_path):

@@ -11,14 +11,14 @@ import time
 import numpy as np
 import pytest
 import shapely
-from support import needs, wire
-from support.shapes import region
-from support.streams import AHEAD, LEADS, RATE, crowd, holds, run
-from support.wire import CLOUD, read_bag, write_bag
 
 from conformal_ros import RegionReader, read_regions
 from conformal_ros.offline.definitions import deserialize
 from conformal_ros.toolbox import pinball_loss
+from support import needs, wire
+from support.shapes import region
+from support.streams import AHEAD, LEADS, RATE, crowd, holds, run
+from support.wire import CLOUD, read_bag, write_bag
 
 COMMAND = [sys.executable, "-m", "conformal_ros", "replay"]
 
@@ -99,6 +99,32 @@ def test_check_tells_holding_from_short_from_too_little_data(cli, tracks, tmp_pa
     code, text = check(traffic.write_csv(tmp_path / "t.csv"), "group_by:=[]", "scale:=lead")
     assert code == 1
     assert "Short: bicycle, moving" in text
+
+
+def test_a_class_that_misses_and_then_vanishes_is_short(replay, tmp_path):
+    traffic = crowd(40, 30, labels=[1, 7] * 15)
+    frames = np.arange(40 * RATE)[:, None]
+    traffic.ids[:, 1::2] += 30 * (frames // 25)
+    traffic.places[:, 1::2] += 100 * (frames % 25 > 15)
+    verdict = replay(traffic.write_csv(tmp_path / "t.csv"))["verdict"]
+    assert verdict["state"] == "short"
+    assert "pedestrian, moving" in verdict["short_groups"]
+
+
+def test_an_agent_counts_once_on_two_topics_and_in_every_loop(replay, tmp_path):
+    once = wire.crowd_messages(crowd(6, 10), CLOUD)
+    twice = [(topic, kind, raw) for _, kind, raw in once * 3 for topic in ("/a", "/b")]
+    summary = replay(write_bag(tmp_path / "bag", twice), "-p", "prediction_topics:=[a, b]")
+    assert (summary["overall"]["agents"], summary["verdict"]["state"]) == (10, "too little data")
+
+
+def test_observations_after_the_last_prediction_still_resolve_it(replay, tmp_path):
+    traffic = crowd(4, 3)
+    messages = wire.crowd_messages(traffic, CLOUD, "/p")[:5] + wire.crowd_messages(
+        traffic, wire.TRACKED, "/o"
+    )
+    summary = replay(write_bag(tmp_path / "bag", messages), "-p", "observation_topics:=o")
+    assert summary["overall"]["complete_futures"] == 15
 
 
 def test_several_recordings_are_totalled_and_a_bad_one_costs_only_itself(

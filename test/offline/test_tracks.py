@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support import needs
 
 from conformal_ros import Settings
 from conformal_ros.offline.recording import Input, open_recording
+from support import needs
 
 ROWS = [
     (n / 4, name, n * speed, 2.5, kind)

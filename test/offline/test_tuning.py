@@ -9,10 +9,10 @@ import time
 import numpy as np
 import pytest
 from distributed import LocalCluster
-from support.streams import crowd
 
 from conformal_ros import InputError, Settings, load_settings
 from conformal_ros.offline.tuning.space import read_ranges
+from support.streams import crowd
 
 POOR = ["-p", "window:=100", "-p", "shape:=box", "-p", "scale:=lead", "-p", "alpha:=0.15"]
 

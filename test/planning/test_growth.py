@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from support import wire
-from support.shapes import body, grown, region
-from support.wire import OBJECTS, agent, path
 
 from conformal_ros import Settings
 from conformal_ros.offline.definitions import deserialize
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.reader import regions_at
+from support import wire
+from support.shapes import body, grown, region
+from support.wire import OBJECTS, agent, path
 
 
 def growing(**settings):

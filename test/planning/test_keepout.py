@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import shapely
-from support.shapes import body, grown, region, table
 
 from conformal_ros.planning.keepout import MAX_SIDE, keepout_mask
 from conformal_ros.planning.reader import regions_at
+from support.shapes import body, grown, region, table
 
 
 def cells_of(mask):

@@ -7,10 +7,10 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import needs
-from support.shapes import body, grown, region, table
 
 from conformal_ros import Ego, NoRegionsError, RegionReader, Regions, agent_name
+from support import needs
+from support.shapes import body, grown, region, table
 
 NOW = 1.7e9
 SIZES, ANGLES = st.floats(0.05, 12), st.floats(-4, 4)

@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
-from mapie.conformity_scores import StdConformityScore
-from mapie.regression import CrossConformalRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKernel
+from sklearn.gaussian_process.kernels import RBF, DotProduct
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold, LeaveOneOut
 from sklearn.neighbors import KNeighborsRegressor
 
 from conformal_ros.surrogate import (
@@ -16,50 +13,7 @@ from conformal_ros.surrogate import (
     full_conformal_ridge,
 )
 from examples import gaussian_check, surrogate_methods
-
-FIXED = GaussianProcessRegressor(
-    Matern(1.5, nu=2.5) + WhiteKernel(0.05), alpha=1e-3, optimizer=None
-)
-
-
-def sample(n, seed, features=2):
-    random = np.random.default_rng(seed)
-    x = random.uniform(-2, 2, (n, features))
-    return x, np.sin(2 * x[:, 0]) + x[:, 1] + 0.3 * random.standard_t(3, n)
-
-
-def mapie(regressor, cv, alpha, minmax, x, y, new, **options):
-    oracle = CrossConformalRegressor(
-        regressor, 1 - alpha, method="minmax" if minmax else "plus", cv=cv, **options
-    )
-    return oracle.fit_conformalize(x, y).predict_interval(new)[1][:, :, 0]
-
-
-@pytest.mark.parametrize("alpha", [0.1, 0.23])
-@pytest.mark.parametrize("minmax", [False, True])
-class TestAgainstMapie:
-    @pytest.mark.parametrize("folds", [None, 5])
-    def test_jackknife_and_cv(self, folds, minmax, alpha):
-        (x, y), new = sample(43, 0), sample(20, 1)[0]
-        cv = KFold(folds, shuffle=True, random_state=0) if folds else LeaveOneOut()
-        found = JackknifePlus(Ridge(), folds).fit(x, y).interval(new, alpha, minmax)
-        assert np.transpose(found) == pytest.approx(
-            mapie(Ridge(), cv, alpha, minmax, x, y, new), abs=1e-9, rel=0
-        )
-
-    @pytest.mark.parametrize("beta", [0.5, 1.0])
-    def test_j_plus_gp(self, beta, minmax, alpha):
-        (x, y), new = sample(43, 0), sample(20, 1)[0]
-        score = StdConformityScore(beta)
-        expected = mapie(FIXED, LeaveOneOut(), alpha, minmax, x, y, new, conformity_score=score)
-        if minmax:
-            # MAPIE's lower end is one rank short unless (n + 1) alpha is whole. Its upper is exact.
-            mirrored = mapie(
-                FIXED, LeaveOneOut(), alpha, minmax, x, -y, new, conformity_score=score
-            )
-            expected[:, 0] = -mirrored[:, 1]
-        found = ConformalGP(FIXED, beta).fit(x, y).interval(new, alpha, minmax)
-        assert np.transpose(found) == pytest.approx(expected, abs=1e-9, rel=0)
+from support.regression import FIXED, sample
 
 
 def test_normalising_y_is_a_change_of_units():

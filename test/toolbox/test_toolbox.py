@@ -4,20 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mapie.regression import ConformalizedQuantileRegressor, SplitConformalRegressor
 from scipy import stats
-from sklearn.linear_model import LinearRegression, QuantileRegressor
-from sklearn.metrics import mean_pinball_loss
 from sklearn.tree import DecisionTreeRegressor
 
 from conformal_ros import toolbox as tb
 from examples import covariate_shift
-
-
-def noisy_line(n, seed):
-    random = np.random.default_rng(seed)
-    x = random.uniform(0, 5, (n, 1))
-    return x, 2 * x[:, 0] + random.normal(0, 0.2 + x[:, 0])
+from support.regression import noisy_line
 
 
 @pytest.mark.parametrize(
@@ -39,34 +31,6 @@ def test_the_quantile_of_1_to_n(n, alpha, expected):
 
 def test_the_boundary_is_inside():
     assert tb.cqr_interval(0, 0, tb.conformal_quantile([5.0] * 19, 0.05)).contains(5.0)
-
-
-@pytest.mark.parametrize("alpha", [0.05, 0.1, 0.23])
-def test_the_quantile_equals_mapies(alpha):
-    (x, y), model = noisy_line(237, 0), LinearRegression().fit(*noisy_line(50, 1))
-    oracle = SplitConformalRegressor(model, 1 - alpha, prefit=True).conformalize(x, y)
-    centre, bounds = oracle.predict_interval(x[:1])
-    assert tb.conformal_quantile(abs(y - model.predict(x)), alpha) == pytest.approx(
-        bounds[0, 1, 0] - centre[0], abs=1e-9
-    )
-
-
-def test_cqr_equals_mapies_and_covers():
-    models = [
-        QuantileRegressor(quantile=q, alpha=0).fit(*noisy_line(100, 0)) for q in (0.05, 0.95, 0.5)
-    ]
-    (x, y), (new, truth) = noisy_line(499, 1), noisy_line(5000, 2)
-    oracle = ConformalizedQuantileRegressor(models, 0.9, prefit=True).conformalize(x, y)
-    expected = oracle.predict_interval(new, symmetric_correction=True)[1][:, :, 0]
-    scores = tb.cqr_scores(models[0].predict(x), models[1].predict(x), y)
-    found = tb.cqr_interval(
-        models[0].predict(new), models[1].predict(new), tb.conformal_quantile(scores, 0.1)
-    )
-    assert np.transpose(found) == pytest.approx(expected, abs=1e-9)
-    assert 0.87 < found.contains(truth).mean() < 0.93
-    assert tb.pinball_loss(found.lower, truth, 0.05) == pytest.approx(
-        mean_pinball_loss(truth, found.lower, alpha=0.05)
-    )
 
 
 def test_crossed_quantiles_are_an_empty_set():

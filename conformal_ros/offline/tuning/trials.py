@@ -82,8 +82,10 @@ def _trial(point: Point, origin: str, results: Sequence[Result]) -> Trial | None
         return None
 
     coverages, margins = [], []
-    for sums in (kinds, kinds[:, MOTIONS.index("moving")]):
-        trials, misses, allowed = (float(sums[n].sum()) for n in ("trials", "misses", "allowed"))
+    alphas = np.resize(replays[0].settings.alphas, (len(kinds), 1))
+    for sums in (kinds, kinds[:, [MOTIONS.index("moving")]]):
+        trials, misses = float(sums["trials"].sum()), float(sums["misses"].sum())
+        allowed = float((sums["trials"] * alphas).sum())
         coverages += [1 - misses / trials] if trials else []
         margins += [(allowed - misses) / trials] if trials else []
     sized, complete = (sum(sums[n].sum() for sums in with_path) for n in ("sized", "complete"))
