@@ -107,7 +107,7 @@
       over_drivable: 40.0
       under_drivable: 40.0
 
-    # Calibration to start from. The node also saves to it, unless it is frozen.
+    # Calibration to start from, or none. The node also saves to it, unless it is frozen.
     calibration_file: ""
 
     # Seconds between saves of the calibration. (0.01 to 86400)

@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from conformal_ros.core.engine import Engine
     from conformal_ros.core.frame import agent_ids, agent_name
     from conformal_ros.core.regions import Regions
     from conformal_ros.core.table import frame_from_arrays
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from conformal_ros.planning.clearance import Ego
     from conformal_ros.planning.reader import NoRegionsError, RegionReader
     from conformal_ros.settings import Settings
+    from conformal_ros.stored_engine import Engine
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,12 +33,21 @@ __all__ = [
     "prediction_cloud",
     "read_regions",
 ]
-_MODULES = ("parameter_file", "core.table", "core.window", "core.engine", "planning.reader")
+_NAMES_BY_MODULE = {
+    "core.frame": ("agent_ids", "agent_name"),
+    "core.regions": ("Regions",),
+    "core.table": ("frame_from_arrays",),
+    "core.window": ("RollingQuantile",),
+    "messages.cloud": ("prediction_cloud", "read_regions"),
+    "parameter_file": ("InputError", "Settings", "load_settings"),
+    "planning.reader": ("Ego", "NoRegionsError", "RegionReader"),
+    "stored_engine": ("Engine",),
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` does not wait for numba."""
-    for module in (*_MODULES, "messages.cloud", "core.frame") if name in __all__ else ():
-        if found := vars(importlib.import_module(f"{__name__}.{module}")).get(name):
-            return found
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

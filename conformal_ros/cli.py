@@ -19,7 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args, ros_args = parser.parse_known_args(argv)
     if ros_args and not (args.speaks_ros and "--ros-args" in ros_args):
-        parser.error(f"unrecognized arguments: {' '.join(ros_args)}")
+        hint = "; put --ros-args before -p or --params-file" if args.speaks_ros else ""
+        parser.error(f"unrecognized arguments: {' '.join(ros_args)}{hint}")
     args.ros_args = ros_args
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     module, _, function = args.run.partition(":")
@@ -74,7 +75,16 @@ def _parser() -> argparse.ArgumentParser:
 
     def offline(name: str, text: str, parallel: bool = True) -> argparse.ArgumentParser:
         sub = command(name, f"offline.commands:{name}", text)
-        sub.add_argument("--params", type=Path, metavar="FILE", help="a ROS parameter file")
+        files = "a ROS parameter file; later ones override earlier ones"
+        sub.add_argument(
+            "--params",
+            "--params-file",
+            type=Path,
+            action="append",
+            default=[],
+            metavar="FILE",
+            help=files,
+        )
         sub.add_argument(
             "-p",
             dest="assignments",

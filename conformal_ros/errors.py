@@ -1,6 +1,7 @@
 """What goes wrong with input: one exception for refusals, one tally for everything counted."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 
 
 class InputError(ValueError):
@@ -14,12 +15,12 @@ class InputError(ValueError):
         self.cause = cause
 
 
+@dataclass
 class Problems:
     """How often each cause of trouble occurred, and its latest description."""
 
-    def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
-        self.latest: dict[str, str] = {}
+    counts: Counter[str] = field(default_factory=Counter)
+    latest: dict[str, str] = field(default_factory=dict)
 
     def note(self, cause: str, message: str, count: int = 1) -> None:
         self.counts[cause] += count

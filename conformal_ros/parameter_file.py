@@ -20,9 +20,11 @@ _OF_ROS = re.compile(r"use_sim_time|start_type_description_service|qos_overrides
 _MAX_BYTES = 2**20
 
 
-def load_settings(file: Path | str | None = None, assignments: Iterable[str] = ()) -> Settings:
-    """Settings from a parameter file, overridden by `NAME:=VALUE` assignments."""
-    values = read_file(Path(file)) if file else {}
+def load_settings(*files: Path | str, assignments: Iterable[str] = ()) -> Settings:
+    """Settings from parameter files, each overriding the last, and then from `NAME:=VALUE`s."""
+    values: dict[str, Any] = {}
+    for file in files:
+        values |= read_file(Path(file))
     for assignment in assignments:
         values |= read_assignment(assignment)
     return settings_from(values)

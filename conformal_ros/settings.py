@@ -17,6 +17,7 @@ CLASSES = (
     *("unknown", "car", "truck", "bus", "trailer", "motorcycle", "bicycle", "pedestrian"),
     *("animal", "hazard", "over_drivable", "under_drivable"),
 )
+MAX_HORIZON = 60  # seconds
 MAX_STEPS = 256
 MAX_SPEED_BANDS = 7
 
@@ -116,8 +117,8 @@ class Settings:
         limits=(0, 0.9),
         live=True,
     )
-    horizon: float = _declare(float, 3.0, "Last lead time, in seconds.", limits=(0.01, 60))
-    step: float = _declare(float, 0.5, "Seconds between regions.", limits=(0.01, 60))
+    horizon: float = _declare(float, 3.0, "Last lead time, in seconds.", limits=(0.01, MAX_HORIZON))
+    step: float = _declare(float, 0.5, "Seconds between regions.", limits=(0.01, MAX_HORIZON))
     window: int = _declare(int, 20000, "Scores kept per group.", limits=(30, 1e6))
     coverage: str = _declare(
         str,
@@ -194,7 +195,9 @@ class Settings:
         live=True,
     )
     calibration_file: str = _declare(
-        str, "", "Calibration to start from. The node also saves to it, unless it is frozen."
+        str,
+        "",
+        "Calibration to start from, or none. The node also saves to it, unless it is frozen.",
     )
     save_period: float = _declare(
         float, 60.0, "Seconds between saves of the calibration.", limits=(0.01, 86400)
@@ -211,10 +214,13 @@ class Settings:
         float,
         0.0,
         "Republish Autoware objects with boxes that hold up to this lead time; 0 is off.",
-        limits=(0, 60),
+        limits=(0, MAX_HORIZON),
     )
     keepout_lead: float = _declare(
-        float, 0.0, "Publish a Nav2 keepout mask up to this lead time; 0 is off.", limits=(0, 60)
+        float,
+        0.0,
+        "Publish a Nav2 keepout mask up to this lead time; 0 is off.",
+        limits=(0, MAX_HORIZON),
     )
     keepout_resolution: float = _declare(
         float, 0.1, "Cell size of the keepout mask, in metres.", limits=(0.01, 10)

@@ -53,7 +53,9 @@ def test_every_way_to_address_the_node_gives_the_same_settings(file, text, node)
 
 
 def test_choices_ignore_case_and_a_lone_topic_is_a_list():
-    settings = load_settings(None, ["shape:=Box", "prediction_topics:=/a", "adaptation:=none"])
+    settings = load_settings(
+        assignments=["shape:=Box", "prediction_topics:=/a", "adaptation:=none"]
+    )
     assert (settings.shape, settings.prediction_topics, settings.adaptation) == (
         "box",
         ("/a",),
@@ -90,6 +92,12 @@ def test_choices_ignore_case_and_a_lone_topic_is_a_list():
 def test_a_mistake_is_refused_with_its_cause(file, text, message):
     with pytest.raises(InputError, match=message):
         load_settings(file(text))
+
+
+def test_files_layer(file, tmp_path):
+    first = file(under("conformal", "alpha: 0.05", "shape: disc")).rename(tmp_path / "first.yaml")
+    settings = load_settings(first, file(under("/**", "shape: box")), assignments=["gain:=1"])
+    assert settings == Settings(alpha=0.05, shape="box", gain=1)
 
 
 def test_another_robots_section_is_never_taken(file):

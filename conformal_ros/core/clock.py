@@ -41,8 +41,8 @@ class Clock:
         if stamp == self.now == 0:
             return "every stamp is zero: the publisher must set header.stamp"
         offset = (stamp - self.now) / SECOND
-        kind = f"jumps by {offset:+.3f} s" if offset else "is repeated"
-        return f"the stamp {stamp / SECOND:.3f} {kind}"
+        kind = f"follows a pause of {offset:.3f} s" if offset > 0 else f"is {-offset:.3f} s late"
+        return f"the stamp {stamp / SECOND:.3f} {kind if offset else 'is repeated'}"
 
     def _move(self, before: int, stamp: int, tick: Tick) -> Tick:
         self._interval, self.now = stamp - before, stamp

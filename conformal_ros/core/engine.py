@@ -64,7 +64,7 @@ class Engine:
         Raises:
             InputError: The frame is refused, and nothing has changed.
         """
-        stream, paths = self.sources[source], self._paths_of(frame)
+        stream, paths = self._source(source), self._paths_of(frame)
         self._enter_frame(stream, frame)
         self.predictions = self._see(stream, frame, None, not self.settings.observation_topics)
 
@@ -78,7 +78,7 @@ class Engine:
 
     def observe(self, frame: Frame, source: int = 0, topic: str = "") -> None:
         """Learn from where the agents of a source really are. Each `topic` keeps its own time."""
-        stream, frame_id = self.sources[source], self._check(frame)
+        stream, frame_id = self._source(source), self._check(frame)
         if frame_id != (stream.frame_id or frame_id):
             raise InputError(
                 f"observations in '{frame_id}' cannot be compared with predictions in "
@@ -116,6 +116,13 @@ class Engine:
             }
             for g in np.flatnonzero(groups["issued"]).tolist()
         }
+
+    def _source(self, index: int) -> Source:
+        if index not in range(len(self.sources)):
+            raise InputError(
+                f"the source is an index into {len(self.sources)} sources, not {index!r}"
+            )
+        return self.sources[index]
 
     def _check(self, frame: Frame) -> str:
         """Refuse a frame that cannot be learned from, or return its frame id."""

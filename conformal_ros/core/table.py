@@ -9,7 +9,7 @@ from conformal_ros.core.frame import AGENT, MAX_AGENTS, PATH, Frame, agent_ids, 
 from conformal_ros.core.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.settings import CLASSES
+from conformal_ros.settings import CLASSES, MAX_HORIZON
 
 COVARIANCE_COLUMNS = ("cov_xx", "cov_xy", "cov_yy")
 QUANTILE_COLUMNS = ("x_lo", "x_hi", "y_lo", "y_hi")
@@ -17,6 +17,18 @@ AGENT_COLUMNS = {
     **{name: name for name in ("x", "y", "yaw", "vx", "vy")},
     "body_length": "length",
     "body_width": "width",
+}
+_SYNONYMS = {
+    "car": ("vehicle", "van"),
+    "motorcycle": ("motorbike", "motorcyclist"),
+    "bicycle": ("bike", "cyclist"),
+    "pedestrian": ("person", "ped"),
+    "unknown": ("",),
+}
+LABEL_OF = {
+    word: label
+    for label, name in enumerate(CLASSES)
+    for word in (name, str(label), f"{label}.0", *_SYNONYMS.get(name, ()))
 }
 _NOW = 1e-6  # seconds: a row this near to the stamp says where the agent is
 
@@ -51,6 +63,9 @@ def prediction_columns(
         quantiles: like `paths`, but ending in x_lo, x_hi, y_lo, y_hi.
     """
     times = np.append(0.0, leads)
+    check_leads(times, "'leads'")
+    if not ((times >= 0).all() and (np.diff(times[1:]) > 0).all()):
+        raise InputError("'leads' must be seconds ahead, in increasing order")
     n, steps = len(ids), len(times) - 1
     paths = np.empty((n, steps, 2)) if paths is None and not steps else np.asarray(paths, float)
     modes = (np.shape(paths)[1],) if np.ndim(paths) == 4 else ()
@@ -76,6 +91,10 @@ def prediction_columns(
     columns = {"mode": np.arange(grid[1], dtype=np.uint16)[:, None], "t": times, "x": x, "y": y}
     if probabilities is not None:
         given = checked("probabilities", probabilities, n, *modes)
+        if (given < 0).any():
+            raise InputError(
+                "'probabilities' has negative values: give probabilities, not their logs"
+            )
         columns["probability"] = given.reshape(*grid[:2], 1)
     if labels is not None:
         numbers = checked("labels", [_label(label) for label in labels], n)
@@ -93,9 +112,16 @@ def prediction_columns(
 
     keep = np.ones(grid, bool)
     keep[np.isnan(x[:, :, 1:]).all(axis=2)] = False
+    keep[:, :, 1:][:, :, times[1:] == 0] = False  # `positions` already says that
     keep[:, :1, 0] = True
     table = {name: np.broadcast_to(column, grid)[keep] for name, column in columns.items()}
     return {"id": agent_ids(ids)[np.nonzero(keep)[0]], **table}
+
+
+def check_leads(leads: Array, name: str) -> None:
+    """Refuse leads that start past any horizon, which are in the wrong unit or absolute."""
+    if (leads > 0).any() and leads[leads > 0].min() > MAX_HORIZON:
+        raise InputError(f"{name} starts at {leads[leads > 0].min():g}, but must be seconds ahead")
 
 
 def frame_from_arrays(
@@ -177,5 +203,5 @@ def _sort(keys: Array, mode: Array, t: Array) -> tuple[Array, Array, Array]:
 
 def _label(label: int | str) -> int:
     if isinstance(label, str):
-        return CLASSES.index(label.lower()) if label.lower() in CLASSES else 0
+        return LABEL_OF.get(label.lower(), 0)
     return label if 0 <= label < len(CLASSES) else 0

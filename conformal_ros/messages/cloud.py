@@ -42,6 +42,8 @@ def read_predictions(cloud: Message, name: str) -> Frame:
 
 def read_regions(cloud: Message) -> Regions:
     """The regions in a message from the node, whether rclpy or rosbags deserialised it."""
+    if is_prediction_table(cloud):
+        raise InputError("the cloud holds predictions, not regions")
     names = ROW.names or ()
     given = _rows(cloud, {name: 16 if name == "id" else 1 for name in names})
     rows = np.zeros(len(given), ROW)

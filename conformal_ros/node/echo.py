@@ -1,5 +1,8 @@
 """`conformal-ros echo`: region tables as text, where `ros2 topic echo` would show bytes."""
 
+import math
+import sys
+import time
 from argparse import Namespace
 
 import rclpy
@@ -23,8 +26,12 @@ def run(args: Namespace) -> int:
     clouds: list[PointCloud2] = []
     try:
         node.create_subscription(PointCloud2, args.topic, clouds.append, 1)
+        hint_at = time.monotonic() + 3
         while True:
             rclpy.spin_once(node, timeout_sec=0.2)
+            if time.monotonic() > hint_at and not node.count_publishers(args.topic):
+                print(f"Nobody publishes {args.topic}; waiting.", file=sys.stderr)
+                hint_at = math.inf
             if clouds:
                 print(describe(read_regions(clouds.pop())), end="\n\n", flush=True)
                 if args.once:

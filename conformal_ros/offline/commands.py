@@ -38,10 +38,8 @@ def replay(args: Namespace) -> int:
 
 
 def compare(args: Namespace) -> int:
-    candidates = {str(file): _settings(args, file) for file in args.files}
+    candidates = {str(file): _settings(args, [*args.params, file]) for file in args.files}
     candidates = candidates or comparing.baselines(_settings(args, args.params))
-    if args.files and args.params:
-        raise InputError("give either --params or the files to compare, not both")
     with _workers(args, len(candidates)) as workers:
         summaries = comparing.compare(
             _inputs(args, [args.input])[0], candidates, workers, args.skip
@@ -59,7 +57,9 @@ def compare(args: Namespace) -> int:
 def calibrate(args: Namespace) -> int:
     if args.out.exists() and not (args.force and args.out.is_file()):
         raise InputError(f"{args.out}: exists; choose another --out, or replace it with --force")
-    settings = load_settings(args.params, [*args.assignments, "calibration_file:=being made"])
+    settings = load_settings(
+        *args.params, assignments=[*args.assignments, "calibration_file:=being made"]
+    )
     result = calibrate_from(_inputs(args, args.inputs), settings)
     calibration_file.save(args.out, result.parts)
 
@@ -93,11 +93,14 @@ def tune(args: Namespace) -> int:
 
 def _inputs(args: Namespace, paths: Sequence[Path]) -> list[Input]:
     """Workers on a cluster have another working folder, so they get absolute paths."""
+    for path in paths:
+        if path.suffix in (".yaml", ".yml") and path.name != "metadata.yaml":
+            raise InputError(f"{path}: is not a recording; a parameter file goes after --params")
     return [Input(path.absolute() if args.scheduler else path, args.frame_rate) for path in paths]
 
 
-def _settings(args: Namespace, file: Path | None) -> Settings:
-    settings = load_settings(file, args.assignments)
+def _settings(args: Namespace, files: Sequence[Path]) -> Settings:
+    settings = load_settings(*files, assignments=args.assignments)
     if args.scheduler and settings.calibration_file:
         path = Path(settings.calibration_file).expanduser().absolute()
         return dataclasses.replace(settings, calibration_file=str(path))

@@ -65,6 +65,9 @@ def replay(job: Replay) -> Findings:
         findings = audit.findings(str(job.source.path))
         findings.notes = recording.notes
         refuse_if_useless(job.source, pipeline, recording)
+        if job.skip and not findings.messages["counted"].any():
+            length = findings.messages["elapsed"].max()
+            raise InputError(f"{job.source.path}: --skip leaves nothing of its {length:.1f} s")
         return findings
 
 
@@ -79,6 +82,8 @@ def refuse_if_useless(source: Input, pipeline: Pipeline, recording: Recording) -
 def _prepare(job: Replay, recording: Recording) -> tuple[Pipeline, Audit, list[Engine]]:
     pipeline, settings = recording.pipeline(), recording.settings
     path = Path(settings.calibration_file).expanduser()
+    if settings.calibration_file and not path.exists():
+        raise InputError(f"{path}: no such calibration; start cold with -p calibration_file:=none")
     parts = calibration_file.load(path) if settings.calibration_file else {}
     pipeline.start_from(path, parts)
 

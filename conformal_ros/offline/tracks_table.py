@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from conformal_ros.core.frame import agent_ids
-from conformal_ros.core.table import COVARIANCE_COLUMNS, QUANTILE_COLUMNS
+from conformal_ros.core.table import COVARIANCE_COLUMNS, LABEL_OF, QUANTILE_COLUMNS, check_leads
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.settings import CLASSES
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _TIMES = ("t", "time", "timestamp", "stamp")
@@ -24,21 +23,10 @@ _NAMES = {
     "y": ("y", "y_m", "position_y", "pos_y"),
     "yaw": ("yaw", "yaw_rad", "psi_rad"),
     "class": ("class", "agent_type", "object_type", "label", "type"),
+    "lead": ("lead", *(f"lead_{unit}" for unit in _PER_SECOND)),
     "body_length": ("length", "body_length"),
     "body_width": ("width", "body_width"),
-    **{n: (n,) for n in ("lead", "mode", "probability", *COVARIANCE_COLUMNS, *QUANTILE_COLUMNS)},
-}
-_SYNONYMS = {
-    "car": ("vehicle", "van"),
-    "motorcycle": ("motorbike", "motorcyclist"),
-    "bicycle": ("bike", "cyclist"),
-    "pedestrian": ("person", "ped"),
-    "unknown": ("",),
-}
-_LABELS = {
-    word: label
-    for label, name in enumerate(CLASSES)
-    for word in (name, str(label), f"{label}.0", *_SYNONYMS.get(name, ()))
+    **{n: (n,) for n in ("mode", "probability", *COVARIANCE_COLUMNS, *QUANTILE_COLUMNS)},
 }
 
 
@@ -66,8 +54,15 @@ def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array],
             )
         return values.to_numpy(float)  # type: ignore[no-any-return]
 
+    def per_second(name: str) -> float:
+        return _PER_SECOND.get(headers[found[name]].partition("_")[2], 1)
+
+    if frame_rate and "frame" not in found:
+        raise InputError(
+            f"{path}: --frame-rate needs a column called frame; rename the time column"
+        )
     if "t" in found:
-        seconds = numbers("t", True) / _PER_SECOND.get(headers[found["t"]].partition("_")[2], 1)
+        seconds = numbers("t", True) / per_second("t")
     elif frame_rate:
         seconds = numbers("frame", True) / frame_rate
     else:
@@ -84,11 +79,14 @@ def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array],
     columns = {n: numbers(n, False) for n in found if n not in ("t", "frame", "id", "class")}
     columns["stamp"] = np.round(seconds * 1e6).astype(np.int64) * 1000
     columns["id"] = agent_ids(agents)[agent_of_row]
+    if "lead" in found:
+        columns["lead"] = columns["lead"] / per_second("lead")
+        check_leads(columns["lead"], f"{path}: the column 'lead'")
     notes = []
     if "class" in found:
         words = cells.iloc[:, found["class"]].str.lower()
-        columns["label"] = words.map(_LABELS).fillna(0).to_numpy(int)
-        if strange := sorted(set(words) - set(_LABELS)):
+        columns["label"] = words.map(LABEL_OF).fillna(0).to_numpy(int)
+        if strange := sorted(set(words) - set(LABEL_OF)):
             notes.append(f"these classes count as unknown: {', '.join(map(repr, strange[:10]))}")
     return columns, notes
 
@@ -97,7 +95,8 @@ def _cells(path: Path) -> pd.DataFrame:
     """Every cell as text, indexed by line, without empty rows and columns."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        table = text.lstrip()  # the separator is taken from the first line
+        # The separator is taken from the first line, so blank ones and Excel's hint must go.
+        table = re.sub(r"\A\s*(sep=.\n)?", "", text) or "\t"
         cells = pd.read_csv(
             io.StringIO(table),
             sep=None,

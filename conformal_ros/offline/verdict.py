@@ -25,6 +25,7 @@ def verdict(
 ) -> dict[str, Any]:
     short = [name for name, figures in groups.items() if is_short(figures)]
     unjudged = [n for n, figures in groups.items() if not (figures["interval"] or n in short)]
+    fallback = blind_spots["fallback_share"] or 0
     if is_short(overall):
         state, headline = SHORT, "The bounds did not hold."
     elif short:
@@ -34,6 +35,8 @@ def verdict(
             TOO_LITTLE_DATA,
             "There is too little data to tell whether the bounds held.",
         )
+    elif fallback > 0.5:
+        state, headline = TOO_LITTLE_DATA, "There was too little data to calibrate most regions."
     elif overall["coverage"] < overall["target"]:
         state, headline = (
             HOLDS,
@@ -50,9 +53,10 @@ def verdict(
     details += [_shortfall(name, groups[name]) for name in short]
     if unjudged and overall["interval"]:
         details.append(f"Too few agents to judge: {'; '.join(unjudged)}.")
-    if (blind_spots["fallback_share"] or 0) > _MANY_FALLBACKS:
-        share = percent(blind_spots["fallback_share"])
-        details.append(f"{share} of predictions got the fallback bound, which is very large.")
+    if fallback > _MANY_FALLBACKS:
+        details.append(
+            f"{percent(fallback)} of predictions got the fallback bound, which is very large."
+        )
     return {
         "state": state,
         "headline": headline,

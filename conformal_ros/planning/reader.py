@@ -63,7 +63,9 @@ class RegionReader:
 
     def __init__(self, sources: Sequence[str] = ("regions",), max_age: float = 0.5) -> None:
         self.max_age = max_age
-        self._tables: dict[str, Regions | None] = dict.fromkeys(sources)
+        self._tables: dict[str, Regions | None] = dict.fromkeys(
+            [sources] if isinstance(sources, str) else sources
+        )
 
     def update(self, table: Message | Regions, source: str | None = None) -> None:
         """Take a message from the node, or an engine's result. With one source, omit its name."""
@@ -107,11 +109,12 @@ class RegionReader:
                 which the regions do not bound.
         """
         regions, poses = self.at(times, now), np.array(poses, float, order="C")
-        if poses.shape[1:] != (regions.shape[1], 3) or not np.isfinite(poses).all():
+        if poses.shape[1:] != (regions.shape[1], 3):
             raise ValueError(
-                f"poses must be finite and shaped (candidates, {regions.shape[1]}, 3), "
-                f"not {poses.shape}"
+                f"poses must be (candidates, {regions.shape[1]}, 3), not {poses.shape}"
             )
+        if not np.isfinite(poses).all():
+            raise ValueError("poses must be finite")
         if not all(0 <= size < np.inf for size in ego):
             raise ValueError(f"the ego's sizes must be finite and not negative: {ego}")
         distance, tube = least_clearances(regions, poses, ego, any_heading)

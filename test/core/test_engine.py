@@ -307,6 +307,25 @@ def test_alpha_changes_without_losing_the_calibration():
         engine.retune(Settings(horizon=2))
 
 
+def test_a_path_may_start_at_lead_zero_and_a_class_go_by_a_common_name():
+    frame = frame_from_arrays(0, ["a"], [[0, 0]], [[[0, 0], [3, 0]]], [0, 3], labels=["Person"])
+    (tube,) = Engine().step(frame).tubes
+    assert (tube["x"].tolist(), tube["label"][0]) == (tube["t"].tolist(), 7)
+
+
+@pytest.mark.parametrize(
+    ("leads", "details", "message"),
+    [
+        ([1000, 2000], {}, "starts at 1000"),
+        ([2, 1], {}, "increasing order"),
+        ([1, 2], {"probabilities": [-3]}, "not their logs"),
+    ],
+)
+def test_values_that_would_be_misread_are_refused(leads, details, message):
+    with pytest.raises(InputError, match=message):
+        frame_from_arrays(0, ["a"], [[0, 0]], np.ones((1, 2, 2)), leads, **details)
+
+
 def test_arrays_of_the_wrong_shape_are_named():
     with pytest.raises(InputError, match=r"'paths' has shape \(1, 5, 2\)"):
         frame_from_arrays(0, ["a"], [[0, 0]], np.zeros((1, 5, 2)), LEADS)

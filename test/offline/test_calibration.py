@@ -14,13 +14,11 @@ from support.streams import LEADS, PLAIN, crowd, run
 
 
 def started(path, sources=("",), **settings):
-    engine = Engine(Settings(calibration_file=str(path), **settings), sources)
-    calibration_file.apply(path, calibration_file.load(path), engine)
-    return engine
+    return Engine(Settings(calibration_file=str(path), **settings), sources)
 
 
 def saved(path, engine):
-    calibration_file.save(path, {"regions": calibration_file.part_of(engine)})
+    engine.save(path)
     return path
 
 
@@ -132,7 +130,7 @@ def test_the_command_starts_a_replay_warm_and_replaces_nothing_unasked(
     cli, replay, refused, tracks, tmp_path
 ):
     file = tmp_path / "c.npz"
-    assert "No such file" in refused(tracks, "-p", f"calibration_file:={file}")
+    assert "calibration_file:=none" in refused(tracks, "-p", f"calibration_file:={file}")
     assert cli("calibrate", tracks, tracks, "--out", file)[0] == 0
     content = file.read_bytes()
     assert cli("calibrate", tracks, "--out", file)[0] == 2

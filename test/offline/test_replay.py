@@ -93,6 +93,7 @@ def test_check_tells_holding_from_short_from_too_little_data(cli, tracks, tmp_pa
         )
 
     assert check(tracks)[0] == 0
+    assert check(tracks, "alpha:=0.0001")[0] == 3  # it never leaves the fallback
     assert check(crowd(30, 5).write_csv(tmp_path / "few.csv"))[0] == 3
     assert check(crowd(1, 5).write_csv(tmp_path / "brief.csv"))[0] == 3
     traffic = crowd(60, 60, np.repeat([0.05, 0.3], [54, 6]), lifetime=8, labels=[1] * 54 + [6] * 6)

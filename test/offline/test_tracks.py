@@ -51,6 +51,7 @@ def content(regions):
         text("Time (s),Track ID,x [m],y [m],type"),
         text().replace("\n", "\n\n") + ",,,,\n",
         "\n" + text(),
+        "sep=;\r\n" + text(separator=";"),
         text().replace("\n", ",\n"),
         text(rows=sorted(ROWS, key=lambda row: -row[1])),
         text(rows=[[f'"{cell}"' for cell in row] for row in ROWS]),
@@ -68,6 +69,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(file, variant):
 def test_frames_without_a_header_need_a_rate(file, refused):
     bare = text("", "\t", [(t * 20, float(name), x, y) for t, name, x, y, _ in ROWS]).lstrip()
     assert "--frame-rate" in refused(file(bare))
+    assert "column called frame" in refused(file(text()), "--frame-rate", 10)
     assert content(tables(file(bare), 20)) == content(tables(file(text("t,id,x,y,other"))))
 
 
@@ -98,7 +100,8 @@ def test_a_table_can_carry_a_predictors_output(file):
         (text() + "1,2,3,4,5,6,7\n", "line 18"),
         (text(rows=[]), "no rows"),
         (text().encode("utf-16"), "UTF-8"),
-        ("", "t.csv: "),
+        ("", "t.csv: is empty"),
+        ("t,id,lead,x,y\n0,a,0,0,0\n0,a,500,1,1\n", "must be seconds ahead"),
     ],
 )
 def test_a_doubtful_table_is_refused_in_one_line(file, refused, variant, message):

@@ -1,0 +1,25 @@
+"""The engine as Python users get it: the core's, with its calibration file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from conformal_ros import calibration_file
+from conformal_ros.core import engine
+from conformal_ros.settings import Settings
+
+
+class Engine(engine.Engine):
+    """Learns how wrong predictions are, and bounds them. It starts from `calibration_file`."""
+
+    def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
+        super().__init__(settings, sources)
+        path = Path(self.settings.calibration_file).expanduser()
+        self._parts = calibration_file.load(path) if self.settings.calibration_file else {}
+        calibration_file.apply(path, self._parts, self)
+
+    def save(self, path: Path | str) -> None:
+        """Write a calibration file. It keeps any other parts of the one that it started from."""
+        ours = {
+            calibration_file.part_name("regions", self.settings): calibration_file.part_of(self)
+        }
+        calibration_file.save(Path(path).expanduser(), self._parts | ours)
