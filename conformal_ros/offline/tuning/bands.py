@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 
 from conformal_ros.drawing import BLUE, INK, ORANGE, panels
+from conformal_ros.jit import Array
 from conformal_ros.offline.tuning.search import surrogate
 from conformal_ros.offline.tuning.space import Space
 from conformal_ros.offline.tuning.trials import Trial
@@ -39,11 +41,9 @@ def parameter_plot(space: Space, trials: Sequence[Trial], seed: int) -> Figure:
             grid, numeric = space.grid(name), space.is_number(name)
             if model:
                 slices = [space.coordinates([{**p, name: value} for p in others]) for value in grid]
-                low, high = back([np.mean(model.interval(x, BAND_ALPHA), axis=1) for x in slices]).T
-                if numeric:
-                    ax.fill_between(grid, low, high, color=BLUE, alpha=0.18, linewidth=0)
-                else:
-                    ax.bar(range(len(grid)), high - low, 0.5, low, color=BLUE, alpha=0.18)
+                ends = back([model.interval(x, BAND_ALPHA) for x in slices])
+                _band(ax, grid if numeric else None, ends[:, 0].min(axis=1), ends[:, 1].max(axis=1))
+                _band(ax, grid if numeric else None, *ends.mean(axis=2).T)
             for trial in trials:
                 value = trial.point[name] if numeric else grid.index(trial.point[name])
                 colour = BLUE if trial.origin == "random" else ORANGE
@@ -61,3 +61,10 @@ def parameter_plot(space: Space, trials: Sequence[Trial], seed: int) -> Figure:
                 ax.axhline(1 - space.start.alpha, color=INK, linestyle=":")
                 ax.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
+
+
+def _band(ax: Axes, numbers: list[Any] | None, low: Array, high: Array) -> None:
+    if numbers:
+        ax.fill_between(numbers, low, high, color=BLUE, alpha=0.13, linewidth=0)
+    else:
+        ax.bar(range(len(low)), high - low, 0.5, low, color=BLUE, alpha=0.13)

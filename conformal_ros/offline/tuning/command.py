@@ -78,7 +78,7 @@ def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage:
         raise InputError(
             "\n".join(["no trial left the fallback bound: too little data", *bench.failed])
         )
-    best = best_of(trials)
+    best = _with_starting_groups(best_of(trials), space, bench)
     held_out = dict(bench.run([{}, best.point], "held out", HELD_OUT))
     improved = beats(held_out[1], held_out[0], space.start.alpha)
     changes = {k: v for k, v in best.point.items() if v != getattr(space.start, k)}
@@ -112,6 +112,16 @@ def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage:
     (stage / "report.html").write_text(page, encoding="utf-8")
     changed = "; ".join(f"{name}: {label(value)}" for name, value in changes.items())
     return f"Best trial: {changed or 'the starting settings'}\n\n{render(verdict)}\n\n{headline}"
+
+
+def _with_starting_groups(best: Trial, space: Space, bench: Bench) -> Trial:
+    """Each group is a guarantee, which is not given up for a gain that could be chance."""
+    groups = space.start.group_by
+    if best.point["group_by"] == groups or groups not in space.ranges["group_by"]:
+        return best
+    ((_, same),) = bench.run([{**best.point, "group_by": groups}], best.origin)
+    as_good = same and same.margin >= min(best.margin, 0) and 0.95 * same.area <= best.area
+    return same if same and as_good else best
 
 
 def _table(trials: Mapping[str, Trial | None], parameters: Sequence[str] = ()) -> Table:

@@ -18,10 +18,11 @@ from conformal_ros.settings import PARAMETERS, Settings
 DEFAULT_RANGES: dict[str, tuple[Any, ...]] = {
     "window": (500, 100_000),
     "gain": (0.1, 2.0),
-    "moving_speed": (0.2, 1.0),
+    "moving_speed": (0.2, 0.7),
     "shape": ("disc", "ellipse", "box"),
     "scale": ("learned", "lead"),
-    "group_by": (("source", "class", "motion"), ("source", "motion"), ("source", "class")),
+    # All keep motion: without it, coverage of moving agents is luck that does not carry over.
+    "group_by": (("source", "class", "motion"), ("class", "motion"), ("source", "motion")),
 }
 Point = dict[str, Any]
 
