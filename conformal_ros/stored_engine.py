@@ -5,6 +5,7 @@ from pathlib import Path
 
 from conformal_ros import calibration_file
 from conformal_ros.core import engine
+from conformal_ros.pipeline import REGIONS
 from conformal_ros.settings import Settings
 
 
@@ -19,7 +20,5 @@ class Engine(engine.Engine):
 
     def save(self, path: Path | str) -> None:
         """Write a calibration file. It keeps any other parts of the one that it started from."""
-        ours = {
-            calibration_file.part_name("regions", self.settings): calibration_file.part_of(self)
-        }
+        ours = {calibration_file.part_name(REGIONS, self.settings): calibration_file.part_of(self)}
         calibration_file.save(Path(path).expanduser(), self._parts | ours)

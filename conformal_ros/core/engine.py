@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from conformal_ros.core.admission import MAX_REGIONS, admit_agents, admit_paths
 from conformal_ros.core.calibration import empty_calibration, learn
 from conformal_ros.core.clock import Tick
-from conformal_ros.core.frame import MAX_AGENTS, MAX_MODES, Frame, too_many
+from conformal_ros.core.frame import MAX_AGENTS, MAX_MODES, Frame
 from conformal_ros.core.groups import TALLIES, group_names, label_of
 from conformal_ros.core.lessons import LESSON, MAX_PER_OUTCOME, draw_lessons
-from conformal_ros.core.method import SECOND, method_of
+from conformal_ros.core.method import method_of
 from conformal_ros.core.pending import MAX_WAITING_REGIONS
 from conformal_ros.core.prediction import PREDICTION, REGION
 from conformal_ros.core.regions import Regions, table_of
@@ -20,9 +21,6 @@ from conformal_ros.core.tracks import MAX_TRACKS, identify
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
 from conformal_ros.settings import PARAMETERS, Settings
-
-MAX_REGIONS = 2**20  # in one message
-_NO_SPREAD = np.zeros((0, 0))
 
 Deliver = Callable[[Regions], None]
 
@@ -64,11 +62,11 @@ class Engine:
         Raises:
             InputError: The frame is refused, and nothing has changed.
         """
-        stream, paths = self._source(source), self._paths_of(frame)
-        self._enter_frame(stream, frame)
+        stream, spread = self._source(source), admit_paths(frame, self.settings)
+        self._enter_frame(stream, admit_agents(frame, self.settings))
         self.predictions = self._see(stream, frame, None, not self.settings.observation_topics)
 
-        regions, count = self._bound(frame, paths, source)
+        regions, count = self._bound(frame, spread, source)
         if deliver:
             deliver(regions)
 
@@ -78,7 +76,7 @@ class Engine:
 
     def observe(self, frame: Frame, source: int = 0, topic: str = "") -> None:
         """Learn from where the agents of a source really are. Each `topic` keeps its own time."""
-        stream, frame_id = self._source(source), self._check(frame)
+        stream, frame_id = self._source(source), admit_agents(frame, self.settings)
         if frame_id != (stream.frame_id or frame_id):
             raise InputError(
                 f"observations in '{frame_id}' cannot be compared with predictions in "
@@ -124,38 +122,7 @@ class Engine:
             )
         return self.sources[index]
 
-    def _check(self, frame: Frame) -> str:
-        """Refuse a frame that cannot be learned from, or return its frame id."""
-        frame_id, fixed = frame.frame_id.lstrip("/"), self.settings.fixed_frames
-        if frame_id not in fixed and frame_id.rpartition("/")[2] not in fixed:
-            raise InputError(
-                f"the frame '{frame.frame_id}' is not one of 'fixed_frames' ({', '.join(fixed)}); "
-                "if it moves, its motion would be learned as error",
-                "frame",
-            )
-        if abs(frame.stamp) >= 2**31 * SECOND:
-            raise InputError(f"the stamp {frame.stamp // SECOND} s does not fit in a header")
-        if len(frame.agents) > MAX_AGENTS:
-            raise too_many("agents", len(frame.agents), MAX_AGENTS)
-        return frame_id
-
-    def _paths_of(self, frame: Frame) -> Paths:
-        scale, spread = self.settings.scale, _NO_SPREAD
-        if scale in ("covariance", "quantiles") and len(frame.agents):
-            spread = getattr(frame, scale)
-            if spread is None:
-                raise InputError(f"'scale: {scale}' needs a table with {scale} columns", "scale")
-        if len(frame.paths) > MAX_MODES and frame.agents["paths"].max(initial=0) > MAX_MODES:
-            raise too_many("modes for one agent", frame.agents["paths"].max(), MAX_MODES)
-        steps = self.settings.steps
-        if (len(frame.paths) + len(frame.agents)) * steps > MAX_REGIONS:
-            count = int(frame.agents["paths"].clip(min=1).sum()) * steps
-            if count > MAX_REGIONS:
-                raise too_many("regions (agents x modes x steps)", count, MAX_REGIONS)
-        return Paths(frame.paths, frame.points, spread, self._ranked)
-
-    def _enter_frame(self, stream: Source, frame: Frame) -> None:
-        frame_id = self._check(frame)
+    def _enter_frame(self, stream: Source, frame_id: str) -> None:
         if frame_id != (stream.frame_id or frame_id):
             self._note(
                 stream, "frame", f"the frame changed from '{stream.frame_id}' to '{frame_id}'"
@@ -168,11 +135,8 @@ class Engine:
         clock = stream.clocks[topic]
         tick = clock.tick(frame.stamp)
         if tick is Tick.ODD:
-            self._note(
-                stream,
-                "stamp",
-                f"{clock.complaint(frame.stamp)}; that message was not learned from",
-            )
+            complaint = clock.complaint(frame.stamp)
+            self._note(stream, "stamp", f"{complaint}; that message was not learned from")
         elif tick is Tick.REWOUND:
             self._note(stream, "rewind", "time went back; waiting predictions were dropped")
             self._forget(stream)
@@ -198,13 +162,13 @@ class Engine:
             self._note(stream, "overload", f"over {MAX_TRACKS} ids within a second", untracked)
         return predictions
 
-    def _bound(self, frame: Frame, paths: Paths, source: int) -> tuple[Regions, int]:
+    def _bound(self, frame: Frame, spread: Array, source: int) -> tuple[Regions, int]:
         """The table for `predictions`, and how many records of `_regions` they take up."""
         self.messages += 1
         agents, stream = frame.agents, self.sources[source]
         origin = Origin(source, self.messages, stream.now)
         work = self.method, self.predictions, self._regions
-        count = resample(agents, paths, *work)
+        count = resample(agents, Paths(frame.paths, frame.points, spread, self._ranked), *work)
         rows = size_regions(self.calibration, stream.tracks.slots, agents, origin, *work)
         return Regions(frame.stamp, frame.frame_id, table_of(agents, rows, *work)), count
 

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from conformal_ros.core.admission import NO_SPREAD
 from conformal_ros.core.frame import MAX_MODES, YAW, Frame, T, X, Y
 from conformal_ros.core.regions import Regions
 from conformal_ros.core.resample import Paths, rank_paths
@@ -22,7 +23,7 @@ def grown_sizes(frame: Frame, regions: Regions, placed: Array) -> Array:
     `regions` has one mode per placed agent, and ends at the lead time that the boxes hold to.
     """
     sizes, found = np.full((len(placed), 2), np.nan), np.zeros((len(regions.tubes), 2))
-    paths = Paths(frame.paths, frame.points, np.zeros((0, 0)), np.zeros(MAX_MODES, np.int64))
+    paths = Paths(frame.paths, frame.points, NO_SPREAD, np.zeros(MAX_MODES, np.int64))
     _grow(frame.agents[placed], paths, regions.tubes, found)
     sizes[placed] = found
     return sizes
