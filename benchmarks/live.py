@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import psutil
@@ -22,24 +23,29 @@ REST = 2  # seconds between starts, for the last process to leave the graph
 PARAMETERS = {"horizon": 5, "prediction_topics": "objects", "prediction_types": wire.OBJECTS}
 
 
-def round_trips(folder: Path) -> tuple[float, float, int]:
-    """Ours and the idle node's, taken in turns so that both meet the same load; and our memory."""
+def round_trips(folder: Path, ends: Iterable[int], **parameters: object) -> Iterator[tuple]:
+    """Up to each frame in `ends`: our median, the idle node's, and then our resident bytes.
+
+    The two are asked in turns, so that both meet the same load on the machine.
+    """
     (folder / "reply").write_bytes(Bounder(load := Load()).answer(load.next()))
     with Rig(folder) as ours, Rig(folder) as idle:
-        ours.start(env=type_support.environment(), **PARAMETERS)
+        ours.start(env=type_support.environment(), **PARAMETERS, **parameters)
         idle.start(command=[*IDLE, "reply"], env=type_support.environment())
         publishers = {rig: rig.publisher(wire.OBJECTS, "objects") for rig in (ours, idle)}
-        load, times = Load(), {ours: [], idle: []}
-        for _ in range(FILLING + 2000):
-            raw = load.next()
-            for rig, publisher in publishers.items():
-                time.sleep(0.002)  # so that the node is waiting, as it is at 10 Hz
-                start = time.perf_counter()
-                rig.ask(publisher, raw)
-                times[rig].append(time.perf_counter() - start)
-                rig.tables.clear()
-        memory = psutil.Process(ours.process.pid).memory_info().rss
-        return *(statistics.median(spent[FILLING:]) for spent in times.values()), memory
+        load = Load()
+        for end in ends:
+            times = {ours: [], idle: []}
+            while load.frame < end:
+                raw = load.next()
+                for rig, publisher in publishers.items():
+                    time.sleep(0.002)  # so that the node is waiting, as it is at 10 Hz
+                    start = time.perf_counter()
+                    rig.ask(publisher, raw)
+                    times[rig].append(time.perf_counter() - start)
+                    rig.tables.clear()
+            memory = psutil.Process(ours.process.pid).memory_info().rss
+            yield *map(statistics.median, times.values()), memory
 
 
 def first_region(folder: Path) -> float:
@@ -71,7 +77,7 @@ def measure() -> list[list[str]]:
     compileall.compile_dir(ROOT / "conformal_ros", quiet=1)  # as installing does
     rclpy.init()
     with tempfile.TemporaryDirectory() as folder:
-        ours, idle, memory = round_trips(Path(folder))
+        _, (ours, idle, memory) = round_trips(Path(folder), [FILLING, FILLING + 2000])
         starts = [(first_region(Path(folder)), bare_start()) for _ in range(7)]
     rclpy.shutdown()
     first, bare = map(statistics.median, zip(*starts, strict=True))

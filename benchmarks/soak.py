@@ -1,50 +1,26 @@
 """A simulated hour through the real node, with 100 agents and a new id every 0.3 s."""
 
-import statistics
 import tempfile
-import time
 from pathlib import Path
 
-import psutil
 import rclpy
 
-from benchmarks.live import PARAMETERS
-from benchmarks.load import FILLING, Load
+from benchmarks.live import round_trips
+from benchmarks.load import FILLING
 from benchmarks.timing import duration
-from support import type_support, wire
-from support.rig import Rig
+from support import type_support
+
+ENDS = (3 * FILLING, *range(6000, 36001, 6000))  # frames
 
 
 def measure() -> list[list[str]]:
     type_support.messages()
     rclpy.init()
-    rows, load, filled = (
-        [["Simulated minutes", "Resident memory", "Growth", "Median round trip"]],
-        Load(),
-        None,
-    )
-    with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
-        rig.start(
-            env=type_support.environment(), calibration_file="soak.npz", save_period=2, **PARAMETERS
-        )
-        publisher = rig.publisher(wire.OBJECTS, "objects")
-        for end in (3 * FILLING, *range(6000, 36001, 6000)):
-            times = []
-            while load.frame < end:
-                raw, start = load.next(), time.perf_counter()
-                rig.ask(publisher, raw)
-                times.append(time.perf_counter() - start)
-                rig.tables.clear()
-            memory = psutil.Process(rig.process.pid).memory_info().rss
-            filled = filled or memory
-            growth = f"{memory / filled - 1:+.1%}"
-            rows.append(
-                [
-                    f"{end / 600:g}",
-                    f"{memory / 1e6:.0f} MB",
-                    growth,
-                    duration(statistics.median(times)),
-                ]
-            )
+    with tempfile.TemporaryDirectory() as folder:
+        stages = list(round_trips(Path(folder), ENDS, calibration_file="soak.npz", save_period=2))
     rclpy.shutdown()
+    rows = [["Simulated minutes", "Memory", "Growth", "Median round trip", "Times the idle node's"]]
+    for end, (ours, idle, memory) in zip(ENDS, stages, strict=True):
+        size = f"{memory / 1e6:.0f} MB", f"{memory / stages[0][2] - 1:+.1%}"
+        rows.append([f"{end / 600:g}", *size, duration(ours), f"{ours / idle:.2f}"])
     return rows
