@@ -32,6 +32,10 @@ class Part:
     arrays: dict[str, Array]
 
 
+def path_of(settings: Settings) -> Path:
+    return Path(settings.calibration_file).expanduser()
+
+
 def part_name(output: str, settings: Settings) -> str:
     """Split conformal needs scores of its own: one per agent, from agents that shaped nothing."""
     return f"{output}_split" if settings.adaptation == "frozen" else output

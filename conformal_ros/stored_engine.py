@@ -14,7 +14,7 @@ class Engine(engine.Engine):
 
     def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
         super().__init__(settings, sources)
-        path = Path(self.settings.calibration_file).expanduser()
+        path = calibration_file.path_of(self.settings)
         self._parts = calibration_file.load(path) if self.settings.calibration_file else {}
         calibration_file.apply(path, self._parts, self)
 

@@ -62,6 +62,12 @@ def empty_calibration(settings: Settings, sources: int) -> Calibration:
     return calibration
 
 
+def score_counts(calibration: Calibration) -> Array:
+    """How many scores each window holds, (groups, channels)."""
+    counts: Array = calibration.windows.sizes.sum(axis=1)
+    return counts.reshape(calibration.channels.shape)
+
+
 @kernel
 def learn(
     calibration: Calibration, queue: Queue, outcomes: Array, lessons: Array, method: Record

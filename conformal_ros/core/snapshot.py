@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from conformal_ros.core.calibration import Calibration
+from conformal_ros.core.calibration import Calibration, score_counts
 from conformal_ros.core.window import fill, scores_of
 from conformal_ros.jit import Array
 
@@ -17,8 +17,7 @@ _LEARNED = {
 
 def snapshot(calibration: Calibration) -> dict[str, Array]:
     """Copy what the groups in use have learned. Each array but `scores` has a row per group."""
-    windows = calibration.windows
-    counts = windows.sizes.sum(axis=1).reshape(calibration.channels.shape)
+    windows, counts = calibration.windows, score_counts(calibration)
     used = np.flatnonzero(counts.any(axis=1) | calibration.fits["gram"][:, 0, 0, 0].astype(bool))
     scores = [scores_of(windows, w) for w in np.flatnonzero(counts).tolist()]
     return {

@@ -2,7 +2,6 @@
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 
 from conformal_ros import calibration_file
 from conformal_ros.calibration_file import Part
@@ -14,7 +13,7 @@ from conformal_ros.settings import Settings
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._path = settings, Path(settings.calibration_file).expanduser()
+        self._settings, self._path = settings, calibration_file.path_of(settings)
         self._parts: dict[str, Part] = {}  # those that this node does not use are kept as they are
         self._version = self._version_on_disk()
         self._writable = bool(settings.calibration_file) and settings.adaptation != "frozen"

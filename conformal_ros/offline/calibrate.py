@@ -45,6 +45,8 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
         frozen = {"adaptation": "frozen", "calibration_file": "being made"}
         split = Pipeline(first.settings.updated(frozen))
     notes = _play(sources, adaptive, rolling, (0, 1))
+    if not rolling.engine.calibration.windows.pushed.any():
+        raise InputError(f"no agent was followed for a whole horizon of {settings.horizon:g} s")
 
     learns_shape = settings.scale == "learned" or settings.modes == "aps"
     learns_shape |= settings.scale == "lead" and settings.shape != "disc"
@@ -58,8 +60,6 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     for output, engine in split.engines.items():
         samples[output].fill_windows(engine)
 
-    if not rolling.engine.calibration.windows.pushed.any():
-        raise InputError(f"no agent was followed for a whole horizon of {settings.horizon:g} s")
     warnings = notes + _described(rolling.problems)
     if split.engine.calibration.windows.pushed.max() < MIN_SCORES:
         warnings.append("too few agents for 'adaptation: frozen', which would always fall back")

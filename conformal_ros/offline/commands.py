@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from conformal_ros import calibration_file
+from conformal_ros.core.calibration import score_counts
 from conformal_ros.core.engine import Engine
 from conformal_ros.core.groups import group_names
 from conformal_ros.errors import InputError
@@ -64,9 +65,7 @@ def calibrate(args: Namespace) -> int:
     calibration_file.save(args.out, result.parts)
 
     def counts(engine: Engine) -> list[int]:
-        sizes = engine.calibration.windows.sizes.sum(axis=1).reshape(
-            engine.calibration.channels.shape
-        )
+        sizes = score_counts(engine.calibration)
         return sizes[:, : settings.channels].min(axis=1).tolist()  # type: ignore[no-any-return]
 
     names = group_names(settings, [source.name for source in result.rolling.sources])
@@ -102,7 +101,7 @@ def _inputs(args: Namespace, paths: Sequence[Path]) -> list[Input]:
 def _settings(args: Namespace, files: Sequence[Path]) -> Settings:
     settings = load_settings(*files, assignments=args.assignments)
     if args.scheduler and settings.calibration_file:
-        path = Path(settings.calibration_file).expanduser().absolute()
+        path = calibration_file.path_of(settings).absolute()
         return dataclasses.replace(settings, calibration_file=str(path))
     return settings
 

@@ -81,7 +81,7 @@ def refuse_if_useless(source: Input, pipeline: Pipeline, recording: Recording) -
 
 def _prepare(job: Replay, recording: Recording) -> tuple[Pipeline, Audit, list[Engine]]:
     pipeline, settings = recording.pipeline(), recording.settings
-    path = Path(settings.calibration_file).expanduser()
+    path = calibration_file.path_of(settings)
     if settings.calibration_file and not path.exists():
         raise InputError(f"{path}: no such calibration; start cold with -p calibration_file:=none")
     parts = calibration_file.load(path) if settings.calibration_file else {}
