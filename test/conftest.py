@@ -9,7 +9,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None
 )
 settings.load_profile("seeded")
-stay_on_this_host()  # before any test, or any process of a test, can start ROS
+# Before any test, or any process of a test, can start ROS. The demo takes domains up to 100.
+stay_on_this_host(domain=101 + os.getpid() % 100)
 
 
 @pytest.fixture(scope="session")

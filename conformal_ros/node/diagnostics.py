@@ -22,10 +22,14 @@ class Diagnostics:
         return now - self._published >= _PERIOD
 
     def publish(self, statuses: Sequence[Status], now: float) -> None:
+        """The log comes first: whoever a status sends there must find it."""
+        self._log(statuses, now)
         self._published = now
         message = DiagnosticArray(status=[self._converted(status) for status in statuses])
         message.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(message)
+
+    def _log(self, statuses: Sequence[Status], now: float) -> None:
         for name, level, text, _ in statuses:
             if level and now - self._logged.get((name, level), -math.inf) >= _LOG_PERIOD:
                 self._logged[name, level] = now

@@ -53,8 +53,7 @@ def test_live_and_replayed_regions_are_identical(rig, autoware, tmp_path, predic
     for n in range(70):
         if observer:
             sent.append((observer.topic_name, observed, encode(traffic, n, observed)))
-            observer.publish(sent[-1][2])
-            rig.idle(0.05)  # so that the order of arrival is that of the bag
+            rig.tell(observer, sent[-1][2])
         sent.append((publisher.topic_name, predicted, encode(traffic, n, predicted)))
         rig.ask(publisher, sent[-1][2])
 

@@ -8,6 +8,7 @@ import uuid
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.srv import GetState
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
@@ -17,6 +18,7 @@ from sensor_msgs.msg import PointCloud2
 from conformal_ros.node.inlet import message_class
 
 NODE = [sys.executable, "-m", "conformal_ros", "node"]
+DISCOVERY = 0.5  # seconds for the node's side of it, which cannot be seen from here
 
 
 class Rig:
@@ -29,7 +31,7 @@ class Rig:
             SingleThreadedExecutor(),
         )
         self.executor.add_node(self.peer)
-        self.process, self.statuses = None, {}
+        self.process, self.statuses, self._clients = None, {}, {}
         self.tables = self.listen(PointCloud2, "conformal/regions")
         self._diagnostics = self.peer.create_subscription(
             DiagnosticArray, "/diagnostics", self._note, 10
@@ -52,6 +54,7 @@ class Rig:
 
     def spawn(self, command, env=None):
         self.statuses.clear()
+        self._clients.clear()
         with (self.folder / "node.log").open("w") as log:
             env = {**os.environ, **(env or {})}
             self.process = subprocess.Popen(
@@ -95,7 +98,7 @@ class Rig:
         publisher = self.peer.create_publisher(kind, topic, QoSProfile(depth=100, **qos))
         self.wait(publisher.get_subscription_count)
         self.wait(lambda: self.peer.count_publishers(f"{self.namespace}/{answered_on}"))
-        self.idle(0.5)  # the node's side of the discovery cannot be seen from here
+        self.idle(DISCOVERY)
         return publisher
 
     def ask(self, publisher, raw, answers=None):
@@ -106,11 +109,20 @@ class Rig:
         self.wait(lambda: len(answers) > count, 30)
         return answers[-1]
 
+    def tell(self, publisher, raw):
+        """Publish what gets no answer, and wait for the node to take it in.
+
+        Its executor serves subscriptions before services.
+        """
+        publisher.publish(raw)
+        self.call(GetState, "get_state")
+
     def call(self, kind, name, **request):
-        client = self.peer.create_client(kind, f"conformal/{name}")
-        self.wait(client.service_is_ready)
-        self.idle(0.2)
-        future = client.call_async(kind.Request(**request))
+        if name not in self._clients:
+            self._clients[name] = self.peer.create_client(kind, f"conformal/{name}")
+            self.wait(self._clients[name].service_is_ready)
+            self.idle(DISCOVERY)
+        future = self._clients[name].call_async(kind.Request(**request))
         self.wait(future.done)
         return future.result()
 
