@@ -28,19 +28,22 @@ def admit_agents(frame: Frame, settings: Settings) -> str:
     return frame_id
 
 
-def admit_paths(frame: Frame, settings: Settings) -> Array:
-    """Refuse paths that cannot be bounded, or return the spread that the scale uses."""
+def admit_paths(frame: Frame, settings: Settings) -> tuple[int, Array]:
+    """Refuse paths that cannot be bounded.
+
+    Returns the most tubes that the table can have, and the spread that the scale uses.
+    """
     modes = frame.agents["paths"].tolist()  # quicker than numpy at the usual sizes
     if max(modes, default=0) > MAX_MODES:
         raise too_many("modes for one agent", max(modes), MAX_MODES)
-    regions = (sum(modes) + modes.count(0)) * settings.steps
-    if regions > MAX_REGIONS:
+    tubes = sum(modes) + modes.count(0)
+    if (regions := tubes * settings.steps) > MAX_REGIONS:
         raise too_many("regions (agents x modes x steps)", regions, MAX_REGIONS)
     if settings.scale not in ("covariance", "quantiles") or not modes:
-        return NO_SPREAD
+        return tubes, NO_SPREAD
     spread: Array | None = getattr(frame, settings.scale)
     if spread is None:
         raise InputError(
             f"'scale: {settings.scale}' needs a table with {settings.scale} columns", "scale"
         )
-    return spread
+    return tubes, spread

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from conformal_ros.core.admission import MAX_REGIONS, admit_agents, admit_paths
+from conformal_ros.core.bounding import bound
 from conformal_ros.core.calibration import empty_calibration, learn
 from conformal_ros.core.clock import Tick
 from conformal_ros.core.frame import MAX_AGENTS, MAX_MODES, Frame
@@ -13,9 +14,9 @@ from conformal_ros.core.lessons import LESSON, MAX_PER_OUTCOME, draw_lessons
 from conformal_ros.core.method import method_of
 from conformal_ros.core.pending import MAX_WAITING_REGIONS
 from conformal_ros.core.prediction import PREDICTION, REGION
-from conformal_ros.core.regions import Regions, table_of
-from conformal_ros.core.resample import Paths, resample
-from conformal_ros.core.sizing import Origin, size_regions
+from conformal_ros.core.regions import KERNEL_ROW, ROW, Regions
+from conformal_ros.core.resample import Paths
+from conformal_ros.core.sizing import Origin
 from conformal_ros.core.source import Source
 from conformal_ros.core.tracks import MAX_TRACKS, identify
 from conformal_ros.errors import InputError, Problems
@@ -62,11 +63,11 @@ class Engine:
         Raises:
             InputError: The frame is refused, and nothing has changed.
         """
-        stream, spread = self._source(source), admit_paths(frame, self.settings)
+        stream, (tubes, spread) = self._source(source), admit_paths(frame, self.settings)
         self._enter_frame(stream, admit_agents(frame, self.settings))
         self.predictions = self._see(stream, frame, None, not self.settings.observation_topics)
 
-        regions, count = self._bound(frame, spread, source)
+        regions, count = self._bound(frame, tubes, spread, source)
         if deliver:
             deliver(regions)
 
@@ -151,7 +152,7 @@ class Engine:
             stream.now,
             trusted,
             observe,
-            self.method,
+            self.method["top_speed"],
             predictions,
         )
         if nowhere:
@@ -162,15 +163,23 @@ class Engine:
             self._note(stream, "overload", f"over {MAX_TRACKS} ids within a second", untracked)
         return predictions
 
-    def _bound(self, frame: Frame, spread: Array, source: int) -> tuple[Regions, int]:
+    def _bound(self, frame: Frame, tubes: int, spread: Array, source: int) -> tuple[Regions, int]:
         """The table for `predictions`, and how many records of `_regions` they take up."""
         self.messages += 1
-        agents, stream = frame.agents, self.sources[source]
-        origin = Origin(source, self.messages, stream.now)
-        work = self.method, self.predictions, self._regions
-        count = resample(agents, Paths(frame.paths, frame.points, spread, self._ranked), *work)
-        rows = size_regions(self.calibration, stream.tracks.slots, agents, origin, *work)
-        return Regions(frame.stamp, frame.frame_id, table_of(agents, rows, *work)), count
+        stream = self.sources[source]
+        table = np.empty(tubes * (self.settings.steps + 1), KERNEL_ROW)
+        count, rows = bound(
+            frame.agents,
+            Paths(frame.paths, frame.points, spread, self._ranked),
+            Origin(source, self.messages, stream.now),
+            stream.tracks.slots,
+            self.calibration,
+            self.method,
+            self.predictions,
+            self._regions,
+            table,
+        )
+        return Regions(frame.stamp, frame.frame_id, table[:rows].view(ROW)), count
 
     def _await_outcomes(self, stream: Source, count: int) -> None:
         if not stream.pending.add(self.predictions, self._regions, count, self.method):

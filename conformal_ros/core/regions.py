@@ -8,7 +8,7 @@ from conformal_ros.core.angles import direction
 from conformal_ros.core.frame import is_angle
 from conformal_ros.core.method import BOX, lead_of
 from conformal_ros.core.prediction import region_of
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined
 
 SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
 FLAG_NO_PATH, FLAG_CAPPED = 1, 2
@@ -26,7 +26,7 @@ def _row(id_field: _Field, *padding: _Field) -> "np.dtype[np.void]":
 
 
 ROW = _row(("id", "u1", (16,)))
-_KERNEL_ROW = _row(("id", "<u8", (2,)), ("padding", "u1", (7,)))  # the same bytes
+KERNEL_ROW = _row(("id", "<u8", (2,)), ("padding", "u1", (7,)))  # the same bytes
 
 # Length and width in metres, by class, for inputs that give none.
 _BODIES = np.array(
@@ -52,34 +52,26 @@ class Regions:
         return self.rows.reshape(tubes, -1) if tubes else self.rows.reshape(0, 1)
 
 
-def table_of(agents: Array, rows: int, method: Record, predictions: Array, regions: Array) -> Array:
-    table = np.empty(rows, _KERNEL_ROW)
-    _tabulate(agents, predictions, regions, method, table)
-    return table.view(ROW)
-
-
-@kernel
-def _tabulate(
-    agents: Array, predictions: Array, regions: Array, method: Record, table: Array
-) -> None:
-    n = 0
-    for i in range(len(predictions)):
-        agent, p = agents[i], predictions[i]
-        for mode in range(p.kept):
-            first, now = region_of(regions, p, 0, mode), table[n]
-            _describe(now, agent, p, method)
-            now.mode, now.probability, now.status = mode, first.probability, first.status
-            now.body_yaw = agent.yaw if is_angle(agent.yaw) else first.body_yaw
-            now.yaw = direction(first.sin, first.cos)
-            for step in range(method.steps):
-                table[n + 1 + step] = now
-                row, region = table[n + 1 + step], region_of(regions, p, step, mode)
-                row.t, row.x, row.y = lead_of(method, step), region.x, region.y
-                row.yaw, row.body_yaw = direction(region.sin, region.cos), region.body_yaw
-                row.half_length, row.half_width = region.half_length, region.half_width
-                row.status = region.status
-                row.flags |= FLAG_CAPPED * region.capped
-            n += method.steps + 1
+@inlined
+def tabulate(agent: Record, method: Record, p: Record, regions: Array, table: Array) -> int:
+    """Write one agent's published modes to `table`, of KERNEL_ROW. Returns the number of rows."""
+    times = method.steps + 1
+    for mode in range(p.kept):
+        first, tube = region_of(regions, p, 0, mode), table[mode * times :]
+        now = tube[0]
+        _describe(now, agent, p, method)
+        now.mode, now.probability, now.status = mode, first.probability, first.status
+        now.body_yaw = agent.yaw if is_angle(agent.yaw) else first.body_yaw
+        now.yaw = direction(first.sin, first.cos)
+        for step in range(method.steps):
+            tube[step + 1] = now
+            row, region = tube[step + 1], region_of(regions, p, step, mode)
+            row.t, row.x, row.y = lead_of(method, step), region.x, region.y
+            row.yaw, row.body_yaw = direction(region.sin, region.cos), region.body_yaw
+            row.half_length, row.half_width = region.half_length, region.half_width
+            row.status = region.status
+            row.flags |= FLAG_CAPPED * region.capped
+    return p.kept * times  # type: ignore[no-any-return]
 
 
 @inlined

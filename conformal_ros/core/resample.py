@@ -6,7 +6,7 @@ from typing import NamedTuple
 from conformal_ros.core.frame import MAX_COORDINATE, YAW, T, X, Y, is_angle, is_place
 from conformal_ros.core.method import COVARIANCE, QUANTILES, TOP_MODE, lead_of
 from conformal_ros.core.prediction import region_of
-from conformal_ros.jit import Array, Record, inlined, kernel, shared
+from conformal_ros.jit import Array, Record, inlined, shared
 
 _CREEP = 0.1  # m/s: a slower path has no direction
 _MIN_SIGMA = 0.01  # metres
@@ -17,46 +17,35 @@ _MAX_SPEED = 1e4  # m/s; a reported velocity beyond it is noise
 class Paths(NamedTuple):
     paths: Array  # (paths,) PATH
     points: Array  # (points, 4)
-    spread: (
-        Array  # (points, 3) covariance or (points, 4) quantiles if the scale uses it, else (0, 0)
-    )
+    spread: Array  # (points, 3) covariance or (points, 4) quantiles; (0, 0) if the scale has none
     ranked: Array  # (MAX_MODES,) scratch: one agent's usable paths, most probable first
 
 
-@kernel
-def resample(
-    agents: Array, given: Paths, method: Record, predictions: Array, regions: Array
-) -> int:
-    """Place every region's centre and axes. Returns the number of regions."""
-    first = stride = 0
-    for agent in agents:
-        stride += _room(agent, method)
-    for i in range(len(agents)):
-        agent, p = agents[i], predictions[i]
-        usable = rank_paths(agent, given)
-        if usable and not p.placed:
-            path = given.paths[given.ranked[0]]
-            p.x, p.y = _start_of(given.points[path.first_point : path.first_point + path.points])
-        p.first_region, p.stride, p.pathless = first, stride, usable == 0
-        p.modes = 1 if method.modes == TOP_MODE else max(usable, 1)
-        if not is_place(p.x, p.y):
-            p.modes, p.learnable = 0, False
-        elif p.pathless:
-            _coast(agent, p, method, regions)
-        else:
-            total = 0.0
-            for mode in range(usable):
-                total += _weight(given.paths[given.ranked[mode]])
-            for mode in range(p.modes):
-                path = given.paths[given.ranked[mode]]
-                probability = _weight(path) / total if total else 1 / usable
-                _follow(agent, p, mode, path, probability, given, method, regions)
-        first += _room(agent, method)
-    return stride * method.steps  # type: ignore[no-any-return]
+@inlined
+def resample(agent: Record, given: Paths, method: Record, p: Record, regions: Array) -> None:
+    """Place the centre and the axes of each of one agent's regions."""
+    usable = rank_paths(agent, given)
+    if usable and not p.placed:
+        path = given.paths[given.ranked[0]]
+        p.x, p.y = _start_of(given.points[path.first_point : path.first_point + path.points])
+    p.pathless = usable == 0
+    p.modes = 1 if method.modes == TOP_MODE else max(usable, 1)
+    if not is_place(p.x, p.y):
+        p.modes, p.learnable = 0, False
+    elif p.pathless:
+        _coast(agent, p, method, regions)
+    else:
+        total = 0.0
+        for mode in range(usable):
+            total += _weight(given.paths[given.ranked[mode]])
+        for mode in range(p.modes):
+            path = given.paths[given.ranked[mode]]
+            probability = _weight(path) / total if total else 1 / usable
+            _follow(agent, p, mode, path, probability, given, method, regions)
 
 
 @inlined
-def _room(agent: Record, method: Record) -> int:
+def most_modes(agent: Record, method: Record) -> int:
     """The most modes that an agent can turn out to have."""
     return 1 if method.modes == TOP_MODE else max(agent.paths, 1)
 
@@ -144,13 +133,14 @@ def _follow(
     regions: Array,
 ) -> None:
     """Interpolate one path. Past its end, it goes on at its last velocity."""
-    points, row, last = given.points, path.first_point, path.first_point + path.points - 1
+    first, end = path.first_point, path.first_point + path.points
+    points, spread, row = given.points[first:end], given.spread[first:end], 0
     x, y, cos, sin, oriented = p.x, p.y, 1.0, 0.0, False
     for step in range(method.steps):
         lead = lead_of(method, step)
-        while row < last and points[row, T] < lead - _MIN_INTERVAL:
+        while row < len(points) - 1 and points[row, T] < lead - _MIN_INTERVAL:
             row += 1
-        before = max(row - 1, path.first_point)
+        before = max(row - 1, 0)
         t0, x0, y0 = points[before, T], points[before, X], points[before, Y]
         if before == row:
             t0, x0, y0 = 0.0, p.x, p.y
@@ -172,16 +162,18 @@ def _follow(
             yaw = agent.yaw if not oriented and is_angle(agent.yaw) else math.atan2(sin, cos)
         region.body_yaw = yaw
         if method.scale == COVARIANCE or method.scale == QUANTILES:
-            _spread(region, given, before, row, u, method.scale)
+            _spread(region, points, spread, before, row, u, method.scale)
 
 
 @shared
-def _spread(region: Record, given: Paths, before: int, row: int, u: float, scale: int) -> None:
+def _spread(
+    region: Record, points: Array, spread: Array, before: int, row: int, u: float, scale: int
+) -> None:
     """Take the axes from the predictor's uncertainty, `u` of the way between two points."""
     u = min(u, 1.0)
-    if before == row or given.points[before, T] <= 0:
+    if before == row or points[before, T] <= 0:
         before = row  # nothing is known of the spread before the first predicted point
-    a, b = given.spread[before], given.spread[row]
+    a, b = spread[before], spread[row]
     if scale == COVARIANCE:
         xx, xy, yy = _mix(a, b, 0, u), _mix(a, b, 1, u), _mix(a, b, 2, u)
         middle, reach = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
@@ -194,8 +186,8 @@ def _spread(region: Record, given: Paths, before: int, row: int, u: float, scale
         y_lo, y_hi = _mix(a, b, 2, u), _mix(a, b, 3, u)
         region.cos, region.sin = 1.0, 0.0
         region.base_length, region.base_width = (x_hi - x_lo) / 2, (y_hi - y_lo) / 2
-        region.shift_x = (x_lo + x_hi) / 2 - _mix(given.points[before], given.points[row], X, u)
-        region.shift_y = (y_lo + y_hi) / 2 - _mix(given.points[before], given.points[row], Y, u)
+        region.shift_x = (x_lo + x_hi) / 2 - _mix(points[before], points[row], X, u)
+        region.shift_y = (y_lo + y_hi) / 2 - _mix(points[before], points[row], Y, u)
 
 
 @inlined

@@ -9,7 +9,7 @@ from conformal_ros.core.method import APS, COVARIANCE, LEARNED, QUANTILES, chann
 from conformal_ros.core.prediction import BORROWED, CALIBRATED, FALLBACK, NO_TRACK, region_of
 from conformal_ros.core.resample import reported_speed
 from conformal_ros.core.shaping import correction, difficulty, mode_factor
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined
 
 _ROUND_UP = 1 + 1e-6  # so that float32 never moves a score on the boundary outside
 
@@ -20,46 +20,38 @@ class Origin(NamedTuple):
     now: int  # the source's latest trusted stamp
 
 
-@kernel
+@inlined
 def size_regions(
-    calibration: Calibration,
-    tracks: Array,
-    agents: Array,
+    agent: Record,
     origin: Origin,
+    tracks: Array,
+    calibration: Calibration,
     method: Record,
-    predictions: Array,
+    p: Record,
     regions: Array,
-) -> int:
-    """Size the regions of one message. Returns the number of rows in its table."""
-    rows, (source, message, now) = 0, origin
-    for i in range(len(predictions)):
-        p = predictions[i]
-        p.kept, p.message = 0, message
-        if not p.modes:
-            continue
-        band = _speed_band(p, agents[i], tracks, region_of(regions, p, 0, 0), method)
-        p.group = group_of(method, source, p.label, band, p.pathless)
-        group = calibration.groups[p.group]
-        if group.settled != message:
-            group.settled = message
-            settle(calibration, p.group, now, method)
+) -> None:
+    """Put one agent in its group, and size its regions by what the group has learned."""
+    band = _speed_band(p, agent, tracks, region_of(regions, p, 0, 0), method)
+    p.group = group_of(method, origin.source, p.label, band, p.pathless)
+    group = calibration.groups[p.group]
+    if group.settled != origin.message:
+        group.settled = origin.message
+        settle(calibration, p.group, origin.now, method)
 
-        channels, fits = calibration.channels[p.group], calibration.fits[p.group]
-        p.kept = _kept_modes(p, regions, channels, method)
-        _centre(p, regions, fits, method)
-        recent_error = math.nan if p.track == NO_TRACK else tracks[p.track].recent_error
-        hard = difficulty(recent_error) if method.scale == LEARNED else 1.0
-        _size(p, regions, hard, group.stretch, channels, fits, method)
-        rows += p.kept * (method.steps + 1)
+    channels, fits = calibration.channels[p.group], calibration.fits[p.group]
+    p.kept = _kept_modes(p, regions, channels, method)
+    _centre(p, regions, fits, method)
+    recent_error = math.nan if p.track == NO_TRACK else tracks[p.track].recent_error
+    hard = difficulty(recent_error) if method.scale == LEARNED else 1.0
+    _size(p, regions, hard, group.stretch, channels, fits, method)
 
-        group.issued += 1
-        group.borrowed += p.status == BORROWED
-        if p.status == FALLBACK:
-            group.fallback += 1
-            group.unbounded += asks_for_infinity(calibration, p.group, method)
-        group.in_flight += p.learnable
-        group.peak = max(group.peak, group.in_flight)
-    return rows
+    group.issued += 1
+    group.borrowed += p.status == BORROWED
+    if p.status == FALLBACK:
+        group.fallback += 1
+        group.unbounded += asks_for_infinity(calibration, p.group, method)
+    group.in_flight += p.learnable
+    group.peak = max(group.peak, group.in_flight)
 
 
 @inlined

@@ -64,7 +64,7 @@ def identify(
     now: int,
     trusted: bool,
     observe: bool,
-    method: Record,
+    top_speeds: Array,
     predictions: Array,
 ) -> tuple[int, int, int]:
     """Start a prediction for each agent from its track, after `observe` adds it to the track.
@@ -94,7 +94,7 @@ def identify(
             twins += 1
         else:
             if trusted and observe and p.placed:
-                _sight(tracks, p, method.top_speed[p.label])
+                _sight(tracks, p, top_speeds[p.label])
             _recall(tracks, p)
             p.learnable = trusted
         nowhere += not is_place(agent.x, agent.y) and (agent.observed != 0 or not p.placed)

@@ -68,21 +68,18 @@ def with_boxes(raw: bytes, sizes: Array) -> bytes:
     """
     known = ~np.isnan(sizes[:, 0])
     types, dimensions = _decode(raw, PREDICTED, 0.0)[1][known].T
-    message = bytearray(raw)
+    message = np.frombuffer(raw, np.uint8).copy()
     wire, xy = _wire(message), dimensions[:, None] // 8 + np.arange(2)
     wire.u8[types] = BOUNDING_BOX
     wire.f64[xy] = np.fmax(wire.f64[xy], sizes[known])
-    return bytes(message)
+    return message.tobytes()
 
 
-def _wire(raw: bytes | bytearray) -> Wire:
-    size = len(raw) - PREFIX
-    return Wire(
-        np.frombuffer(raw, np.uint8, size, PREFIX),
-        np.frombuffer(raw, np.uint32, size // 4, PREFIX),
-        np.frombuffer(raw, np.float32, size // 4, PREFIX),
-        np.frombuffer(raw, np.float64, size // 8, PREFIX),
-    )
+@inlined
+def _wire(raw: Array) -> Wire:
+    u8 = raw[PREFIX:]
+    words, doubles = u8[: len(u8) & -4], u8[: len(u8) & -8]
+    return Wire(u8, words.view(np.uint32), words.view(np.float32), doubles.view(np.float64))
 
 
 def _decode(raw: bytes, layout: int, horizon: float) -> tuple[Frame, Array]:
@@ -101,7 +98,7 @@ def _decode(raw: bytes, layout: int, horizon: float) -> tuple[Frame, Array]:
         np.empty((len(raw) // _POSE, 4)),
         np.empty((count, 2), np.int64),
     )
-    end, paths, points = _read_all(_wire(raw), at + 4, layout, horizon, out)
+    end, paths, points = _read_all(np.frombuffer(raw, np.uint8), at + 4, layout, horizon, out)
     if end == _TOO_MANY_MODES:
         raise InputError(f"an agent has more than {MAX_MODES} modes, the limit", "too large")
     if end < 0 or len(raw) - PREFIX - end > 7:  # more than padding is left: it is not our layout
@@ -111,10 +108,10 @@ def _decode(raw: bytes, layout: int, horizon: float) -> tuple[Frame, Array]:
 
 @kernel
 def _read_all(
-    wire: Wire, at: int, layout: int, horizon: float, out: Decoded
+    raw: Array, at: int, layout: int, horizon: float, out: Decoded
 ) -> tuple[int, int, int]:
     """The offset after the last object, or an error, and the counts of paths and points."""
-    paths = points = 0
+    wire, paths, points = _wire(raw), 0, 0
     for i in range(len(out.agents)):
         agent = out.agents[i]
         at = _read_identity(wire, at, agent)

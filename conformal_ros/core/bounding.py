@@ -1,0 +1,34 @@
+"""From a frame's paths to its table: all that a planner waits for, in one compiled call."""
+
+from conformal_ros.core.calibration import Calibration
+from conformal_ros.core.regions import tabulate
+from conformal_ros.core.resample import Paths, most_modes, resample
+from conformal_ros.core.sizing import Origin, size_regions
+from conformal_ros.jit import Array, Record, kernel
+
+
+@kernel
+def bound(
+    agents: Array,
+    given: Paths,
+    origin: Origin,
+    tracks: Array,
+    calibration: Calibration,
+    method: Record,
+    predictions: Array,
+    regions: Array,
+    table: Array,
+) -> tuple[int, int]:
+    """Fill `regions` and `table` for the agents' `predictions`, and say how much of each."""
+    stride = first = rows = 0
+    for agent in agents:
+        stride += most_modes(agent, method)
+    for i in range(len(agents)):
+        agent, p = agents[i], predictions[i]
+        p.message, p.first_region, p.stride, p.kept = origin.message, first, stride, 0
+        first += most_modes(agent, method)
+        resample(agent, given, method, p, regions)
+        if p.modes:
+            size_regions(agent, origin, tracks, calibration, method, p, regions)
+            rows += tabulate(agent, method, p, regions, table[rows:])
+    return stride * method.steps, rows
