@@ -14,7 +14,7 @@ MAX_PER_OUTCOME = 3
 # For one threshold of one group: a loss for its controller, a score for its window, or both.
 LESSON = np.dtype(
     [
-        ("serial", "i8"),  # of the agent's track
+        ("id", "u8", (2,)),  # of the agent
         ("score", "f8"),  # or NaN
         ("miss", "f8"),
         ("weight", "f8"),
@@ -70,7 +70,7 @@ def draw_lessons(queue: Queue, outcomes: Array, method: Record, lessons: Array) 
 def _write(
     lesson: Record, p: Record, channel: int, score: float, miss: float, weight: float
 ) -> None:
-    lesson.serial, lesson.group, lesson.channel = p.serial, p.group, channel
+    lesson.id[0], lesson.id[1], lesson.group, lesson.channel = p.id[0], p.id[1], p.group, channel
     lesson.score, lesson.miss, lesson.weight = score, miss, weight
 
 

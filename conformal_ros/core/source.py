@@ -23,6 +23,4 @@ class Source:
 
     def forget(self) -> None:
         """Drop the tracks and the waiting predictions."""
-        serials = self.tracks.ledger["serials"]
         self.tracks, self.pending = empty_tracks(), Pending(self._steps)
-        self.tracks.ledger["serials"] = serials  # so that no two agents ever share one

@@ -6,9 +6,7 @@ of the agents shape the regions, and each of the others gives one score to each 
 """
 
 import dataclasses
-import functools
-import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from tqdm import tqdm
@@ -16,6 +14,7 @@ from tqdm import tqdm
 from conformal_ros.calibration_file import Part
 from conformal_ros.core.calibration import MIN_SCORES
 from conformal_ros.core.engine import Engine
+from conformal_ros.core.frame import id_hash
 from conformal_ros.core.source import Source
 from conformal_ros.core.window import fill
 from conformal_ros.errors import InputError, Problems
@@ -26,7 +25,7 @@ from conformal_ros.offline.replay import refuse_if_useless
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.settings import Settings
 
-Halves = Collection[int]  # which of the two halves of the agents, 0 and 1, take part
+Halves = tuple[int, ...]  # which of the two halves of the agents, 0 and 1, take part
 
 
 @dataclasses.dataclass
@@ -52,13 +51,9 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     learns_shape |= settings.scale == "lead" and settings.shape != "disc"
     if learns_shape:
         _play(sources, adaptive, shaping, (0,))
-    samples = {output: _Sample() for output in split.engines}
     for output, engine in split.engines.items():
         _adopt_shape(engine, shaping.engines[output])
-        engine.listeners.append(functools.partial(samples[output].offer, engine))
-    _play(sources, adaptive, split, (1,) if learns_shape else (0, 1))
-    for output, engine in split.engines.items():
-        samples[output].fill_windows(engine)
+    _play(sources, adaptive, split, (1,) if learns_shape else (0, 1), sampled=True)
 
     warnings = notes + _described(rolling.problems)
     if split.engine.calibration.windows.pushed.max() < MIN_SCORES:
@@ -67,31 +62,31 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
 
 
 class _Sample:
-    """One score for each agent and threshold, drawn evenly from the agent's predictions."""
+    """One score for each agent and threshold, drawn evenly from the agent's predictions.
 
-    def __init__(self) -> None:
-        self._random = np.random.default_rng(0)
-        self._drawn: dict[tuple[int, str, int], tuple[float, float]] = {}
+    An agent is its id: the same one after a gap, on two topics or in each loop of a bag is no news.
+    """
 
-    def offer(self, engine: Engine, source: Source, _: Array, lessons: Array) -> None:
-        lessons = lessons[
-            ~np.isnan(lessons["score"]) & (lessons["channel"] < engine.settings.channels)
-        ]
-        windows = lessons["group"] * engine.calibration.channels.shape[1] + lessons["channel"]
-        lots = self._random.random(len(lessons))
-        columns = (windows, lessons["serial"], lots, lessons["score"])
-        for window, serial, lot, score in zip(*(c.tolist() for c in columns), strict=True):
-            key = window, source.name, serial
-            self._drawn[key] = max(self._drawn.get(key, (-1.0, 0.0)), (lot, score))
+    def __init__(self, engine: Engine, seed: int) -> None:
+        self._engine, self._random = engine, np.random.default_rng(seed)
+        self._drawn: dict[tuple[int, int, int], tuple[float, float]] = {}
+        engine.listeners.append(self._offer)
 
-    def fill_windows(self, engine: Engine) -> None:
+    def close(self) -> None:
+        """Stop drawing, and put the scores into the engine's windows."""
+        self._engine.listeners.remove(self._offer)
         for (window, _, _), (_, score) in self._drawn.items():
-            fill(engine.calibration.windows, window, np.array([score]))
+            fill(self._engine.calibration.windows, window, np.array([score]))
 
-
-def _half(agent_id: Array) -> int:
-    # A checksum is linear, so its lowest bit would follow patterns in the ids.
-    return zlib.crc32(agent_id.tobytes()) % 251 % 2
+    def _offer(self, _source: Source, _outcomes: Array, lessons: Array) -> None:
+        engine = self._engine
+        of_regions = lessons["channel"] < engine.settings.channels
+        lessons = lessons[of_regions & ~np.isnan(lessons["score"])]
+        windows = lessons["group"] * engine.calibration.channels.shape[1] + lessons["channel"]
+        columns = (windows, *lessons["id"].T, self._random.random(len(lessons)), lessons["score"])
+        for window, low, high, lot, score in zip(*(c.tolist() for c in columns), strict=True):
+            key = window, low, high
+            self._drawn[key] = max(self._drawn.get(key, (-1.0, 0.0)), (lot, score))
 
 
 def _adopt_shape(engine: Engine, teacher: Engine) -> None:
@@ -107,7 +102,11 @@ def _adopt_shape(engine: Engine, teacher: Engine) -> None:
 
 
 def _play(
-    sources: Sequence[Input], settings: Settings, pipeline: Pipeline, halves: Halves
+    sources: Sequence[Input],
+    settings: Settings,
+    pipeline: Pipeline,
+    halves: Halves,
+    sampled: bool = False,
 ) -> list[str]:
     """Run the recordings through one pipeline, one after another. Returns their notes."""
     notes = []
@@ -122,19 +121,20 @@ def _play(
             recording.declare_types(pipeline)
             for engine in pipeline.engines.values():
                 engine.restart()
+            samples = [_Sample(engine, number) for engine in pipeline.engines.values() if sampled]
             frames = tqdm(recording.frames(pipeline), unit=" messages", leave=False, disable=None)
             for topic, _, frame, _ in frames:
                 # A path's agent has one name in every recording, and its observer may use another.
                 lone = PATH in pipeline.types.values() and pipeline.types[topic] in SINGLE_AGENT
-                taking = [
-                    (number % 2 if lone else _half(key)) in halves for key in frame.agents["id"]
-                ]
-                chosen = dataclasses.replace(frame, agents=frame.agents[np.array(taking, bool)])
+                half = np.where(lone, number, id_hash(frame.agents["id"].T)) % 2
+                chosen = dataclasses.replace(frame, agents=frame.agents[np.isin(half, halves)])
                 try:
                     for engine in pipeline.engines.values():
                         pipeline.feed(topic, chosen, engine)
                 except InputError as error:
                     pipeline.refuse(topic, error)
+            for sample in samples:
+                sample.close()
             refuse_if_useless(source, pipeline, recording)
             notes += [f"{source.path}: {note}" for note in recording.notes]
     return notes

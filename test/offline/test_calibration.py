@@ -108,22 +108,30 @@ def test_frozen_thresholds_are_the_quantile_of_one_score_per_agent(tmp_path, con
     assert radii == pytest.approx(conformal_quantile(scores, 0.1, confidence) * LEADS[-1], rel=1e-5)
 
 
+def test_an_agent_counts_once_in_a_looping_bag_and_again_in_another_recording(tmp_path):
+    bag = wire.write_bag(tmp_path / "bag", 3 * [*wire.crowd_messages(crowd(6, 40), wire.CLOUD)])
+    for recordings in (1, 2):
+        result = calibrate(recordings * [Input(bag)], Settings(**PLAIN))
+        assert result.parts["regions_split"].arrays["counts"].sum() == recordings * 40
+
+
 @pytest.mark.parametrize(
     "settings", [{}, {"modes": "aps"}, {"coverage": "bonferroni", "shape": "box"}]
 )
 def test_a_learned_shape_is_frozen_too_and_comes_from_other_agents(tmp_path, settings):
-    engine = started(
-        calibrated(tmp_path, crowd(30, 200, lifetime=6), **settings),
-        adaptation="frozen",
-        **settings,
-    )
-    before = calibration_file.part_of(engine).arrays
-    assert 0.4 * 1000 < before["counts"][0, 0] < 0.6 * 1000
-    assert before["weights"].any()
-    missed = run(crowd(30, 100, seed=1, lifetime=6), engine).miss_rate()
-    assert (0 if "coverage" in settings else 0.07) < missed < 0.13
-    after = calibration_file.part_of(engine).arrays
-    assert all(np.array_equal(before[name], after[name]) for name in before if name != "peak")
+    """The guarantee is for the mean over calibrations: one of 500 agents is off by 2 points."""
+    missed = []
+    for seed in (0, 2, 4, 6):
+        (folder := tmp_path / str(seed)).mkdir()
+        path = calibrated(folder, crowd(30, 200, seed=seed, lifetime=6), **settings)
+        engine = started(path, adaptation="frozen", **settings)
+        before = calibration_file.part_of(engine).arrays
+        assert 0.4 * 1000 < before["counts"][0, 0] < 0.6 * 1000
+        assert before["weights"].any()
+        missed.append(run(crowd(30, 100, seed=seed + 1, lifetime=6), engine).miss_rate())
+        after = calibration_file.part_of(engine).arrays
+        assert all(np.array_equal(before[name], after[name]) for name in before if name != "peak")
+    assert (0 if "coverage" in settings else 0.08) < np.mean(missed) < 0.12
 
 
 def test_the_command_starts_a_replay_warm_and_replaces_nothing_unasked(
