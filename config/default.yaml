@@ -127,3 +127,7 @@
 
     # Cell size of the keepout mask, in metres. (0.01 to 10)
     keepout_resolution: 0.1
+
+    # Fewest cells a side of the keepout mask. Nav2 needs at least as many as its costmap has. (100
+    # to 2000)
+    keepout_cells: 400

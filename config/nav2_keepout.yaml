@@ -8,6 +8,7 @@
     step: 0.5
     keepout_lead: 1.0
     keepout_resolution: 0.05
+    keepout_cells: 400 # at least the costmap's width and height, in its cells
 
 conformal_filter_info_server:
   ros__parameters:

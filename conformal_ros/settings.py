@@ -20,6 +20,7 @@ CLASSES = (
 MAX_HORIZON = 60  # seconds
 MAX_STEPS = 256
 MAX_SPEED_BANDS = 7
+MAX_KEEPOUT_CELLS = 2000  # a side; a wider scene gets coarser ones
 
 
 @dataclass(frozen=True)
@@ -224,6 +225,12 @@ class Settings:
     )
     keepout_resolution: float = _declare(
         float, 0.1, "Cell size of the keepout mask, in metres.", limits=(0.01, 10)
+    )
+    keepout_cells: int = _declare(
+        int,
+        400,
+        "Fewest cells a side of the keepout mask. Nav2 needs at least as many as its costmap has.",
+        limits=(100, MAX_KEEPOUT_CELLS),
     )
 
     def __post_init__(self) -> None:

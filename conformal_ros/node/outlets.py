@@ -69,7 +69,9 @@ class Outlets:
                 self._block()
                 frames = " and ".join(f"'{table.frame_id}'" for table in tables)
                 raise InputError(f"one keepout mask cannot be in {frames}", "frame")
-            mask = keepout_mask(tables, settings.keepout_lead, settings.keepout_resolution)
+            mask = keepout_mask(
+                tables, settings.keepout_lead, settings.keepout_resolution, settings.keepout_cells
+            )
             self._publish_mask(mask, min(table.stamp for table in tables))
             self._blocked = False
         if self._markers[topic].get_subscription_count():
@@ -89,7 +91,8 @@ class Outlets:
 
     def _block(self) -> None:
         if self._keepout and not self._blocked:
-            self._publish_mask(blocked_mask(*self._place), self._node.get_clock().now().nanoseconds)
+            mask = blocked_mask(*self._place, self.settings.keepout_cells)
+            self._publish_mask(mask, self._node.get_clock().now().nanoseconds)
         self._blocked = True
 
     def _publish_mask(self, mask: Mask, stamp: int) -> None:

@@ -21,4 +21,4 @@ def warm_up(settings: Settings) -> None:
     if settings.grown_objects_lead:
         grown_sizes(frame, regions, engine.predictions["modes"] > 0)
     if settings.keepout_lead:
-        keepout_mask([regions], regions.rows["t"][1], 1.0)
+        keepout_mask([regions], regions.rows["t"][1], 1.0, 1)

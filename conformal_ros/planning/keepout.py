@@ -1,4 +1,8 @@
-"""A mask of every cell that a body may touch up to a lead time, for Nav2's keepout filter."""
+"""A mask of every cell that a body may touch up to a lead time, for Nav2's keepout filter.
+
+On each new mask, that filter redraws as many cells of the costmap as the mask has, from the
+costmap's own corner. So no mask has fewer than `side` cells a side, however little it holds.
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,9 +13,9 @@ import numpy as np
 from conformal_ros.core.regions import Regions
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.planning.support import box_of, box_reach, region_axes, region_reach, turn
+from conformal_ros.settings import MAX_KEEPOUT_CELLS
 
 KEEP_OUT = 100
-MAX_SIDE = 2000  # cells; a wider scene gets coarser ones
 _AROUND = np.exp(2j * np.pi * np.arange(32) / 32)
 _EDGES = len(_AROUND) + 6
 
@@ -23,28 +27,28 @@ class Mask(NamedTuple):
     cells: Array  # (rows along y, columns along x) int8
 
 
-def blocked_mask(x: float, y: float) -> Mask:
+def blocked_mask(x: float, y: float, side: int) -> Mask:
     """Ten kilometres square around a point, all forbidden: what to say when nothing is known."""
-    return Mask(x - 5000, y - 5000, 100.0, np.full((100, 100), KEEP_OUT, np.int8))
+    return Mask(x - 5000, y - 5000, 10_000 / side, np.full((side, side), KEEP_OUT, np.int8))
 
 
-def keepout_mask(tables: Sequence[Regions], lead: float, resolution: float) -> Mask:
+def keepout_mask(tables: Sequence[Regions], lead: float, resolution: float, side: int) -> Mask:
     """Sweep regions and bodies from each step to the next. A cell that is touched is marked."""
     sweeps = [
         table.tubes[:, table.tubes["t"][0] <= lead + 1e-5] for table in tables if table.rows.size
     ]
     if not sweeps:
-        return Mask(0.0, 0.0, resolution, np.zeros((1, 1), np.int8))
+        return Mask(0.0, 0.0, resolution, np.zeros((side, side), np.int8))
     tubes = np.ascontiguousarray(np.concatenate(sweeps, dtype=sweeps[0].dtype))
     reach = np.hypot(tubes["half_length"], tubes["half_width"]).max(axis=1, keepdims=True)
     reach += np.hypot(tubes["body_length"], tubes["body_width"])[:, :1] / 2
     low = np.array([(tubes[axis] - reach).min() for axis in "xy"])
     high = np.array([(tubes[axis] + reach).max() for axis in "xy"])
 
-    coarser = math.ceil((high - low).max() / resolution / (MAX_SIDE - 3))
+    coarser = math.ceil((high - low).max() / resolution / (MAX_KEEPOUT_CELLS - 3))
     size = float(np.float32(resolution * coarser))  # as the message will carry it
     corner = (np.floor(low / size) - 1) * size  # on a lattice, so that cells do not shimmer
-    columns, rows = np.ceil((high - corner) / size).astype(int) + 1
+    columns, rows = np.maximum(np.ceil((high - corner) / size).astype(int) + 1, side)
     mask = Mask(float(corner[0]), float(corner[1]), size, np.zeros((rows, columns), np.int8))
     _draw(tubes, mask, np.empty((_EDGES, 3)))
     return mask

@@ -156,7 +156,7 @@ def test_markers_and_the_mask_tell_of_silence(rig):
     markers = rig.listen(MarkerArray, "conformal/markers", raw=False)
     rig.start(keepout_lead=0.5, input_timeout=2)
     publisher, raw = rig.publisher(CLOUD), encode(crowd(1, 1), 0, CLOUD)
-    assert set(rig.wait(lambda: masks)[0].data) == {100}  # nothing is known yet
+    assert rig.wait(lambda: masks)[0].data.tolist() == 400**2 * [100]  # nothing is known yet
 
     mask = rig.ask(publisher, raw, masks)
     assert (set(mask.data), mask.header.stamp.sec, mask.header.frame_id) == ({0, 100}, 100, "map")

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import shapely
 
-from conformal_ros.planning.keepout import MAX_SIDE, keepout_mask
+from conformal_ros.planning.keepout import blocked_mask, keepout_mask
 from conformal_ros.planning.reader import regions_at
+from conformal_ros.settings import MAX_KEEPOUT_CELLS
 from support.shapes import body, grown, region, table
 
 
@@ -25,7 +26,7 @@ def test_every_cell_that_a_swept_body_touches_is_marked_and_few_others(seed):
         "shape": seed % 2,
     }
     regions = table(0, {**tube, "body_length": 4.5, "body_width": 1.8})
-    mask = keepout_mask([regions], 2.0, 0.25)
+    mask = keepout_mask([regions], 2.0, 0.25, 1)
 
     (rows,) = regions_at(regions, np.linspace(0, 2, 201))
     swept = shapely.union_all([grown(region(row), body(4.5, 1.8, row["body_yaw"])) for row in rows])
@@ -38,8 +39,8 @@ def test_every_cell_that_a_swept_body_touches_is_marked_and_few_others(seed):
 
 
 def test_a_wide_scene_gets_coarser_cells_and_loses_nobody():
-    mask = keepout_mask([table(0, {"x": [0, 0]}), table(0, {"x": [5000, 5000]})], 1.0, 0.1)
-    assert max(mask.cells.shape) <= MAX_SIDE
+    mask = keepout_mask([table(0, {"x": [0, 0]}), table(0, {"x": [5000, 5000]})], 1.0, 0.1, 400)
+    assert max(mask.cells.shape) <= MAX_KEEPOUT_CELLS
     for x in (0, 5000):
         assert (
             mask.cells[int(-mask.y / mask.resolution), int((x - mask.x) / mask.resolution)] == 100
@@ -47,4 +48,13 @@ def test_a_wide_scene_gets_coarser_cells_and_loses_nobody():
 
 
 def test_no_agents_forbid_nothing():
-    assert not keepout_mask([table(0)], 1.0, 0.1).cells.any()
+    assert not keepout_mask([table(0)], 1.0, 0.1, 400).cells.any()
+
+
+def test_every_mask_has_the_cells_that_make_nav2_redraw_its_whole_costmap():
+    one = [table(0, {"x": [0, 1]})]
+    tight, padded = (keepout_mask(one, 1.0, 0.1, side) for side in (1, 300))
+    others = keepout_mask([table(0)], 1.0, 0.1, 300), blocked_mask(0, 0, 300)
+    assert [mask.cells.shape for mask in (padded, *others)] == 3 * [(300, 300)]
+    assert padded[:3] == tight[:3]
+    assert np.array_equal(np.argwhere(padded.cells), np.argwhere(tight.cells))

@@ -25,7 +25,7 @@ def work(settings, predicted, observed):
             frame = pipeline.decode(topic, raw, deserialize)
             if regions := pipeline.feed(topic, frame, pipeline.engine):
                 write_regions(regions), write_markers(regions, 1)
-                keepout_mask([regions], settings.keepout_lead, 2.0)
+                keepout_mask([regions], settings.keepout_lead, 2.0, settings.keepout_cells)
             pipeline.grow(topic, frame, raw)
     apply("", pipeline.parts(), Pipeline(settings).engine)
 
