@@ -109,8 +109,9 @@ def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = "
         return
     for name, ours in _meaning(engine.settings).items():
         if part.meaning.get(name) != ours:
+            shown = "moving_speed and speed_bands" if name == "speeds" else name
             raise InputError(
-                f"{path}: the {output} were calibrated with '{name}: {part.meaning.get(name)}', "
+                f"{path}: the {output} were calibrated with '{shown}: {part.meaning.get(name)}', "
                 f"not '{ours}'; use those settings, or another 'calibration_file'"
             )
     sources = _matching_sources(path, part, engine)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from conformal_ros import calibration_file
 from conformal_ros.core.engine import Deliver, Engine
-from conformal_ros.core.frame import Frame, agent_ids
+from conformal_ros.core.frame import Frame, agent_ids, agent_name
 from conformal_ros.core.regions import Regions
 from conformal_ros.errors import InputError
 from conformal_ros.messages.autoware import with_boxes
@@ -51,6 +51,7 @@ class Pipeline:
         self.engine = self.engines[REGIONS]
         self.problems = self.engine.problems
         self.types: dict[str, str] = {}
+        self._observed: dict[str, str] = {}  # by topic, the agent that it last told a Path about
 
     def output_topic(self, output: str, topic: str) -> str:
         """Where an input is answered, relative to the node."""
@@ -126,6 +127,14 @@ class Pipeline:
             raise InputError(
                 f"it could observe any of the paths: give one of 'observation_topics' "
                 f"for each of the {len(self.topics)} 'prediction_topics', in order",
+                "type",
+            )
+        name = agent_name(frame.agents["id"][0])
+        before, self._observed[topic] = self._observed.get(topic, name), name
+        if name != before:
+            raise InputError(
+                f"it tells of '{before}' and of '{name}', but a Path is one agent: "
+                "give each path an observation topic of its own",
                 "type",
             )
         agents = frame.agents.copy()

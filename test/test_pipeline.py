@@ -60,6 +60,46 @@ def test_an_empty_path_does_not_lose_an_agent_that_is_observed():
         )
         return pipeline.feed("/p", frame, pipeline.engine).rows
 
-    assert answer(106)["x"].tolist() == [crowd(6, 1).places[-1, 0].real] * 7
+    assert answer(106)["x"] == pytest.approx([crowd(6, 1).places[-1, 0].real + 0.4] * 7, abs=0.05)
     assert not pipeline.problems.counts
     assert (len(answer(107)), pipeline.problems.counts) == (0, {"position": 1})
+
+
+def tell(pipeline, topic, type_name, time, **content):
+    pipeline.set_type(topic, type_name)
+    raw = wire.serialise(type_name, {"header": wire.header(time), **content})
+    return pipeline.feed(topic, pipeline.decode(topic, raw, deserialize), pipeline.engine)
+
+
+def odometry(pipeline, time, name, x):
+    tell(pipeline, "/o", wire.ODOMETRY, time, child_frame_id=name, pose={"pose": wire.pose(x)})
+
+
+@pytest.mark.parametrize("leads", [[0.1, 1, 3], [-0.2, 1, 3], [3]])
+def test_a_late_observation_is_not_taken_for_the_present(leads):
+    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]))
+    pipeline.set_type("/p", wire.PATH)
+    odometry(pipeline, 9.7, "car", 97.0)
+    poses = [{"header": wire.header(10 + t), "pose": wire.pose(100.0 + 10 * t)} for t in leads]
+    rows = tell(pipeline, "/p", wire.PATH, 10, poses=poses).rows
+    assert rows["x"] == pytest.approx(100 + 10 * rows["t"])
+    assert not rows["flags"].any()
+
+
+def test_agents_may_share_an_odometry_topic_in_any_order():
+    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]))
+    pipeline.set_type("/p", wire.CLOUD)
+    traffic = crowd(6, 3)
+    for n in range(60):
+        for agent, delay in enumerate([0, 0, 0.02]):
+            odometry(pipeline, 100 + n / 10 - delay, str(agent), traffic.places[n, agent])
+        pipeline.feed("/p", traffic.frame(n), pipeline.engine)
+    assert (total(pipeline.engine, "complete"), pipeline.problems.counts) == (30 + 30 + 29, {})
+    odometry(pipeline, 105.9, "0", 0.0)
+    assert pipeline.problems.latest["stamp"].startswith("/o: the stamp 105.900 is repeated")
+
+
+def test_a_path_is_not_graded_against_several_agents():
+    pipeline = play({"/p": wire.PATH}, {"/o": wire.ODOMETRY}, frames=1)
+    with pytest.raises(InputError, match="tells of '0' and of 'other', but a Path is one agent"):
+        odometry(pipeline, 100.1, "other", 50.0)

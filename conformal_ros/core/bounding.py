@@ -1,5 +1,7 @@
 """From a frame's paths to its table: all that a planner waits for, in one compiled call."""
 
+import math
+
 from conformal_ros.core.calibration import Calibration
 from conformal_ros.core.regions import tabulate
 from conformal_ros.core.resample import Paths, most_modes, resample
@@ -18,9 +20,12 @@ def bound(
     predictions: Array,
     regions: Array,
     table: Array,
-) -> tuple[int, int]:
-    """Fill `regions` and `table` for the agents' `predictions`, and say how much of each."""
-    stride = first = rows = 0
+) -> tuple[int, int, int]:
+    """Fill `regions` and `table` for the agents' `predictions`.
+
+    Returns how much of each is used, and how many agents are at a guess: a point of another time.
+    """
+    stride = first = rows = guessed = 0
     for agent in agents:
         stride += most_modes(agent, method)
     for i in range(len(agents)):
@@ -31,4 +36,5 @@ def bound(
         if p.modes:
             size_regions(agent, origin, tracks, calibration, method, p, regions)
             rows += tabulate(agent, method, p, regions, table[rows:])
-    return stride * method.steps, rows
+            guessed += p.pathless and math.isnan(p.seen_at)
+    return stride * method.steps, rows, guessed

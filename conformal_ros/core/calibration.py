@@ -113,6 +113,8 @@ def _tally(group: Record, p: Record, outcome: Record, method: Record) -> None:
         group.in_flight -= 1
         group.closed += 1
         group.unresolved += p.seen == 0
+        group.complete += p.seen == method.steps
+        group.complete_missed += p.seen == method.steps and p.missed > 0
 
 
 @shared

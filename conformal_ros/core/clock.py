@@ -4,7 +4,8 @@ import enum
 
 from conformal_ros.core.method import SECOND
 
-MAX_GAP = SECOND + 1000  # the longest time between observations that is still one track
+# The longest time between observations that is still one track: 1 Hz, with some jitter.
+MAX_GAP = SECOND + SECOND // 20
 
 
 class Tick(enum.Enum):
@@ -34,6 +35,9 @@ class Clock:
             return self._move(odd, stamp, Tick.REWOUND)
         self._odd = stamp
         return Tick.ODD
+
+    def is_recent(self, stamp: int) -> bool:
+        return self.now is not None and 0 <= self.now - stamp <= MAX_GAP
 
     def complaint(self, stamp: int) -> str:
         """What is wrong with an odd stamp."""

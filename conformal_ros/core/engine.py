@@ -126,26 +126,26 @@ class Engine:
     def _enter_frame(self, stream: Source, frame_id: str) -> None:
         if frame_id != (stream.frame_id or frame_id):
             self._note(
-                stream, "frame", f"the frame changed from '{stream.frame_id}' to '{frame_id}'"
+                stream.name, "frame", f"the frame changed from '{stream.frame_id}' to '{frame_id}'"
             )
             self._forget(stream)
         stream.frame_id = frame_id
 
     def _see(self, stream: Source, frame: Frame, topic: str | None, observe: bool) -> Array:
         """Match the agents with their tracks, and start a prediction for each."""
-        clock = stream.clocks[topic]
+        clock, name = stream.clocks[topic], topic or stream.name
         tick = clock.tick(frame.stamp)
-        if tick is Tick.ODD:
-            complaint = clock.complaint(frame.stamp)
-            self._note(stream, "stamp", f"{complaint}; that message was not learned from")
-        elif tick is Tick.REWOUND:
-            self._note(stream, "rewind", "time went back; waiting predictions were dropped")
+        if tick is Tick.REWOUND:
+            self._note(name, "rewind", "time went back; waiting predictions were dropped")
             self._forget(stream)
             stream.clocks.clear()  # a topic that stays quiet must not hold `now` in the future
             stream.clocks[topic] = clock
 
-        predictions, trusted = self._predictions[: len(frame.agents)], tick is not Tick.ODD
-        nowhere, twins, untracked = identify(
+        # Agents that share a topic, with a message each, need not take turns in order of time.
+        lone = topic is not None and len(frame.agents) == 1
+        trusted = tick is not Tick.ODD or (lone and clock.is_recent(frame.stamp))
+        predictions = self._predictions[: len(frame.agents)]
+        sighted, nowhere, twins, untracked = identify(
             stream.tracks,
             frame.agents,
             frame.stamp,
@@ -155,12 +155,15 @@ class Engine:
             self.method["top_speed"],
             predictions,
         )
+        if tick is Tick.ODD and not sighted:
+            complaint = clock.complaint(frame.stamp)
+            self._note(name, "stamp", f"{complaint}; that message was not learned from")
         if nowhere:
-            self._note(stream, "position", "an agent has no finite position", nowhere)
+            self._note(name, "position", "an agent has no finite position", nowhere)
         if twins:
-            self._note(stream, "duplicate id", "agents share an id; none is learned from", twins)
+            self._note(name, "duplicate id", "agents share an id; none is learned from", twins)
         if untracked:
-            self._note(stream, "overload", f"over {MAX_TRACKS} ids within a second", untracked)
+            self._note(name, "overload", f"over {MAX_TRACKS} ids within a second", untracked)
         return predictions
 
     def _bound(self, frame: Frame, tubes: int, spread: Array, source: int) -> tuple[Regions, int]:
@@ -168,7 +171,7 @@ class Engine:
         self.messages += 1
         stream = self.sources[source]
         table = np.empty(tubes * (self.settings.steps + 1), KERNEL_ROW)
-        count, rows = bound(
+        count, rows, guessed = bound(
             frame.agents,
             Paths(frame.paths, frame.points, spread, self._ranked),
             Origin(source, self.messages, stream.now),
@@ -179,12 +182,17 @@ class Engine:
             self._regions,
             table,
         )
+        if guessed:
+            message = "an agent has no usable path, and no position at the stamp"
+            self._note(stream.name, "position", message, guessed)
         return Regions(frame.stamp, frame.frame_id, table[:rows].view(ROW)), count
 
     def _await_outcomes(self, stream: Source, count: int) -> None:
         if not stream.pending.add(self.predictions, self._regions, count, self.method):
             self._abandon(self.predictions[self.predictions["learnable"]])
-            self._note(stream, "overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")
+            self._note(
+                stream.name, "overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes"
+            )
 
     def _learn(self, stream: Source) -> None:
         outcomes = stream.pending.resolve(stream.tracks, stream.now, self.method)
@@ -207,5 +215,5 @@ class Engine:
         groups["closed"] += dropped
         groups["unresolved"] += dropped
 
-    def _note(self, stream: Source, cause: str, message: str, count: int = 1) -> None:
-        self.problems.note(cause, f"{stream.name}: {message}" if stream.name else message, count)
+    def _note(self, topic: str, cause: str, message: str, count: int = 1) -> None:
+        self.problems.note(cause, f"{topic}: {message}" if topic else message, count)

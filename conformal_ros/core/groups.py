@@ -14,6 +14,7 @@ TALLIES = (
     "unbounded",  # of the fallbacks, those for which ACI asked for an infinite region
     *("closed", "unresolved"),  # predictions that stopped waiting; those with no step seen
     *("weight", "misses"),  # in the terms of `coverage`: futures, or steps
+    *("complete", "complete_missed"),  # futures that were seen at every step
     "fallback_misses",
     "saturated",  # misses that found theta at its limit
 )

@@ -26,6 +26,7 @@ PREDICTION = np.dtype(
         ("mean_vx", "f4"),
         ("mean_vy", "f4"),
         ("speed", "f4"),
+        ("seen_at", "f4"),  # seconds after the stamp of the observation behind x, y, or NaN
         ("track", "i4"),
         ("group", "i4"),
         ("modes", "i2"),  # 0 if the agent cannot be placed at all
@@ -34,7 +35,6 @@ PREDICTION = np.dtype(
         ("missed", "i2"),  # steps missed
         ("label", "u1"),
         ("status", "u1"),  # the worst of its regions'
-        ("placed", "?"),  # x, y is an observation
         ("pathless", "?"),
         ("learnable", "?"),
     ],

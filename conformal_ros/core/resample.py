@@ -24,10 +24,12 @@ class Paths(NamedTuple):
 @inlined
 def resample(agent: Record, given: Paths, method: Record, p: Record, regions: Array) -> None:
     """Place the centre and the axes of each of one agent's regions."""
-    usable = rank_paths(agent, given)
-    if usable and not p.placed:
+    usable = rank_paths(agent, given, p.seen_at <= 0)
+    if usable and p.seen_at != 0:
         path = given.paths[given.ranked[0]]
-        p.x, p.y = _start_of(given.points[path.first_point : path.first_point + path.points])
+        p.x, p.y = _start_of(given.points[path.first_point : path.first_point + path.points], p)
+    elif p.seen_at < 0 and not math.isnan(p.mean_vx):
+        p.x, p.y = p.x - p.mean_vx * p.seen_at, p.y - p.mean_vy * p.seen_at
     p.pathless = usable == 0
     p.modes = 1 if method.modes == TOP_MODE else max(usable, 1)
     if not is_place(p.x, p.y):
@@ -51,8 +53,11 @@ def most_modes(agent: Record, method: Record) -> int:
 
 
 @inlined
-def rank_paths(agent: Record, given: Paths) -> int:
-    """Fill `given.ranked`, and count the usable paths. One that is not finite spoils them all."""
+def rank_paths(agent: Record, given: Paths, placed: bool) -> int:
+    """Fill `given.ranked`, and count the usable paths. One that is not finite spoils them all.
+
+    A single point is a path only for an agent that is `placed` by an observation.
+    """
     usable = 0
     for index in range(agent.first_path, agent.first_path + agent.paths):
         path = given.paths[index]
@@ -70,7 +75,7 @@ def rank_paths(agent: Record, given: Paths) -> int:
                 finite &= abs(value) <= MAX_COORDINATE or points[row, T] <= 0
         if not finite:
             return 0
-        if ordered and before > _MIN_INTERVAL and (path.points > 1 or agent.observed):
+        if ordered and before > _MIN_INTERVAL and (path.points > 1 or placed):
             place = usable
             while place and _weight(given.paths[given.ranked[place - 1]]) < _weight(path):
                 given.ranked[place] = given.ranked[place - 1]
@@ -93,16 +98,16 @@ def _weight(path: Record) -> float:
 
 
 @shared
-def _start_of(points: Array) -> tuple[float, float]:
-    """Where a path puts an agent at the stamp, for one that was not observed."""
-    if len(points) == 1:
-        return points[0, X], points[0, Y]
-    row = 1
-    while points[row, T] < 0:
-        row += 1
-    a, b = points[row - 1], points[row]
-    u = -a[T] / (b[T] - a[T])
-    return a[X] + u * (b[X] - a[X]), a[Y] + u * (b[Y] - a[Y])
+def _start_of(points: Array, p: Record) -> tuple[float, float]:
+    """Where an agent is at the stamp: on its path, or on the way there from its last sighting."""
+    t, x, y, row = p.seen_at, p.x, p.y, 0
+    if not t < 0 < points[0, T]:
+        row = 1
+        while points[row, T] < 0:
+            row += 1
+        t, x, y = points[row - 1, T], points[row - 1, X], points[row - 1, Y]
+    u = -t / (points[row, T] - t)
+    return x + u * (points[row, X] - x), y + u * (points[row, Y] - y)
 
 
 @shared

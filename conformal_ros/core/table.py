@@ -30,7 +30,7 @@ LABEL_OF = {
     for label, name in enumerate(CLASSES)
     for word in (name, str(label), f"{label}.0", *_SYNONYMS.get(name, ()))
 }
-_NOW = 1e-6  # seconds: a row this near to the stamp says where the agent is
+_NOW = 2e-3  # seconds: a row this near to the stamp, as by a second look at the clock, is at it
 
 Columns = Mapping[str, Array]
 
@@ -119,9 +119,11 @@ def prediction_columns(
 
 
 def check_leads(leads: Array, name: str) -> None:
-    """Refuse leads that start past any horizon, which are in the wrong unit or absolute."""
-    if (leads > 0).any() and leads[leads > 0].min() > MAX_HORIZON:
-        raise InputError(f"{name} starts at {leads[leads > 0].min():g}, but must be seconds ahead")
+    """Refuse leads that lie beyond any horizon, which are in the wrong unit or on another clock."""
+    if (leads > _NOW).any() and (first := leads[leads > _NOW].min()) > MAX_HORIZON:
+        raise InputError(f"{name} starts at {first:g}, but must be seconds ahead")
+    if len(leads) and leads.max() < -MAX_HORIZON:
+        raise InputError(f"{name} ends at {leads.max():g}, but must be seconds ahead")
 
 
 def frame_from_arrays(
@@ -141,6 +143,7 @@ def frame_from_arrays(
 
 def frame_from_columns(stamp: int, frame_id: str, columns: Columns) -> Frame:
     """A frame from the columns of a prediction table, whose rows may come in any order."""
+    check_leads(columns["t"], "the time after the header's stamp")
     rows = len(columns["t"])
     keys = np.ascontiguousarray(columns["id"]).view("<u8").reshape(rows, 2)
     order, agent_starts, path_starts = _sort(

@@ -66,11 +66,11 @@ def identify(
     observe: bool,
     top_speeds: Array,
     predictions: Array,
-) -> tuple[int, int, int]:
+) -> tuple[int, int, int, int]:
     """Start a prediction for each agent from its track, after `observe` adds it to the track.
 
-    Unless the stamp is `trusted`, no track changes. Returns how many agents have no finite
-    position, share an id, and found no free slot.
+    Unless the stamp is `trusted`, no track changes. Returns how many agents extend their track,
+    have no finite position, share an id, and found no free slot.
     """
     ledger = tracks.ledger[0]
     if trusted:
@@ -84,7 +84,7 @@ def identify(
                 track.twice_in = ledger.messages
             track.named_in, track.touched = ledger.messages, now
 
-    nowhere = twins = untracked = 0
+    sighted = nowhere = twins = untracked = 0
     for i in range(len(agents)):
         agent, p = agents[i], predictions[i]
         _start(p, agent, stamp)
@@ -93,12 +93,12 @@ def identify(
         elif trusted and tracks.slots[p.track].twice_in == ledger.messages:
             twins += 1
         else:
-            if trusted and observe and p.placed:
-                _sight(tracks, p, top_speeds[p.label])
+            if trusted and observe and p.seen_at == 0:
+                sighted += _sight(tracks, p, top_speeds[p.label])
             _recall(tracks, p)
             p.learnable = trusted
-        nowhere += not is_place(agent.x, agent.y) and (agent.observed != 0 or not p.placed)
-    return nowhere, twins, untracked
+        nowhere += not is_place(agent.x, agent.y) and (agent.observed != 0 or math.isnan(p.seen_at))
+    return sighted, nowhere, twins, untracked
 
 
 @inlined
@@ -136,7 +136,7 @@ def _start(p: Record, agent: Record, stamp: int) -> None:
     p.id[0], p.id[1] = agent.id[0], agent.id[1]
     p.stamp, p.x, p.y = stamp, agent.x, agent.y
     p.label = agent.label if 0 <= agent.label < LABELS else 0
-    p.placed = agent.observed != 0 and is_place(agent.x, agent.y)
+    p.seen_at = 0.0 if agent.observed and is_place(agent.x, agent.y) else math.nan
     p.last_vx = p.last_vy = p.mean_vx = p.mean_vy = math.nan
     p.score, p.seen, p.missed, p.learnable = -math.inf, 0, 0, False
 
@@ -148,20 +148,21 @@ def _recall(tracks: Tracks, p: Record) -> None:
     if track.age > 0:
         p.last_vx, p.last_vy = track.last_vx, track.last_vy
         p.mean_vx, p.mean_vy = track.mean_vx, track.mean_vy
-    if not p.placed and track.sightings:
+    if p.seen_at != 0 and track.sightings:
         state, x, y = position_at(tracks, p.track, p.stamp)
         newest = tracks.history[p.track, (track.sightings - 1) % HISTORY]
         if state == FOUND:
-            p.x, p.y, p.placed = x, y, True
+            p.x, p.y, p.seen_at = x, y, 0.0
         elif abs(newest.stamp - p.stamp) <= MAX_GAP:
-            p.x, p.y, p.placed = newest.x, newest.y, True
+            p.x, p.y, p.seen_at = newest.x, newest.y, (newest.stamp - p.stamp) / SECOND
 
 
 @inlined
-def _sight(tracks: Tracks, p: Record, top_speed: float) -> None:
+def _sight(tracks: Tracks, p: Record, top_speed: float) -> bool:
+    """Add an observation to its track, unless that has got further already."""
     track, history = tracks.slots[p.track], tracks.history[p.track]
     if track.sightings and history[(track.sightings - 1) % HISTORY].stamp >= p.stamp:
-        return  # another observation topic got further
+        return False
     sighting = history[track.sightings % HISTORY]
     sighting.stamp, sighting.x, sighting.y = p.stamp, p.x, p.y
     track.sightings += 1
@@ -169,7 +170,7 @@ def _sight(tracks: Tracks, p: Record, top_speed: float) -> None:
     if track.sightings > 1:
         dt = (p.stamp - track.anchor) / SECOND
         if dt < _BASELINE:
-            return
+            return True
         vx, vy = (p.x - track.anchor_x) / dt, (p.y - track.anchor_y) / dt
         if vx * vx + vy * vy > top_speed * top_speed:
             track.age = 0.0  # the tracker jumped, so what it said before is no guide
@@ -180,6 +181,7 @@ def _sight(tracks: Tracks, p: Record, top_speed: float) -> None:
             track.mean_vx += share * (vx - track.mean_vx)
             track.mean_vy += share * (vy - track.mean_vy)
     track.anchor, track.anchor_x, track.anchor_y = p.stamp, p.x, p.y
+    return True
 
 
 @inlined

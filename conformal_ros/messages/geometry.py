@@ -31,10 +31,11 @@ def timed_poses(
 ) -> Frame:
     """A frame from `poses[time][agent]`, each x, y, yaw and optionally vx, vy.
 
-    If the times do not increase, as in a plan without timing, only the first poses mean anything.
+    If the times do not increase, as in a plan without timing, only the present means anything.
     """
     if (np.diff(times) <= 0).any():
-        times, poses = times[:1], poses[:1]
+        now = int(np.abs(times).argmin())
+        times, poses = [times[now]], [poses[now]]
     table = np.array(poses, float).reshape(len(times) * len(names), -1 if names and times else 3)
     columns = dict(zip(("x", "y", "yaw", "vx", "vy"), table.T, strict=False))
     columns |= {"id": np.tile(agent_ids(names), (len(times), 1)), "t": np.repeat(times, len(names))}

@@ -34,12 +34,12 @@ class Health:
     def note_latency(self, seconds: float) -> None:
         self._latencies.append(seconds)
 
+    def start_over(self, pipeline: Pipeline, now: float) -> None:
+        """Judge only what comes from now on, as after a change of the target."""
+        self._history = deque([(now, _tallies(pipeline))])
+
     def statuses(self, pipeline: Pipeline, now: float) -> list[Status]:
-        tallies: dict[str, Tally] = {
-            name if output == REGIONS else f"{name} ({output})": tally
-            for output, engine in pipeline.engines.items()
-            for name, tally in engine.tallies().items()
-        }
+        tallies = _tallies(pipeline)
         self._history.append((now, tallies if self._history else {}))
         while len(self._history) > 1 and now - self._history[1][0] >= WINDOW:
             self._history.popleft()
@@ -63,6 +63,14 @@ class Health:
         return Status("latency", OK, f"{values['median_ms']:.2f} ms from input to table", values)
 
 
+def _tallies(pipeline: Pipeline) -> dict[str, Tally]:
+    return {
+        name if output == REGIONS else f"{name} ({output})": tally
+        for output, engine in pipeline.engines.items()
+        for name, tally in engine.tallies().items()
+    }
+
+
 def group_status(name: str, total: Tally, earlier: Tally) -> Status:
     """Of the counts since `earlier`."""
     recent = {key: value - earlier.get(key, 0) for key, value in total.items()}
@@ -77,9 +85,12 @@ def group_status(name: str, total: Tally, earlier: Tally) -> Status:
     # One agent that turns a corner misses thirty times in a row, so a few misses prove nothing.
     elif recent["misses"] >= 1.5 * alpha * recent["weight"] + 100:
         level, message = ERROR, f"sustained under-coverage: {message}"
-    elif recent["closed"] >= 100 and share("unresolved", "closed") > 0.9:
+    elif recent["closed"] >= 100 and share("unresolved", "closed") > 0.5:
         level = WARN
-        message = "predictions are never resolved: check the ids, frames and stamps of observations"
+        message = (
+            "most predictions are never resolved: each agent needs a position under the same id "
+            "at least once a second, and less than 2 s late"
+        )
     elif recent["issued"] >= 100 and share("fallback", "issued") > 0.5:
         level, message = WARN, "mostly on the fallback bound"
     elif not recent["weight"]:
@@ -87,6 +98,7 @@ def group_status(name: str, total: Tally, earlier: Tally) -> Status:
     values = {
         "target": 1 - alpha,
         "coverage": 1 - miss_rate,
+        "coverage_of_complete_futures": 1 - share("complete_missed", "complete"),
         "outcomes": recent["weight"],
         "borrowed_share": share("borrowed", "issued"),
         "fallback_share": share("fallback", "issued"),

@@ -90,6 +90,12 @@ class Inlet:
                 f"clock mismatch: stamps are {abs(self._age):.1f} s "
                 f"{'behind' if self._age > 0 else 'ahead of'} the node's clock; check use_sim_time"
             )
+        elif self._publishers > 1 and self.topic in self._settings.prediction_topics:
+            level = WARN
+            message = (
+                f"{self._publishers} publishers: each table holds only the agents of one message, "
+                "so give each predictor a topic of its own"
+            )
         else:
             level, message = OK, "receiving" if self._received else "waiting"
         values = {

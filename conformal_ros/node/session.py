@@ -64,7 +64,10 @@ class Session:
             self._node.get_logger().error(self._store.status().message)
 
     def retune(self, settings: Settings) -> None:
+        alphas = self._pipeline.settings.alphas
         self._pipeline.retune(settings.updated(self._topics))
+        if settings.alphas != alphas:
+            self._health.start_over(self._pipeline, time.monotonic())
         self._outlets.settings = self._pipeline.settings
 
     def save(self) -> "Future[tuple[bool, str]]":
@@ -73,6 +76,7 @@ class Session:
     def reset(self) -> None:
         types, self._pipeline = self._pipeline.types, Pipeline(self._pipeline.settings)
         self._pipeline.types, self._health = types, Health()
+        self._store.note_reset()
 
     def tick(self, now: float) -> None:
         if not self._active:
@@ -84,6 +88,8 @@ class Session:
         timeout = self._pipeline.settings.input_timeout
         silent = [inlet.topic for inlet in self._inlets if now - inlet.last_used > timeout]
         self._outlets.say_unknown([topic for topic in silent if topic in self._pipeline.topics])
+        if self._outlets.keepout:
+            self._outlets.keepout.check()
         self._store.save_if_due(self._pipeline, now)
 
     def statuses(self, now: float) -> list[Status]:
@@ -92,6 +98,7 @@ class Session:
         timeout = self._pipeline.settings.input_timeout
         return [
             *(inlet.status(now, timeout) for inlet in self._inlets),
+            *([self._outlets.keepout.status()] if self._outlets.keepout else []),
             *self._health.statuses(self._pipeline, now),
             self._store.status(),
         ]

@@ -48,6 +48,9 @@ class Store:
         self._saving = self._writer.submit(self._write, pipeline.parts() if self._writable else {})
         return self._saving
 
+    def note_reset(self) -> None:
+        self._saved_messages = -1  # no engine has that count, so the file is behind
+
     def save_if_due(self, pipeline: Pipeline, now: float) -> None:
         idle = self._saving is None or self._saving.done()
         if (

@@ -34,7 +34,7 @@ def _grow(agents: Array, given: Paths, tubes: Array, sizes: Array) -> None:
     for i in range(len(agents)):
         tube, margin = tubes[i], sizes[i]
         pose = (0.0, tube[0].x, tube[0].y, agents[i].yaw)
-        if rank_paths(agents[i], given):
+        if rank_paths(agents[i], given, True):
             path = given.paths[given.ranked[0]]
             for point in given.points[path.first_point : path.first_point + path.points]:
                 before, pose = pose, (point[T], point[X], point[Y], point[YAW])

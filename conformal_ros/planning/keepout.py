@@ -27,9 +27,9 @@ class Mask(NamedTuple):
     cells: Array  # (rows along y, columns along x) int8
 
 
-def blocked_mask(x: float, y: float, side: int) -> Mask:
-    """Ten kilometres square around a point, all forbidden: what to say when nothing is known."""
-    return Mask(x - 5000, y - 5000, 10_000 / side, np.full((side, side), KEEP_OUT, np.int8))
+def blocked_mask(side: int) -> Mask:
+    """Everything forbidden, as far as UTM coordinates go: what to say when nothing is known."""
+    return Mask(-1e7, -1e7, 2e7 / side, np.full((side, side), KEEP_OUT, np.int8))
 
 
 def keepout_mask(tables: Sequence[Regions], lead: float, resolution: float, side: int) -> Mask:

@@ -73,7 +73,11 @@ class RegionReader:
             (source,) = self._tables
         if source not in self._tables:
             raise ValueError(f"the source must be one of {list(self._tables)}, not {source!r}")
-        self._tables[source] = table if isinstance(table, Regions) else read_regions(table)
+        new = table if isinstance(table, Regions) else read_regions(table)
+        held = self._tables[source]
+        # A late table must not hide a newer one. One that is older still means that time went back.
+        if held is None or not 0 < held.stamp - new.stamp <= self.max_age * SECOND:
+            self._tables[source] = new
 
     def at(self, times: npt.ArrayLike, now: float) -> Array:
         """The regions of every mode of every agent, (tubes, times), with the table's columns.

@@ -231,6 +231,13 @@ def test_a_slow_predictor_with_fast_observations_is_learned_from():
     assert scores(engine) == 13  # all but the second, which came as a surprise, and the last
 
 
+def test_one_message_a_second_is_enough_even_with_jitter():
+    engine = Engine()
+    for time in np.arange(50) + np.random.default_rng(0).uniform(-0.02, 0.02, 50):
+        engine.step(walker(time))
+    assert (scores(engine) >= 46, total(engine, "unresolved")) == (True, 0)
+
+
 def test_a_prediction_that_arrives_after_its_first_outcomes_is_still_judged():
     traffic, engine = crowd(20, 10), Engine(Settings(observation_topics=["truth"]))
     for n in range(200):

@@ -76,6 +76,30 @@ def test_a_path_is_read_by_the_stamps_of_its_poses(stamps, x, flags):
     assert (tube["x"].tolist(), tube["flags"][-1]) == (x, flags)
 
 
+def test_a_pose_stamped_an_instant_after_its_header_is_an_observation():
+    frame = read_frame(timed_path([10.00005, 11]), PATH, "/a", 1, deserialize)
+    assert frame.agents["observed"].tolist() == [1]
+
+
+def test_an_agent_that_is_only_known_at_another_time_is_bounded_and_reported():
+    engine = Engine(Settings(horizon=1))
+    rows = engine.step(read_frame(timed_path([11]), PATH, "/a", 1, deserialize)).rows
+    assert (rows["flags"].tolist(), engine.problems.counts) == ([1, 1, 1], {"position": 1})
+
+
+def test_times_on_another_clock_or_in_milliseconds_are_refused():
+    poses = [{"header": header(t), "pose": pose(t)} for t in (0.0, 0.5, 1.0)]
+    with pytest.raises(InputError, match="ends at -999, but must be seconds ahead"):
+        bound(wire.serialise(PATH, {"header": header(1000), "poses": poses}), PATH)
+    with pytest.raises(InputError, match="starts at 500, but must be seconds ahead"):
+        bound(timed_path([10, 510, 1010]), PATH)
+
+
+def test_a_path_whose_times_run_backwards_still_says_where_the_agent_is():
+    (tube,) = bound(timed_path([12, 11, 10]), PATH)
+    assert (tube["x"].tolist(), tube["flags"][-1]) == ([4, 4, 4], 1)
+
+
 def test_a_path_with_poses_in_another_frame_is_refused():
     with pytest.raises(InputError, match="'map' has poses in 'odom'"):
         bound(timed_path([10, 11], "odom"), PATH)
@@ -87,10 +111,11 @@ def test_a_trajectory_with_too_few_transforms_is_refused():
         bound(wire.serialise(TRAJECTORY, values), TRAJECTORY)
 
 
-def test_a_table_may_have_numbered_agents_in_any_order_and_any_types():
+@pytest.mark.parametrize("id_type", ["u4", "f4"])
+def test_a_table_may_have_numbered_agents_in_any_order_and_any_types(id_type):
     columns = {
         "y": np.zeros(4, "i2"),
-        "id": np.array([7, 3, 7, 3], "u4"),
+        "id": np.array([7, 3, 7, 3], id_type),
         "t": np.array([1, 0, 0, 1], "f4"),
     }
     tubes = bound(wire.cloud(1, {**columns, "x": np.array([2, 5, 0, 9], "f4")}), CLOUD)

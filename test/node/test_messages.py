@@ -9,6 +9,8 @@ import pytest
 from nav_msgs.msg import OccupancyGrid
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy, qos_profile_sensor_data
 from rclpy.serialization import deserialize_message
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
@@ -17,6 +19,7 @@ from conformal_ros.node.health import ERROR, OK, WARN
 from conformal_ros.offline.recording import Input
 from conformal_ros.offline.replay import Replay, replay
 from support import type_support, wire
+from support.rig import DISCOVERY
 from support.streams import crowd
 from support.wire import CLOUD, OBJECTS, ODOMETRY, PATH, TRACKED, TRAJECTORY, encode
 
@@ -150,12 +153,26 @@ def test_refused_input_is_counted_by_cause_and_the_node_goes_on(rig, autoware):
     assert rig.log.count("refused input") == 1
 
 
+def masks_of(rig):
+    latched = DurabilityPolicy.TRANSIENT_LOCAL
+    return rig.listen(OccupancyGrid, "conformal/keepout", raw=False, durability=latched)
+
+
+def set_clock(rig, seconds):
+    clock = rig.peer.create_publisher(Clock, "clock", 1)
+    rig.wait(clock.get_subscription_count)
+    rig.idle(DISCOVERY)
+    rig.tell(clock, Clock(clock=Time(seconds=seconds).to_msg()))
+
+
+SIMULATED = ("-r", "/clock:=clock", "-p", "use_sim_time:=true")
+
+
 def test_markers_and_the_mask_tell_of_silence(rig):
-    latched = {"durability": DurabilityPolicy.TRANSIENT_LOCAL}
-    masks = rig.listen(OccupancyGrid, "conformal/keepout", raw=False, **latched)
-    markers = rig.listen(MarkerArray, "conformal/markers", raw=False)
-    rig.start(keepout_lead=0.5, input_timeout=2)
+    masks, markers = masks_of(rig), rig.listen(MarkerArray, "conformal/markers", raw=False)
+    rig.start(*SIMULATED, keepout_lead=0.5, input_timeout=2)
     publisher, raw = rig.publisher(CLOUD), encode(crowd(1, 1), 0, CLOUD)
+    set_clock(rig, 100)
     assert rig.wait(lambda: masks)[0].data.tolist() == 400**2 * [100]  # nothing is known yet
 
     mask = rig.ask(publisher, raw, masks)
@@ -170,12 +187,31 @@ def test_markers_and_the_mask_tell_of_silence(rig):
 
     assert 0 in rig.ask(publisher, encode(crowd(1, 1), 1, CLOUD), masks).data
     assert rig.stop() == 0
-    rig.wait(
-        lambda: (
-            [rig.executor.spin_once(timeout_sec=1) for _ in range(5)]
-            and set(masks[-1].data) == {100}
-        )
-    )
+    rig.wait(lambda: set(masks[-1].data) == {100}, 30, running=False)
+
+
+def test_the_mask_forbids_everything_while_its_regions_do_not_reach_the_present(rig):
+    masks, traffic = masks_of(rig), crowd(1, 1)
+    rig.start(*SIMULATED, keepout_lead=0.5, input_timeout=600)
+    publisher = rig.publisher(CLOUD)
+    set_clock(rig, 100.25)
+    rig.wait(lambda: masks)
+    assert 0 in rig.ask(publisher, encode(traffic, 0, CLOUD), masks).data
+
+    set_clock(rig, 100.7)
+    rig.wait(lambda: set(masks[-1].data) == {100})
+    rig.ask(publisher, encode(traffic, 1, CLOUD))
+    rig.status("keepout", ERROR, "0.6 s old")
+    assert len(masks) == 3
+    assert 0 in rig.ask(publisher, encode(traffic, 5, CLOUD), masks).data
+    rig.status("keepout", OK)
+
+
+def test_two_publishers_of_predictions_are_a_warning(rig):
+    rig.start(input_timeout=600)
+    rig.publisher(CLOUD)
+    rig.publisher(CLOUD)
+    assert rig.status("input", WARN, "2 publishers")["messages"] == "0"
 
 
 def test_autoware_gets_its_objects_back_grown(rig, autoware):
@@ -222,6 +258,9 @@ def test_diagnostics_show_coverage_latency_and_a_clock_mismatch(rig):
         "0.9",
         pytest.approx(0.1, abs=0.01),
     )
+    assert 0.85 < float(values["coverage_of_complete_futures"]) < 0.98
+    assert rig.set("alpha", 0.001).successful  # the old misses are not held against a new target
+    rig.status("coverage car, moving", OK, "no recent outcomes")
     assert float(rig.status("latency", OK)["median_ms"]) > 0
 
 

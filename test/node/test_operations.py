@@ -118,6 +118,15 @@ def test_saving_keeps_the_parts_that_the_node_does_not_use(rig, tmp_path):
     ).all()
 
 
+def test_a_reset_reaches_the_file_even_before_any_message(rig, tmp_path):
+    file = shutil.copy(needs.ROOT / "test/data/calibration_v1.npz", tmp_path)
+    rig.start(calibration_file=file)
+    rig.status("calibration", OK, "started from")
+    assert rig.call(Trigger, "reset_calibration").success
+    assert rig.stop() == 0
+    assert not len(calibration_file.load(tmp_path / file)["regions"].arrays["scores"])
+
+
 def test_alpha_changes_live_other_changes_are_refused_and_reset_forgets(rig):
     rig.start()
     publisher = rig.publisher(CLOUD)
@@ -241,7 +250,7 @@ def test_nothing_compiles_after_the_warm_up_even_with_nowhere_to_cache(tmp_path)
         ({"weight": 60, "misses": 30}, OK, "covering 50.0%"),
         ({"weight": 3000, "misses": 600}, ERROR, "sustained under-coverage"),
         ({"weight": 3000, "misses": 300, "saturated": 1}, ERROR, "at its limit"),
-        ({"closed": 500, "unresolved": 499}, WARN, "never resolved"),
+        ({"closed": 500, "unresolved": 260}, WARN, "never resolved"),
         ({"issued": 500, "fallback": 400}, WARN, "fallback"),
     ],
 )

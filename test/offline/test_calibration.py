@@ -50,9 +50,7 @@ def test_a_file_of_version_1_opens_whole():
 )
 def test_other_settings_are_refused_by_name(tmp_path, change):
     (name,) = change
-    with pytest.raises(
-        InputError, match=f"c.npz: .* calibrated with '{name.replace('moving_speed', 'speeds')}"
-    ):
+    with pytest.raises(InputError, match=f"c.npz: .* calibrated with '{name}"):
         started(saved(tmp_path / "c.npz", Engine()), **change)
 
 

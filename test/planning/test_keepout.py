@@ -54,7 +54,7 @@ def test_no_agents_forbid_nothing():
 def test_every_mask_has_the_cells_that_make_nav2_redraw_its_whole_costmap():
     one = [table(0, {"x": [0, 1]})]
     tight, padded = (keepout_mask(one, 1.0, 0.1, side) for side in (1, 300))
-    others = keepout_mask([table(0)], 1.0, 0.1, 300), blocked_mask(0, 0, 300)
+    others = keepout_mask([table(0)], 1.0, 0.1, 300), blocked_mask(300)
     assert [mask.cells.shape for mask in (padded, *others)] == 3 * [(300, 300)]
     assert padded[:3] == tight[:3]
     assert np.array_equal(np.argwhere(padded.cells), np.argwhere(tight.cells))

@@ -124,6 +124,15 @@ def test_silence_is_not_an_empty_road():
     assert (distance.tolist(), agent.any()) == ([[np.inf]], False)
 
 
+def test_a_late_table_does_not_hide_a_newer_one_but_a_rewind_is_followed():
+    reader = RegionReader()
+    reader.update(table(NOW, {"x": [1, 1]}))
+    reader.update(table(NOW - 0.15))
+    assert reader.at([NOW], NOW)["x"].tolist() == [[1]]
+    reader.update(table(NOW - 60, {"x": [2, 2]}))
+    assert reader.at([NOW - 60], NOW - 60)["x"].tolist() == [[2]]
+
+
 def test_tables_in_different_frames_are_not_merged():
     reader = RegionReader(["a", "b"])
     reader.update(table(NOW), "a")

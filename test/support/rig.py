@@ -73,11 +73,12 @@ class Rig:
     def log(self):
         return (self.folder / "node.log").read_text()
 
-    def wait(self, condition, seconds=180):
+    def wait(self, condition, seconds=180, running=True):
         deadline = time.monotonic() + seconds
         while not (result := condition()):
             assert time.monotonic() < deadline, f"timed out; {self.statuses}\n{self.log}"
-            assert self.process.poll() is None or condition(), f"the node exited\n{self.log}"
+            if running:
+                assert self.process.poll() is None or condition(), f"the node exited\n{self.log}"
             self.executor.spin_once(timeout_sec=0.02)
         return result
 
