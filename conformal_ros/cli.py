@@ -18,6 +18,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = _parser()
     args, ros_args = parser.parse_known_args(argv)
+    # argparse takes no more files once an option has come between them.
+    if not args.speaks_ros and not any(word.startswith("-") for word in ros_args):
+        for name in {"inputs", "files"} & set(vars(args)):
+            setattr(args, name, [*getattr(args, name), *map(Path, ros_args)])
+            ros_args = []
     if ros_args and not (args.speaks_ros and "--ros-args" in ros_args):
         hint = "; put --ros-args before -p or --params-file" if args.speaks_ros else ""
         parser.error(f"unrecognized arguments: {' '.join(ros_args)}{hint}")
@@ -138,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
     files = "parameter files (default: the default against per-step, Bonferroni and ACI)"
     compare.add_argument("files", nargs="*", type=Path, metavar="FILE", help=files)
     compare.add_argument("--out", type=Path, metavar="DIR", help="also write comparison.json")
-    calibrate.add_argument("--force", action="store_true", help="replace an existing file")
+    calibrate.add_argument("--force", action="store_true", help="replace an existing calibration")
     tune.add_argument(
         "--trials", type=_at_least(8, int), default=40, metavar="N", help="default: 40"
     )

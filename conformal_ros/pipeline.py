@@ -121,7 +121,8 @@ class Pipeline:
     def _named_for(self, source: int, topic: str, frame: Frame) -> Frame:
         """A lone agent that observes a Path is that path's agent."""
         path_topic = self.topics[source]
-        if self.types.get(path_topic) != PATH or self.types[topic] not in SINGLE_AGENT:
+        lone = self.types[topic] in SINGLE_AGENT and len(frame.agents) == 1
+        if self.types.get(path_topic) != PATH or not lone:
             return frame
         if len(self.settings.observation_topics) not in (1, len(self.topics)):
             raise InputError(

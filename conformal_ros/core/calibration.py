@@ -127,7 +127,7 @@ def settle(calibration: Calibration, g: int, stamp: int, method: Record) -> None
     group.stamp = stamp
     for c in range(calibration.channels.shape[1]):
         channel, lender = calibration.channels[g, c], g
-        if not _has_enough(calibration, g, c, method):
+        if not has_enough(calibration, g, c, method):
             lender = _lender(calibration, g, c, method)
         quantile = _quantile(calibration, lender, c, method) if lender >= 0 else math.inf
         channel.status = (
@@ -148,7 +148,7 @@ def settle(calibration: Calibration, g: int, stamp: int, method: Record) -> None
 def asks_for_infinity(calibration: Calibration, g: int, method: Record) -> bool:
     """Whether a group falls back although it has enough scores, as ACI can demand."""
     for c in range(method.channels if method.adaptation == ACI else 0):
-        if calibration.channels[g, c].status == FALLBACK and _has_enough(calibration, g, c, method):
+        if calibration.channels[g, c].status == FALLBACK and has_enough(calibration, g, c, method):
             return True
     return False
 
@@ -167,7 +167,7 @@ def _rank(n: int, alpha: float, method: Record) -> int:
 
 
 @inlined
-def _has_enough(calibration: Calibration, g: int, c: int, method: Record) -> bool:
+def has_enough(calibration: Calibration, g: int, c: int, method: Record) -> bool:
     n = size(calibration.windows, g * calibration.channels.shape[1] + c)
     return n >= MIN_SCORES and _rank(n, _alpha(method, g, c), method) <= n
 
@@ -196,7 +196,7 @@ def _lender(calibration: Calibration, g: int, c: int, method: Record) -> int:
         if faster < 0 or (theirs == PEDESTRIAN) != (label == PEDESTRIAN) or unlike > least_unlike:
             continue
         as_strict = method.alpha[theirs] <= method.alpha[label]
-        if as_strict and _has_enough(calibration, other, c, method):
+        if as_strict and has_enough(calibration, other, c, method):
             quantile = _quantile(calibration, other, c, method)
             if quantile < math.inf and (quantile > widest or unlike < least_unlike):
                 lender, least_unlike, widest = other, unlike, quantile

@@ -44,6 +44,7 @@ class Engine:
     def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
         self.settings = settings or Settings()
         self.method = method_of(self.settings)
+        sources = [sources] if isinstance(sources, str) else sources
         self.sources = [Source(name, self.settings.steps) for name in sources]
         self.calibration = empty_calibration(self.settings, len(sources))
         self.problems = Problems()

@@ -69,6 +69,8 @@ def agent_ids(names: Iterable[object]) -> Array:
     def encode(name: object) -> bytes:
         if isinstance(name, uuid.UUID):
             return name.bytes
+        if isinstance(name, float | np.floating) and name % 1 == 0:
+            name = int(name)
         text = name if isinstance(name, bytes) else str(name).encode()
         if len(text) > 16:
             return hashlib.blake2b(text, digest_size=16).digest()

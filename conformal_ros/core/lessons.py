@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from conformal_ros.core.method import APS, AVERAGE, TUBE, channel_of
+from conformal_ros.core.method import APS, AVERAGE, TRACKING, TUBE, channel_of
 from conformal_ros.core.pending import UNSEEN, Queue
 from conformal_ros.core.prediction import region_of
 from conformal_ros.jit import Array, Record, inlined, kernel, shared
@@ -43,7 +43,10 @@ def draw_lessons(queue: Queue, outcomes: Array, method: Record, lessons: Array) 
                 _write(lessons[n], p, 0, math.nan, 1.0, 1.0)
                 n += 1
             if outcome.last and p.seen:
-                score = p.score if complete else math.nan  # otherwise it is only a lower bound
+                # An incomplete score is only a lower bound. But with no path it is all but the
+                # agent's speed, and to leave it out would drop the fast agents, which go soonest.
+                scored = complete or (p.pathless and method.adaptation == TRACKING)
+                score = p.score if scored else math.nan
                 weight = 0.0 if p.missed else p.seen / method.steps
                 empty = region_of(queue.regions, p, 0, 0).empty > 0
                 _write(lessons[n], p, 0, score, weight * empty, weight)

@@ -91,10 +91,7 @@ def prediction_columns(
     columns = {"mode": np.arange(grid[1], dtype=np.uint16)[:, None], "t": times, "x": x, "y": y}
     if probabilities is not None:
         given = checked("probabilities", probabilities, n, *modes)
-        if (given < 0).any():
-            raise InputError(
-                "'probabilities' has negative values: give probabilities, not their logs"
-            )
+        check_probabilities(given, "'probabilities'")
         columns["probability"] = given.reshape(*grid[:2], 1)
     if labels is not None:
         numbers = checked("labels", [_label(label) for label in labels], n)
@@ -124,6 +121,11 @@ def check_leads(leads: Array, name: str) -> None:
         raise InputError(f"{name} starts at {first:g}, but must be seconds ahead")
     if len(leads) and leads.max() < -MAX_HORIZON:
         raise InputError(f"{name} ends at {leads.max():g}, but must be seconds ahead")
+
+
+def check_probabilities(values: Array, name: str) -> None:
+    if (values < 0).any():
+        raise InputError(f"{name} has negative values: give probabilities, not their logs")
 
 
 def frame_from_arrays(
@@ -161,8 +163,11 @@ def frame_from_columns(stamp: int, frame_id: str, columns: Columns) -> Frame:
 
     paths = np.zeros(len(path_starts), PATH)
     paths["first_point"], paths["points"] = path_starts, np.diff(path_starts, append=rows)
+    check_probabilities(probability := column("probability", 1.0), "'probability'")
+    # From the last row that gives one, since the row at the stamp may stand for all modes.
+    last_given = np.maximum.accumulate(np.where(np.isnan(probability), 0, np.arange(rows)))
     last_points = paths["first_point"] + paths["points"] - 1
-    paths["probability"] = column("probability", 1.0)[last_points]
+    paths["probability"] = probability[np.maximum(last_given[last_points], path_starts)]
 
     # An agent is described by its row nearest to the stamp.
     distance = np.abs(column("t"))

@@ -34,7 +34,7 @@ class Graded(NamedTuple):
 
 def run(args: Namespace) -> int:
     settings, traffic = Settings(), generate()
-    with staged(args.out, ["demo.png"]) as folder:
+    with staged("demo", args.out, ["demo.png"]) as folder:
         print("Starting the node. The first time, it compiles its kernels for half a minute.")
         with running_node(settings) as stage:
             frames = trange(len(traffic.ids), unit=" messages", leave=False, disable=None)

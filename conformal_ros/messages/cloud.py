@@ -34,9 +34,7 @@ def read_predictions(cloud: Message, name: str) -> Frame:
     columns = {name: rows[name] for name in rows.dtype.names or () if rows[name].ndim == 1}
     if rows["id"].ndim == 1:  # numbered agents
         numbers, agent_of_row = np.unique(rows["id"], return_inverse=True)
-        columns["id"] = agent_ids(int(n) if n % 1 == 0 else n for n in numbers.tolist())[
-            agent_of_row
-        ]
+        columns["id"] = agent_ids(numbers.tolist())[agent_of_row]
     else:
         columns["id"] = rows["id"]
     return frame_from_columns(stamp, cloud.header.frame_id, columns)

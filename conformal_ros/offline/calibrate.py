@@ -12,9 +12,11 @@ import numpy as np
 from tqdm import tqdm
 
 from conformal_ros.calibration_file import Part
-from conformal_ros.core.calibration import MIN_SCORES
+from conformal_ros.core.calibration import has_enough
 from conformal_ros.core.engine import Engine
 from conformal_ros.core.frame import id_hash
+from conformal_ros.core.groups import group_names
+from conformal_ros.core.method import method_of
 from conformal_ros.core.source import Source
 from conformal_ros.core.window import fill
 from conformal_ros.errors import InputError, Problems
@@ -56,8 +58,11 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     _play(sources, adaptive, split, (1,) if learns_shape else (0, 1), sampled=True)
 
     warnings = notes + _described(rolling.problems)
-    if split.engine.calibration.windows.pushed.max() < MIN_SCORES:
+    short = _short_of_scores(split.engine, settings)
+    if len(short) == len(split.engine.tallies()):
         warnings.append("too few agents for 'adaptation: frozen', which would always fall back")
+    elif short and settings.adaptation == "frozen":
+        warnings.append(f"too few agents, so these will borrow or fall back: {'; '.join(short)}")
     return Calibrated(rolling.parts() | split.parts(), rolling.engine, split.engine, warnings)
 
 
@@ -87,6 +92,17 @@ class _Sample:
         for window, low, high, lot, score in zip(*(c.tolist() for c in columns), strict=True):
             key = window, low, high
             self._drawn[key] = max(self._drawn.get(key, (-1.0, 0.0)), (lot, score))
+
+
+def _short_of_scores(engine: Engine, settings: Settings) -> list[str]:
+    """The groups in use that cannot reach the rank that `settings` ask for."""
+    names = group_names(settings, [source.name for source in engine.sources])
+    calibration, method = engine.calibration, np.rec.array(method_of(settings))
+    return [
+        names[g]
+        for g in np.flatnonzero(calibration.groups["issued"]).tolist()
+        if not all(has_enough(calibration, g, c, method) for c in range(settings.channels))
+    ]
 
 
 def _adopt_shape(engine: Engine, teacher: Engine) -> None:

@@ -1,6 +1,7 @@
 """What each offline command does with its arguments. Each returns its exit code."""
 
 import dataclasses
+import zipfile
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -50,13 +51,15 @@ def compare(args: Namespace) -> int:
     warnings = [w for s in summaries.values() if "failed" not in s for w in tables.warnings(s)]
     _warn([*failed, *dict.fromkeys(warnings)])
     if args.out:
-        with staged(args.out, ["comparison.json"]) as stage:
+        with staged("compare", args.out, ["comparison.json"]) as stage:
             write_json(stage / "comparison.json", summaries)
     return BAD_INPUT if failed else 0
 
 
 def calibrate(args: Namespace) -> int:
-    if args.out.exists() and not (args.force and args.out.is_file()):
+    if args.out.exists() and not zipfile.is_zipfile(args.out):
+        raise InputError(f"{args.out}: exists, and is no calibration; choose another --out")
+    if args.out.exists() and not args.force:
         raise InputError(f"{args.out}: exists; choose another --out, or replace it with --force")
     settings = load_settings(
         *args.params, assignments=[*args.assignments, "calibration_file:=being made"]
@@ -92,7 +95,9 @@ def tune(args: Namespace) -> int:
 
 def _inputs(args: Namespace, paths: Sequence[Path]) -> list[Input]:
     """Workers on a cluster have another working folder, so they get absolute paths."""
-    for path in paths:
+    for n, path in enumerate(paths):
+        if path.resolve() in map(Path.resolve, paths[:n]):
+            raise InputError(f"{path}: is given twice, so its agents would count twice")
         if path.suffix in (".yaml", ".yml") and path.name != "metadata.yaml":
             raise InputError(f"{path}: is not a recording; a parameter file goes after --params")
     return [Input(path.absolute() if args.scheduler else path, args.frame_rate) for path in paths]

@@ -22,6 +22,7 @@ BASELINES = {
 def baselines(settings: Settings) -> dict[str, Settings]:
     """These settings, and the methods of the literature: discs that grow with the lead."""
     plain = {"scale": "lead", "shape": "disc", "adaptation": "none"}
+    plain |= {"calibration_file": "", "confidence": "0"}
     return {"default": settings} | {
         name: settings.updated(plain | method) for name, method in BASELINES.items()
     }
@@ -43,7 +44,15 @@ def compare(
 
 def comparison_table(summaries: Mapping[str, Figures]) -> Table:
     """Whole futures are the common measure, since alpha may bound another thing in each."""
-    header = ["settings", "target", "reached", "whole futures", "moving", "area m²", "fallback"]
+    header = [
+        "settings",
+        "target",
+        "reached",
+        "whole futures",
+        "moving",
+        "path area m²",
+        "fallback",
+    ]
     return [[*header, "verdict"]] + [
         [
             name,

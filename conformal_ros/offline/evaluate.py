@@ -27,7 +27,7 @@ def evaluate(
     markers: bool = False,
 ) -> Figures:
     """Replay each recording from the same start. Returns what it writes to summary.json."""
-    with staged(out, ["summary.json", "report.html", "regions"]) as stage:
+    with staged("replay", out, ["summary.json", "report.html", "regions"]) as stage:
         alone = len(sources) == 1
         jobs = [
             Replay(

@@ -89,7 +89,7 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
             from conformal_ros.offline import tracks  # pandas is slow to import
 
             store = tracks.Tracks(path, settings, source.frame_rate)
-            predictions, observations = list(store.types), []
+            predictions, observations = [tracks.TOPIC], store.observers
         topics = {"prediction_topics": predictions, "observation_topics": observations}
         types: dict[str, list[str]] = {"prediction_types": [], "observation_types": []}
         yield Recording(store, settings.updated(topics | types))

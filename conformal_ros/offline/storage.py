@@ -71,11 +71,16 @@ class Storage:
     def _read(self, names: Collection[str]) -> Iterator[Stored]:
         with Reader(self._path) as reader:
             wanted = [c for c in reader.connections if c.topic in names]
+            unread = sum(c.msgcount for c in wanted)
             try:
                 for c, time, raw in reader.messages(wanted) if wanted else ():
+                    unread -= 1
                     yield Topic(c.topic, c.msgtype, c.msgdef.data), time, raw
             except Exception as error:
                 self.loss = f"{self._name} is damaged ({error}); the rest of it was not read"
+            else:
+                if unread > 0:
+                    self.loss = f"{self._name} is damaged; {unread} messages could not be read"
 
     def _salvage(self) -> Iterator[Stored]:
         with contextlib.suppress(Exception):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from conformal_ros.offline.summary import Figures
-from conformal_ros.offline.verdict import is_short, percent
+from conformal_ros.offline.verdict import percent, shortfall
 from conformal_ros.text_table import Table, render
 
 
@@ -24,7 +24,7 @@ def coverage_table(title: str, rows: Mapping[str, Figures]) -> Table:
             if figures["interval"]
             else "too few agents",
             number(figures["area"]),
-            "short" if is_short(figures) else "",
+            shortfall(figures),
         ]
         for name, figures in rows.items()
     ]

@@ -15,13 +15,14 @@ from conformal_ros.messages.cloud import CLOUD
 from conformal_ros.offline.tracks_table import read_tracks
 from conformal_ros.settings import Settings
 
-TOPIC = "/tracks"
+TOPIC, UNPREDICTED = "/tracks", "/tracks/between_predictions"
 
 
 class Tracks:
+    """A stamp at which nothing is predicted only observes, on a topic of its own."""
+
     def __init__(self, path: Path, settings: Settings, frame_rate: float | None) -> None:
         columns, self.notes = read_tracks(path, frame_rate)
-        self.types = {TOPIC: CLOUD}
         self._frame_id = settings.fixed_frames[0]
         if "lead" in columns:
             columns["t"] = np.nan_to_num(columns.pop("lead"))
@@ -32,6 +33,9 @@ class Tracks:
         self._columns = {name: column[order] for name, column in columns.items()}
         self._stamps, starts = np.unique(self._columns.pop("stamp"), return_index=True)
         self._bounds = np.append(starts, len(order))
+        self._predicts = np.logical_or.reduceat(self._columns["t"] > 0, starts)
+        self.observers = [] if self._predicts.all() else [TOPIC, UNPREDICTED]
+        self.types = dict.fromkeys([TOPIC, *self.observers], CLOUD)
         if len(starts) > 1 and np.diff(self._stamps).min() > MAX_GAP:
             raise InputError(
                 f"{path}: its times are all over 1 s apart, so no agent can be followed; "
@@ -39,17 +43,19 @@ class Tracks:
             )
 
     def count(self, names: Collection[str]) -> int:
-        return len(self._stamps)
+        return int(self._predicts.sum())
 
     def messages(self, names: Collection[str]) -> Iterator[tuple[str, int, Frame | InputError]]:
-        for stamp, start, end in zip(
-            self._stamps.tolist(), self._bounds, self._bounds[1:], strict=False
-        ):
-            columns = {name: column[start:end] for name, column in self._columns.items()}
+        for n, stamp in enumerate(self._stamps.tolist()):
+            rows, topic = (
+                slice(*self._bounds[n : n + 2]),
+                TOPIC if self._predicts[n] else UNPREDICTED,
+            )
+            columns = {name: column[rows] for name, column in self._columns.items()}
             try:
-                yield TOPIC, stamp, frame_from_columns(stamp, self._frame_id, columns)
+                yield topic, stamp, frame_from_columns(stamp, self._frame_id, columns)
             except InputError as error:
-                yield TOPIC, stamp, error
+                yield topic, stamp, error
 
 
 def _with_constant_velocity(columns: dict[str, Array], settings: Settings) -> dict[str, Array]:

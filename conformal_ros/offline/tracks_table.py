@@ -3,27 +3,39 @@
 import csv
 import io
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from conformal_ros.core.frame import agent_ids
-from conformal_ros.core.table import COVARIANCE_COLUMNS, LABEL_OF, QUANTILE_COLUMNS, check_leads
+from conformal_ros.core.table import (
+    COVARIANCE_COLUMNS,
+    LABEL_OF,
+    QUANTILE_COLUMNS,
+    check_leads,
+    check_probabilities,
+)
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_TIMES = ("t", "time", "timestamp", "stamp")
+_PER_SECOND = {"s": 1, "sec": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_MAX_REPEATS = 0.05  # the share of rows that a tracker's own duplicate ids could explain
+
+
+def _in_units(names: Sequence[str], units: Iterable[str]) -> tuple[str, ...]:
+    return (*names, *(f"{name}_{unit}" for unit in units for name in names))
+
+
 _NAMES = {
-    "t": (*_TIMES, *(f"{name}_{unit}" for name in _TIMES for unit in _PER_SECOND)),
+    "t": _in_units(("t", "time", "timestamp", "stamp"), _PER_SECOND),
     "frame": ("frame", "frame_id"),
     "id": ("id", "track_id", "agent_id", "object_id", "trackid"),
-    "x": ("x", "x_m", "position_x", "pos_x"),
-    "y": ("y", "y_m", "position_y", "pos_y"),
+    **{n: _in_units((n, f"position_{n}", f"pos_{n}", f"{n}center"), ["m"]) for n in "xy"},
     "yaw": ("yaw", "yaw_rad", "psi_rad"),
     "class": ("class", "agent_type", "object_type", "label", "type"),
-    "lead": ("lead", *(f"lead_{unit}" for unit in _PER_SECOND)),
+    "lead": _in_units(("lead", "lead_time"), _PER_SECOND),
     "body_length": ("length", "body_length"),
     "body_width": ("width", "body_width"),
     **{n: (n,) for n in ("mode", "probability", *COVARIANCE_COLUMNS, *QUANTILE_COLUMNS)},
@@ -38,7 +50,7 @@ def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array],
         raise InputError(f"{path}: without a header, the columns must be: frame id x y")
     headers = ["frame", "id", "x", "y"] if headless else [*map(_plain, cells.iloc[0])]
     cells = cells.iloc[0 if headless else 1 :]
-    found = _columns(path, headers)
+    found, notes = _columns(path, headers)
     if cells.empty:
         raise InputError(f"{path}: has a header but no rows")
 
@@ -55,7 +67,7 @@ def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array],
         return values.to_numpy(float)  # type: ignore[no-any-return]
 
     def per_second(name: str) -> float:
-        return _PER_SECOND.get(headers[found[name]].partition("_")[2], 1)
+        return _PER_SECOND.get(headers[found[name]].rpartition("_")[2], 1)
 
     if frame_rate and "frame" not in found:
         raise InputError(
@@ -63,6 +75,8 @@ def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array],
         )
     if "t" in found:
         seconds = numbers("t", True) / per_second("t")
+        if frame_rate:
+            notes.append(f"--frame-rate is not used, since '{headers[found['t']]}' gives the time")
     elif frame_rate:
         seconds = numbers("frame", True) / frame_rate
     else:
@@ -82,7 +96,7 @@ def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array],
     if "lead" in found:
         columns["lead"] = columns["lead"] / per_second("lead")
         check_leads(columns["lead"], f"{path}: the column 'lead'")
-    notes = []
+    _check_rows(path, cells.index, agent_of_row, columns)
     if "class" in found:
         words = cells.iloc[:, found["class"]].str.lower()
         columns["label"] = words.map(LABEL_OF).fillna(0).to_numpy(int)
@@ -91,12 +105,36 @@ def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array],
     return columns, notes
 
 
+def _check_rows(path: Path, lines: pd.Index, agent: Array, columns: dict[str, Array]) -> None:
+    """Refuse a table that can be read, but cannot mean what its columns say."""
+    if not (np.isfinite(columns["x"]) & np.isfinite(columns["y"])).any():
+        raise InputError(f"{path}: no row has both x and y")
+    keys = {name: columns[name] for name in ("stamp", "lead", "mode") if name in columns}
+    repeated = pd.DataFrame(keys, lines).assign(agent=agent).duplicated()
+    if repeated.mean() > _MAX_REPEATS:
+        raise InputError(
+            f"{path}:{repeated.idxmax() + 1}: this row repeats an earlier time and id, as "
+            f"{repeated.mean():.0%} do; put each scene in a file of its own, and tell "
+            "predictions apart by the columns lead and mode"
+        )
+    if "probability" in columns:
+        check_probabilities(columns["probability"], f"{path}: the column 'probability'")
+    if "lead" in columns:
+        ahead = columns["lead"] > 0
+        if not np.isin(agent[ahead], agent[~ahead]).any():
+            raise InputError(
+                f"{path}: no id has both predictions (a lead above 0) and observations "
+                "(a lead that is 0 or empty), so nothing could be judged"
+            )
+
+
 def _cells(path: Path) -> pd.DataFrame:
     """Every cell as text, indexed by line, without empty rows and columns."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        # The separator is taken from the first line, so blank ones and Excel's hint must go.
-        table = re.sub(r"\A\s*(sep=.\n)?", "", text) or "\t"
+        # The separator is taken from the first line, so blank ones and Excel's hint must go,
+        # as must the comment mark that numpy puts before a header.
+        table = re.sub(r"\A\s*(sep=.\n|# +)?", "", text) or "\t"
         cells = pd.read_csv(
             io.StringIO(table),
             sep=None,
@@ -128,15 +166,18 @@ def _plain(header: str) -> str:
     return re.sub(r"\W+", "_", header.lower()).strip("_")
 
 
-def _columns(path: Path, headers: list[str]) -> dict[str, int]:
-    """Where each known column is. Among synonyms, the earlier in `_NAMES` wins."""
-    found: dict[str, int] = {}
+def _columns(path: Path, headers: list[str]) -> tuple[dict[str, int], list[str]]:
+    """Where each known column is, and notes. Among synonyms, the earlier in `_NAMES` wins."""
+    found, notes = {}, []
     for name, spellings in _NAMES.items():
-        for spelling in spellings:
+        present = [spelling for spelling in spellings if spelling in headers]
+        for spelling in present:
             if headers.count(spelling) > 1:
                 raise InputError(f"{path}: has more than one column '{spelling}'; remove one")
-            if spelling in headers:
-                found.setdefault(name, headers.index(spelling))
+        if present:
+            found[name] = headers.index(present[0])
+        if len(present) > 1:
+            notes.append(f"of the columns {' and '.join(present)}, only {present[0]} is used")
     missing = [
         n for n in ("t", "id", "x", "y") if n not in found and (n != "t" or "frame" not in found)
     ]
@@ -145,4 +186,4 @@ def _columns(path: Path, headers: list[str]) -> dict[str, int]:
             f"{path}: the first line must name the columns t, id, x, y; it lacks "
             f"{', '.join(missing)} and has {', '.join(headers[:20])}"
         )
-    return found
+    return found, notes

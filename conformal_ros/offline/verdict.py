@@ -16,8 +16,16 @@ def percent(share: float | None) -> str:
 
 
 def is_short(figures: Figures) -> bool:
-    """Futures that ended early count too. They had less time to miss, so they can only flatter."""
+    """Futures that ended early count too, or agents that miss and then leave would go unseen."""
     return _is_below(figures, "interval") or _is_below(figures, "interval_as_far_as_seen")
+
+
+def shortfall(figures: Figures) -> str:
+    """A note for a table's row, which shows complete futures alone."""
+    if _is_below(figures, "interval"):
+        return "short"
+    seen = percent(figures["coverage_as_far_as_seen"])
+    return f"short: {seen} with futures that ended early" if is_short(figures) else ""
 
 
 def verdict(
@@ -49,8 +57,8 @@ def verdict(
         )
 
     details = [_evidence(overall, settings, min_agents)]
-    details += [_shortfall("all agents", overall)] if is_short(overall) else []
-    details += [_shortfall(name, groups[name]) for name in short]
+    details += [_short_group("all agents", overall)] if is_short(overall) else []
+    details += [_short_group(name, groups[name]) for name in short]
     if unjudged and overall["interval"]:
         details.append(f"Too few agents to judge: {'; '.join(unjudged)}.")
     if fallback > _MANY_FALLBACKS:
@@ -86,7 +94,7 @@ def _evidence(overall: Figures, settings: Settings, min_agents: int) -> str:
     )
 
 
-def _shortfall(name: str, figures: Figures) -> str:
+def _short_group(name: str, figures: Figures) -> str:
     reached = percent(figures["coverage"])
     if not _is_below(figures, "interval"):
         reached = f"{percent(figures['coverage_as_far_as_seen'])} as far as they were seen,"

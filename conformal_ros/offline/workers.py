@@ -5,7 +5,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tqdm import tqdm
 
@@ -17,23 +17,26 @@ Result = Findings | str  # or why the replay failed
 
 
 class Workers:
-    def __init__(self, executor: futures.Executor | None = None) -> None:
-        self._executor = executor
+    """Runs jobs on an executor that `start` gives, or else in this process."""
+
+    def __init__(self, start: Callable[[], futures.Executor] | None = None) -> None:
+        self._start, self._executor = start, start() if start else None
 
     def as_completed(self, jobs: Sequence[Replay]) -> Iterator[tuple[int, Result]]:
         """The index and result of each job. A failure costs only its own job."""
         if self._executor is None:
             yield from enumerate(map(_attempt, jobs))
             return
-        index_of = {self._executor.submit(_attempt, job): i for i, job in enumerate(jobs)}
+        index_of, lost = {self._submit(job): i for i, job in enumerate(jobs)}, []
         for future in futures.as_completed(index_of):
-            i, error = index_of[future], future.exception()
-            yield (
-                i,
-                f"{jobs[i].source.path}: its worker failed: {error!r}"
-                if error
-                else future.result(),
-            )
+            i = index_of[future]
+            if isinstance(future.exception(), futures.BrokenExecutor):
+                lost.append(i)
+            else:
+                yield i, _result(jobs[i], future)
+        # A dying process takes its whole pool's jobs along. Alone, only the culprit fails again.
+        for i in sorted(lost):
+            yield i, _result(jobs[i], self._submit(jobs[i]))
 
     def run(self, jobs: Sequence[Replay]) -> list[Result]:
         """The results in the order of the jobs."""
@@ -44,6 +47,15 @@ class Workers:
         results = dict(iter(done))
         return [results[i] for i in range(len(jobs))]
 
+    def _submit(self, job: Replay) -> "futures.Future[Result]":
+        assert self._start
+        assert self._executor
+        try:
+            return self._executor.submit(_attempt, job)
+        except futures.BrokenExecutor:
+            self._executor = self._start()
+            return self._executor.submit(_attempt, job)
+
 
 @contextlib.contextmanager
 def open_workers(
@@ -53,15 +65,16 @@ def open_workers(
     processes = min(jobs, cores or os.cpu_count() or 1)
     if scheduler:
         with _cluster(scheduler) as executor:
-            yield Workers(executor)
+            yield Workers(lambda: executor)
     elif processes == 1:
         yield Workers()
     else:
         context = multiprocessing.get_context("spawn")
         ignore_ctrl_c = (signal.SIGINT, signal.SIG_IGN)
-        with futures.ProcessPoolExecutor(processes, context, signal.signal, ignore_ctrl_c) as pool:
+        options = processes, context, signal.signal, ignore_ctrl_c
+        with contextlib.ExitStack() as pools:
             try:
-                yield Workers(pool)
+                yield Workers(lambda: pools.enter_context(futures.ProcessPoolExecutor(*options)))
             except BaseException:
                 for process in multiprocessing.active_children():
                     process.terminate()
@@ -80,6 +93,11 @@ def _cluster(address: str) -> Iterator[futures.Executor]:
         raise InputError(f"--scheduler {address}: no Dask scheduler answers: {error}") from error
     with client:
         yield client.get_executor(pure=False)
+
+
+def _result(job: Replay, future: "futures.Future[Result]") -> Result:
+    error = future.exception()
+    return f"{job.source.path}: its worker failed: {error!r}" if error else future.result()
 
 
 def _attempt(job: Replay) -> Result:

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.model_selection import KFold
+from sklearn.utils import _safe_indexing  # public, in spite of its name
 
 from conformal_ros.jit import Array
-from conformal_ros.surrogate.samples import inputs, samples
+from conformal_ros.surrogate.samples import inputs, targets
 from conformal_ros.toolbox.quantiles import rank_of
 from conformal_ros.toolbox.regression import Interval
 
@@ -31,6 +32,11 @@ def _quantile(rows: Array, alpha: float) -> Array:
     return np.partition(rows, rank - 1, axis=1)[:, rank - 1]
 
 
+def _features(x: Any) -> Any:
+    """A data frame goes to the regressor as it is, with its columns' names and types."""
+    return x if hasattr(x, "columns") else inputs(x)
+
+
 class JackknifePlus:
     """Intervals around any regressor that has `fit` and `predict`.
 
@@ -45,14 +51,15 @@ class JackknifePlus:
         self._models: list[Any] = []
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> "JackknifePlus":
-        points, values = samples(x, y)
+        points = _features(x)
+        values = targets(y, len(points))
         self._models = []
         self._fold_of, self._residuals = np.empty(len(points), int), np.empty(len(points))
         splits = KFold(self._folds or len(points), shuffle=True, random_state=self._seed)
         for fold, (kept, left_out) in enumerate(splits.split(points)):
             model = clone(self._regressor, safe=False)
-            model.fit(points[kept], values[kept])
-            predicted = np.ravel(model.predict(points[left_out]))
+            model.fit(_safe_indexing(points, kept), values[kept])
+            predicted = np.ravel(model.predict(_safe_indexing(points, left_out)))
             self._fold_of[left_out], self._residuals[left_out] = (
                 fold,
                 abs(values[left_out] - predicted),
@@ -63,6 +70,6 @@ class JackknifePlus:
     def interval(self, x: ArrayLike, alpha: float, minmax: bool = False) -> Interval:
         if not self._models:
             raise ValueError("call fit before interval")
-        points = inputs(x)
+        points = _features(x)
         by_fold = np.stack([np.ravel(model.predict(points)) for model in self._models], axis=1)
         return plus_interval(by_fold[:, self._fold_of], self._residuals, alpha, minmax)

@@ -14,11 +14,16 @@ def inputs(x: ArrayLike) -> Array:
     return points if points.ndim == 2 else points[:, None]
 
 
-def samples(x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
-    points, values = inputs(x), np.asarray(y, float)
-    if values.shape != (len(points),) or len(points) < 2 or not np.isfinite(values).all():
+def targets(y: ArrayLike, points: int) -> Array:
+    values = np.asarray(y, float)
+    if values.shape != (points,) or points < 2 or not np.isfinite(values).all():
         raise ValueError(
-            f"y must be one finite value for each of at least two points; x has {len(points)} "
+            f"y must be one finite value for each of at least two points; x has {points} "
             f"points and y has shape {values.shape}"
         )
-    return points, values
+    return values
+
+
+def samples(x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+    points = inputs(x)
+    return points, targets(y, len(points))

@@ -59,7 +59,7 @@ def weighted_quantile(
 def effective_sample_size(weights: ArrayLike) -> float:
     """(Σw)² / Σw²: how many equally weighted scores would be as informative."""
     mass = _weights(weights)
-    return float(mass.sum() ** 2 / (mass**2).sum()) if mass.any() else 0.0
+    return float(1 / ((mass / mass.sum()) ** 2).sum()) if mass.any() else 0.0
 
 
 def _scores(scores: ArrayLike) -> Array:

@@ -19,21 +19,33 @@ class Interval(NamedTuple):
         return np.asarray(np.maximum(self.upper - self.lower, 0.0))
 
     def contains(self, y: ArrayLike) -> Array:
-        values = np.asarray(y)
+        values, _ = _paired(y, self.lower)
         return np.asarray((self.lower <= values) & (values <= self.upper))
 
 
 def cqr_scores(lower: ArrayLike, upper: ArrayLike, y: ArrayLike) -> Array:
     """How far outside the predicted quantiles each outcome is; negative if it is inside."""
-    return np.asarray(np.maximum(np.subtract(lower, y), np.subtract(y, upper)), float)
+    low, high, values = _paired(lower, upper, y)
+    return np.asarray(np.maximum(low - values, values - high))
 
 
 def cqr_interval(lower: ArrayLike, upper: ArrayLike, threshold: ArrayLike) -> Interval:
     """Predicted quantiles, moved outwards by a conformal quantile of `cqr_scores`."""
-    return Interval(np.subtract(lower, threshold), np.add(upper, threshold))
+    low, high, margin = _paired(lower, upper, threshold)
+    return Interval(low - margin, high + margin)
 
 
 def pinball_loss(quantile: ArrayLike, y: ArrayLike, level: float) -> float:
     """The mean loss that the true `level`-quantile minimises."""
-    excess = np.subtract(y, quantile)
+    if not 0 <= level <= 1:
+        raise ValueError(f"level must be from 0 to 1, not {level}")
+    excess = np.subtract(*_paired(y, quantile))
     return float(np.mean(np.maximum(level * excess, (level - 1) * excess)))
+
+
+def _paired(*given: ArrayLike) -> list[Array]:
+    """Refuse a column against a flat array, which numpy would pair each with each."""
+    arrays = [np.asarray(array, float) for array in given]
+    if np.broadcast(*arrays).size > max(array.size for array in arrays):
+        raise ValueError(f"the shapes {[array.shape for array in arrays]} do not pair up")
+    return arrays

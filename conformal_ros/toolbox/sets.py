@@ -22,7 +22,7 @@ def aps_sets(probabilities: ArrayLike, threshold: ArrayLike) -> Array:
     [[False, True, True]]
     """
     mass = _cumulative(probabilities)
-    sets: Array = mass <= np.asarray(threshold, float)
+    sets: Array = mass <= np.asarray(threshold, float) + 1e-12  # for the rounding of sums
     sets[np.arange(len(mass)), np.argmax(np.asarray(probabilities), axis=1)] = True
     return sets
 

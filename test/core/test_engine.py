@@ -150,6 +150,14 @@ def test_an_agent_that_leaves_weighs_the_share_seen_and_gives_no_score():
     assert (scores(engine), total(engine, "unresolved")) == (0, 1)
 
 
+@pytest.mark.parametrize(("adaptation", "expected"), [("tracking", 3), ("none", 0)])
+def test_an_agent_with_no_path_gives_its_score_even_if_it_leaves(adaptation, expected):
+    engine = Engine(Settings(adaptation=adaptation))
+    for n in range(20):
+        engine.step(frame_from_arrays(n / 2, ["a"][: n < 4], [[9 * n, 0]][: n < 4]))
+    assert scores(engine) == expected
+
+
 def test_outcomes_go_to_the_group_that_issued_the_region():
     engine = Engine()
     for n in range(20):

@@ -89,6 +89,16 @@ def test_a_bag_cut_short_is_used_as_far_as_it_goes_and_says_so(
     assert "cut short" in notes[1]
 
 
+def test_messages_lost_in_the_middle_of_a_file_are_counted(messages, replay, tmp_path):
+    file = storage_file(write_bag(tmp_path / "bag", messages))
+    content = bytearray(file.read_bytes())
+    record = content.index(messages[100][2]) - 31  # the opcode, in front of a message's own fields
+    content[record : record + 9] = b"\x80" + content[record + 1 : record + 9]
+    file.write_bytes(content)
+    (note,) = replay(file)["blind_spots"]["notes"]
+    assert "is damaged; 1 messages could not be read" in note
+
+
 def test_messages_still_in_the_write_ahead_log_are_read(messages, expected, regions_of, tmp_path):
     bag = write_bag(tmp_path / "bag", messages[:100], "sqlite3")
     recorder = sqlite3.connect(storage_file(bag))

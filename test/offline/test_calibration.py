@@ -137,7 +137,9 @@ def test_the_command_starts_a_replay_warm_and_replaces_nothing_unasked(
 ):
     file = tmp_path / "c.npz"
     assert "calibration_file:=none" in refused(tracks, "-p", f"calibration_file:={file}")
-    assert cli("calibrate", tracks, tracks, "--out", file)[0] == 0
+    assert "given twice" in cli("calibrate", tracks, tracks, "--out", file)[1]
+    assert "is no calibration" in cli("calibrate", tracks, "--out", tracks, "--force")[1]
+    assert cli("calibrate", tracks, "--out", file)[0] == 0
     content = file.read_bytes()
     assert cli("calibrate", tracks, "--out", file)[0] == 2
     assert replay(tracks)["blind_spots"]["fallback_share"] > 0.04
@@ -160,6 +162,13 @@ def test_a_path_and_its_odometry_fall_in_the_same_half(tmp_path):
     split = result.parts["regions_split"].arrays
     assert (split["counts"].sum(), split["weights"].any()) == (1, True)
     assert "too few agents for 'adaptation: frozen'" in result.warnings[-1]
+
+
+def test_frozen_groups_that_cannot_reach_the_rank_are_named(tmp_path):
+    path = crowd(5, 150, labels=[1] * 100 + [7] * 50).write_csv(tmp_path / "t.csv")
+    frozen = Settings(adaptation="frozen", calibration_file="c", alpha=0.01, **PLAIN)
+    (warning,) = calibrate([Input(path)], frozen).warnings
+    assert warning.endswith("borrow or fall back: pedestrian, still, no path; pedestrian, moving")
 
 
 def test_what_a_node_saved_is_no_split_calibration(tmp_path):

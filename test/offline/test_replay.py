@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 import shapely
 
-from conformal_ros import RegionReader, read_regions
+from conformal_ros import RegionReader, Settings, read_regions
+from conformal_ros.offline.compare import baselines
 from conformal_ros.offline.definitions import deserialize
 from conformal_ros.toolbox import pinball_loss
 from support import needs, wire
@@ -108,6 +109,7 @@ def test_a_class_that_misses_and_then_vanishes_is_short(replay, tmp_path):
     traffic.ids[:, 1::2] += 30 * (frames // 25)
     traffic.places[:, 1::2] += 100 * (frames % 25 > 15)
     verdict = replay(traffic.write_csv(tmp_path / "t.csv"))["verdict"]
+    assert "with futures that ended early" in (tmp_path / "out/report.html").read_text()
     assert verdict["state"] == "short"
     assert "pedestrian, moving" in verdict["short_groups"]
 
@@ -244,3 +246,11 @@ def test_compare_puts_the_default_beside_the_literature_or_the_given_files(cli, 
         )
     code, text = cli("compare", tracks, tmp_path / "a.yaml", tmp_path / "b.yaml", "--jobs", 1)
     assert re.findall(r"(\w)\.yaml +(\S+)", text) == [("a", "80.0%"), ("b", "95.0%")]
+
+
+def test_compare_takes_files_after_an_option_and_starts_its_baselines_cold(cli, tracks, tmp_path):
+    (tmp_path / "a.yaml").write_text("conformal: {ros__parameters: {alpha: 0.2}}")
+    code, text = cli("compare", tracks, "--skip", 5, tmp_path / "a.yaml")
+    assert (code, "80.0%" in text) == (0, True)
+    frozen = Settings(adaptation="frozen", calibration_file="c.npz", confidence=0.9)
+    assert [s.calibration_file for s in baselines(frozen).values()] == ["c.npz", "", "", ""]

@@ -51,6 +51,8 @@ def content(regions):
         text("Time (s),Track ID,x [m],y [m],type"),
         text().replace("\n", "\n\n") + ",,,,\n",
         "\n" + text(),
+        "# " + text(separator=" "),
+        text("Time (sec),trackId,xCenter,pos_y [m],class"),
         "sep=;\r\n" + text(separator=";"),
         text().replace("\n", ",\n"),
         text(rows=sorted(ROWS, key=lambda row: -row[1])),
@@ -87,6 +89,28 @@ def test_a_table_can_carry_a_predictors_output(file):
     assert regions.tubes["probability"][:, 0] == pytest.approx([0.8, 0.2])
 
 
+def test_a_modes_probability_may_stand_in_any_of_its_rows(file):
+    rows = [(0, "a", 0, 0, 1, 0, 0), (0, "a", 1, 0, 0.2, 1, 0), (0, "a", 3, 0, "", 3, 0)]
+    rows += [(0, "a", 1, 1, 0.8, 0, 1), (0, "a", 3, 1, "", 0, 3)]
+    (regions,) = tables(file(text("t,id,Lead time (s),mode,probability,x,y", rows=rows)))
+    assert regions.tubes["probability"][:, 0] == pytest.approx([0.8, 0.2])
+
+
+@pytest.mark.parametrize("delay", [0, 0.02])
+def test_stamps_between_predictions_only_observe(file, replay, delay):
+    rows = [(n / 10, "a", 0, n / 10, 0) for n in range(200)]
+    rows += [(n / 2 + delay, "a", 3, n / 2 + delay + 3, 0) for n in range(30)]
+    figures = replay(file(text("t,id,lead,x,y", rows=rows)))["overall"]
+    assert (figures["predictions"], figures["complete_futures"]) == (30, 30)
+    assert figures["ade"] == pytest.approx(0, abs=1e-5)
+
+
+def test_a_column_that_is_passed_over_is_named(file, replay):
+    rows = [(n, *row) for n, row in enumerate(ROWS)]
+    (note,) = replay(file(text("label,t,id,x,y,class", rows=rows)))["blind_spots"]["notes"]
+    assert note.endswith("of the columns class and label, only class is used")
+
+
 @pytest.mark.parametrize(
     ("variant", "message"),
     [
@@ -102,6 +126,10 @@ def test_a_table_can_carry_a_predictors_output(file):
         (text().encode("utf-16"), "UTF-8"),
         ("", "t.csv: is empty"),
         ("t,id,lead,x,y\n0,a,0,0,0\n0,a,500,1,1\n", "must be seconds ahead"),
+        (text(rows=ROWS * 2), "t.csv:18: this row repeats an earlier time and id"),
+        (text().replace(",2.5,", ",,"), "no row has both x and y"),
+        ("t,id,lead,x,y\n0,7,0,0,0\n0,p7,1,1,1\n", "no id has both predictions"),
+        ("t,id,lead,x,y,probability\n0,a,0,0,0,\n0,a,1,1,1,-0.3\n", "not their logs"),
     ],
 )
 def test_a_doubtful_table_is_refused_in_one_line(file, refused, variant, message):

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -11,7 +12,10 @@ import pytest
 from distributed import LocalCluster
 
 from conformal_ros import InputError, Settings, load_settings
+from conformal_ros.offline.recording import Input
+from conformal_ros.offline.replay import Replay
 from conformal_ros.offline.tuning.space import read_ranges
+from conformal_ros.offline.workers import open_workers
 from support.streams import crowd
 
 POOR = ["-p", "window:=100", "-p", "shape:=box", "-p", "scale:=lead", "-p", "alpha:=0.15"]
@@ -63,6 +67,8 @@ def test_the_start_is_kept_if_nothing_beats_it(cli, inputs, tmp_path):
     assert (code, "starting settings are kept" in text) == (0, True)
     assert load_settings(tmp_path / "params.yaml") == Settings()
     assert {trial["point"]["shape"] for trial in trials(tmp_path)} == {"box"}
+    code, text = cli("replay", inputs[0], "--out", tmp_path)
+    assert (code, "report.html: was not written by 'conformal-ros replay'" in text) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -102,6 +108,18 @@ def test_ctrl_c_keeps_the_finished_trials(inputs, tmp_path):
     assert process.returncode == 130
     assert 1 <= len(trials(tmp_path)) < 500
     assert not (tmp_path / "params.yaml").exists()
+
+
+def test_a_local_worker_that_dies_costs_no_job(inputs):
+    jobs = [Replay(Input(inputs[0]), Settings(window=100 + n)) for n in range(8)]
+    with open_workers(len(jobs), cores=2) as workers:
+        results = workers.as_completed(jobs)
+        found = [next(results)]
+        multiprocessing.active_children()[0].kill()
+        found += results
+        (later,) = workers.run(jobs[:1])
+    assert sorted((i, r.settings.window) for i, r in found) == [(n, 100 + n) for n in range(8)]
+    assert later.kinds.tobytes() == dict(found)[0].kinds.tobytes()
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_serial_results(cli, inputs, tmp_path):

@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, DotProduct
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 
 from conformal_ros.surrogate import (
     ConformalGP,
@@ -113,3 +116,11 @@ def test_bad_input_is_named():
         ConformalGP(FIXED).fit([1, 2, 3], [1, np.nan, 3])
     with pytest.raises(ValueError, match="call fit"):
         JackknifePlus(Ridge()).interval([1], 0.1)
+
+
+def test_a_data_frame_reaches_the_regressor_with_its_column_names():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
+    by_name = make_pipeline(make_column_transformer(("passthrough", ["b"])), Ridge())
+    found = JackknifePlus(by_name).fit(table, 3 * table["b"]).interval(table[["b", "a"]], 0.1)
+    plain = JackknifePlus(Ridge()).fit(table["b"], 3 * table["b"]).interval(table["b"], 0.1)
+    np.testing.assert_allclose(found, plain)

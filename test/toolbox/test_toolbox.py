@@ -140,3 +140,19 @@ def test_the_scores_needed_are_enough_and_one_fewer_is_not():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_column_is_not_paired_with_a_flat_array_each_with_each():
+    y = np.arange(3.0)
+    for call in (
+        lambda: tb.pinball_loss(y, y[:, None], 0.5),
+        lambda: tb.cqr_scores(y, y, y[:, None]),
+        lambda: tb.cqr_interval(y, y, 0).contains(y[:, None]),
+    ):
+        with pytest.raises(ValueError, match="do not pair up"):
+            call()
+
+
+def test_rounding_loses_no_label_and_no_weight():
+    assert tb.aps_sets([[0.55, 0.34, 0.11]], 1.0).all()
+    assert tb.effective_sample_size([1e-200] * 5) == pytest.approx(5)

@@ -45,32 +45,36 @@ def tune(
     space = Space(start, read_ranges(ranges))
     done: dict[int, Trial] = {}
     try:
-        with staged(out, [_TRIALS, "params.yaml", "report.html"]) as stage:
+        with staged("tune", out, [_TRIALS, "params.yaml", "report.html"]) as stage:
             bench = Bench(sources, start, workers)
             for _ in tqdm(search(space, bench, count, seed, done), total=count, unit=" trials"):
                 pass
-            text = _conclude(space, bench, _write_trials(stage, done), seed, stage)
-    except KeyboardInterrupt:
-        if done:
-            with staged(out, [_TRIALS]) as stage:
-                _write_trials(stage, done)
-            print(f"The {len(done)} finished trials are in {out / _TRIALS}")
+            text = _conclude(space, bench, _write_trials(stage / _TRIALS, done), seed, stage)
+    except BaseException:
+        if done:  # an earlier run's files stay together
+            name = f"interrupted_{_TRIALS}" if (out / "params.yaml").exists() else _TRIALS
+            with staged("tune", out, [name]) as stage:
+                _write_trials(stage / name, done)
+            print(f"The {len(done)} finished trials are in {out / name}")
         raise
     files = f"Parameters: {out / 'params.yaml'}\nReport: {out / 'report.html'}"
     return Outcome(f"{text}\n\n{files}", bench.failed)
 
 
-def _write_trials(stage: Path, done: Mapping[int, Trial]) -> list[Trial]:
+def _write_trials(path: Path, done: Mapping[int, Trial]) -> list[Trial]:
     trials = [done[i] for i in sorted(done)]
-    write_json(stage / _TRIALS, [dataclasses.asdict(trial) for trial in trials])
+    write_json(path, [dataclasses.asdict(trial) for trial in trials])
     return trials
 
 
-def beats(winner: Trial | None, start: Trial | None, alpha: float) -> bool:
-    """It must keep coverage, and be smaller unless the starting settings lose coverage."""
+def _judge(winner: Trial | None, start: Trial | None, alpha: float) -> tuple[bool, str]:
+    """Whether the winner beats the start on the held-out data, and why."""
     if winner is None or winner.margin < -_SLACK * alpha:
-        return False
-    return start is None or start.margin < -_SLACK * alpha or winner.area < start.area
+        return False, "it lost coverage there, or fell back too often"
+    if start is None or start.margin < -_SLACK * alpha:
+        return True, "the starting ones lost coverage there, or fell back too often"
+    smaller = winner.area < start.area
+    return smaller, "the regions are smaller" if smaller else "its regions were no smaller"
 
 
 def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage: Path) -> str:
@@ -80,13 +84,13 @@ def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage:
         )
     best = _with_starting_groups(best_of(trials), space, bench)
     held_out = dict(bench.run([{}, best.point], "held out", HELD_OUT))
-    improved = beats(held_out[1], held_out[0], space.start.alpha)
+    improved, reason = _judge(held_out[1], held_out[0], space.start.alpha)
     changes = {k: v for k, v in best.point.items() if v != getattr(space.start, k)}
     headline = (
-        "The tuned settings beat the starting ones on data that the search never saw."
+        f"The tuned settings beat the starting ones on data that the search never saw: {reason}."
         if improved
-        else "The best trial did not beat the starting settings on data that the search never saw, "
-        "so the starting settings are kept."
+        else "The best trial did not beat the starting settings on data that the search never saw: "
+        f"{reason}. So the starting settings are kept."
     )
     parameters = dump_settings(space.start.updated(changes) if improved else space.start)
     (stage / "params.yaml").write_text(parameters, encoding="utf-8")
@@ -125,12 +129,13 @@ def _with_starting_groups(best: Trial, space: Space, bench: Bench) -> Trial:
 
 
 def _table(trials: Mapping[str, Trial | None], parameters: Sequence[str] = ()) -> Table:
-    return [["", *parameters, "coverage", "moving", "area m²"]] + [
+    return [["", *parameters, "coverage", "moving", "fallback", "area m²"]] + [
         [
             name,
             *(label(trial.point[parameter]) for parameter in parameters),
             percent(trial.coverage),
             percent(trial.moving_coverage),
+            percent(trial.fallback),
             number(trial.area),
         ]
         for name, trial in trials.items()

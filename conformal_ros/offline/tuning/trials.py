@@ -26,6 +26,7 @@ class Trial:
     origin: str  # start, random or proposed
     coverage: float
     moving_coverage: float | None
+    fallback: float  # the share of predictions with a path that got it
     margin: float  # the least excess of either over its target, or of 5% over the fallback share
     area: float  # m², the geometric mean over recordings
 
@@ -92,4 +93,5 @@ def _trial(point: Point, origin: str, results: Sequence[Result]) -> Trial | None
     if (fallback := float(1 - sized / complete)) > _MAX_FALLBACK:
         margins.append(_MAX_FALLBACK - fallback)
     moving = coverages[1] if len(coverages) > 1 else None
-    return Trial(point, origin, coverages[0], moving, min(margins), math.exp(np.log(areas).mean()))
+    area = math.exp(np.log(areas).mean())
+    return Trial(point, origin, coverages[0], moving, fallback, min(margins), area)
