@@ -46,7 +46,7 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
         frozen = {"adaptation": "frozen", "calibration_file": "being made"}
         split = Pipeline(first.settings.updated(frozen))
     notes = _play(sources, adaptive, rolling, (0, 1))
-    if not rolling.engine.calibration.windows.pushed.any():
+    if not rolling.engine.calibration.groups["complete"].any():
         raise InputError(f"no agent was followed for a whole horizon of {settings.horizon:g} s")
 
     learns_shape = settings.scale == "learned" or settings.modes == "aps"
@@ -128,11 +128,10 @@ def _play(
     notes = []
     for number, source in enumerate(sources):
         with open_recording(source, settings) as recording:
-            if recording.settings.prediction_topics != pipeline.topics:
+            if (theirs := _topics(recording.settings)) != (ours := _topics(pipeline.settings)):
                 raise InputError(
-                    f"{source.path}: has its predictions on "
-                    f"{', '.join(recording.settings.prediction_topics)}, but the first recording "
-                    f"on {', '.join(pipeline.topics)}; one calibration is for one predictor"
+                    f"{source.path}: has the topics {theirs}, but the first recording {ours}; "
+                    "one calibration is for one predictor"
                 )
             recording.declare_types(pipeline)
             for engine in pipeline.engines.values():
@@ -154,6 +153,10 @@ def _play(
             refuse_if_useless(source, pipeline, recording)
             notes += [f"{source.path}: {note}" for note in recording.notes]
     return notes
+
+
+def _topics(settings: Settings) -> str:
+    return ", ".join(dict.fromkeys(settings.prediction_topics + settings.observation_topics))
 
 
 def _described(problems: Problems) -> list[str]:

@@ -23,6 +23,8 @@ class Tracks:
 
     def __init__(self, path: Path, settings: Settings, frame_rate: float | None) -> None:
         columns, self.notes = read_tracks(path, frame_rate)
+        self.observers = [TOPIC, UNPREDICTED] if "lead" in columns else []
+        self.types = dict.fromkeys([TOPIC, *self.observers], CLOUD)
         self._frame_id = settings.fixed_frames[0]
         if "lead" in columns:
             columns["t"] = np.nan_to_num(columns.pop("lead"))
@@ -34,8 +36,6 @@ class Tracks:
         self._stamps, starts = np.unique(self._columns.pop("stamp"), return_index=True)
         self._bounds = np.append(starts, len(order))
         self._predicts = np.logical_or.reduceat(self._columns["t"] > 0, starts)
-        self.observers = [] if self._predicts.all() else [TOPIC, UNPREDICTED]
-        self.types = dict.fromkeys([TOPIC, *self.observers], CLOUD)
         if len(starts) > 1 and np.diff(self._stamps).min() > MAX_GAP:
             raise InputError(
                 f"{path}: its times are all over 1 s apart, so no agent can be followed; "

@@ -171,6 +171,12 @@ def test_frozen_groups_that_cannot_reach_the_rank_are_named(tmp_path):
     assert warning.endswith("borrow or fall back: pedestrian, still, no path; pedestrian, moving")
 
 
+def test_tracks_and_a_predictors_output_are_not_calibrated_together(tracks, tmp_path):
+    (tmp_path / "p.csv").write_text("t,id,lead,x,y\n0,a,0,0,0\n0,a,3,1,1\n")
+    with pytest.raises(InputError, match="one calibration is for one predictor"):
+        calibrate([Input(tracks), Input(tmp_path / "p.csv")], Settings())
+
+
 def test_what_a_node_saved_is_no_split_calibration(tmp_path):
     with pytest.raises(InputError, match="conformal-ros calibrate"):
         started(saved(tmp_path / "c", Engine()), adaptation="frozen")
