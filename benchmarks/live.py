@@ -26,7 +26,7 @@ PARAMETERS = {"horizon": 5, "prediction_topics": "objects", "prediction_types": 
 def round_trips(folder: Path, ends: Iterable[int], **parameters: object) -> Iterator[tuple]:
     """Up to each frame in `ends`: our median, the idle node's, and then our resident bytes.
 
-    The two are asked in turns, so that both meet the same load on the machine.
+    The two are asked in turns, and go first in turns, so that both meet the same conditions.
     """
     (folder / "reply").write_bytes(Bounder(load := Load()).answer(load.next()))
     with Rig(folder) as ours, Rig(folder) as idle:
@@ -38,10 +38,10 @@ def round_trips(folder: Path, ends: Iterable[int], **parameters: object) -> Iter
             times = {ours: [], idle: []}
             while load.frame < end:
                 raw = load.next()
-                for rig, publisher in publishers.items():
+                for rig in (ours, idle) if load.frame % 2 else (idle, ours):
                     time.sleep(0.002)  # so that the node is waiting, as it is at 10 Hz
                     start = time.perf_counter()
-                    rig.ask(publisher, raw)
+                    rig.ask(publishers[rig], raw)
                     times[rig].append(time.perf_counter() - start)
                     rig.tables.clear()
             memory = psutil.Process(ours.process.pid).memory_info().rss

@@ -8,6 +8,7 @@ from conformal_ros.jit import inlined
 
 _PARTS = 1024
 _ARCTAN = np.arctan(np.arange(_PARTS + 2) / _PARTS)
+_SLOPE = np.diff(_ARCTAN)
 
 
 @inlined
@@ -20,7 +21,7 @@ def direction(y: float, x: float) -> float:
     """
     steep = abs(y) > abs(x)
     place = _PARTS * (abs(x) / abs(y) if steep else abs(y) / abs(x))
-    index = int(place)
-    angle = _ARCTAN[index] + (place - index) * (_ARCTAN[index + 1] - _ARCTAN[index])
+    index = np.uint32(place)
+    angle = _ARCTAN[index] + (place - index) * _SLOPE[index]
     angle = math.pi / 2 - angle if steep else angle
     return math.copysign(math.pi - angle if x < 0 else angle, y)

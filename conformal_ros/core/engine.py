@@ -186,7 +186,7 @@ class Engine:
         if guessed:
             message = "an agent has no usable path, and no position at the stamp"
             self._note(stream.name, "position", message, guessed)
-        return Regions(frame.stamp, frame.frame_id, table[:rows].view(ROW)), count
+        return Regions(frame.stamp, frame.frame_id, np.ndarray(rows, ROW, table)), count
 
     def _await_outcomes(self, stream: Source, count: int) -> None:
         if not stream.pending.add(self.predictions, self._regions, count, self.method):

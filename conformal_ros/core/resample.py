@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from conformal_ros.core.frame import MAX_COORDINATE, YAW, T, X, Y, is_angle, is_place
 from conformal_ros.core.method import COVARIANCE, QUANTILES, TOP_MODE, lead_of
 from conformal_ros.core.prediction import region_of
@@ -143,15 +145,14 @@ def _follow(
     x, y, cos, sin, oriented = p.x, p.y, 1.0, 0.0, False
     for step in range(method.steps):
         lead = lead_of(method, step)
-        while row < len(points) - 1 and points[row, T] < lead - _MIN_INTERVAL:
+        while row < len(points) - 1 and points[np.uint64(row), T] < lead - _MIN_INTERVAL:
             row += 1
         before = max(row - 1, 0)
-        t0, x0, y0 = points[before, T], points[before, X], points[before, Y]
-        if before == row:
-            t0, x0, y0 = 0.0, p.x, p.y
-        u = (lead - t0) / (points[row, T] - t0)
+        a, b = points[np.uint64(before)], points[np.uint64(row)]
+        t0, x0, y0 = (a[T], a[X], a[Y]) if row else (0.0, p.x, p.y)
+        u = (lead - t0) / (b[T] - t0)
         region = region_of(regions, p, step, mode)
-        region.x, region.y = x0 + u * (points[row, X] - x0), y0 + u * (points[row, Y] - y0)
+        region.x, region.y = x0 + u * (b[X] - x0), y0 + u * (b[Y] - y0)
 
         # Axes follow the path, not the quaternions, which trackers flip or leave at zero.
         dx, dy, x, y = region.x - x, region.y - y, region.x, region.y
@@ -162,7 +163,7 @@ def _follow(
         region.probability = probability
         region.base_length = region.base_width = 0.0
 
-        yaw = points[before if u < 0.5 else row, YAW]
+        yaw = a[YAW] if u < 0.5 else b[YAW]
         if not is_angle(yaw):
             yaw = agent.yaw if not oriented and is_angle(agent.yaw) else math.atan2(sin, cos)
         region.body_yaw = yaw

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from conformal_ros.core.calibration import Calibration, asks_for_infinity, settle
 from conformal_ros.core.groups import group_of, is_above
 from conformal_ros.core.method import APS, COVARIANCE, LEARNED, QUANTILES, channel_of, lead_of
@@ -111,10 +113,8 @@ def _size(
             factor *= mode_factor(region_of(regions, p, 0, mode).probability, top_probability)
         for step in range(method.steps):
             region = region_of(regions, p, step, mode)
-            along, across = (
-                channels[channel_of(method, step, 0)],
-                channels[channel_of(method, step, 1)],
-            )
+            along = channels[np.uint64(channel_of(method, step, 0))]
+            across = channels[np.uint64(channel_of(method, step, 1))]
             status, cap = max(along.status, across.status), top_speed * lead_of(method, step)
             if not from_predictor:
                 sigma = factor * fits[step].sigma
@@ -122,9 +122,11 @@ def _size(
                 region.sigma_width = sigma * (squeeze if region.oriented else 1.0)
             length = (region.base_length + along.threshold * region.sigma_length) * _ROUND_UP
             width = (region.base_width + across.threshold * region.sigma_width) * _ROUND_UP
-            region.half_length = max(min(length, cap), floor)
-            region.half_width = max(min(width, cap), floor)
-            region.empty = (length == -math.inf) + 2 * (width == -math.inf)
-            region.capped = (max(length, width) > cap) & (status != FALLBACK)
+            region.empty, region.capped = 0, False
+            if not (floor <= length <= cap and floor <= width <= cap):
+                region.empty = (length == -math.inf) + 2 * (width == -math.inf)
+                region.capped = (max(length, width) > cap) & (status != FALLBACK)
+                length, width = max(min(length, cap), floor), max(min(width, cap), floor)
+            region.half_length, region.half_width = length, width
             region.status, worst = status, max(worst, status)
     p.status = worst

@@ -19,7 +19,7 @@ class Source:
     @property
     def now(self) -> int:
         """The latest trusted stamp of a prediction or an observation."""
-        return max(clock.now or 0 for clock in self.clocks.values())
+        return max([clock.now or 0 for clock in self.clocks.values()])
 
     def forget(self) -> None:
         """Drop the tracks and the waiting predictions."""
