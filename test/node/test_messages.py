@@ -19,7 +19,6 @@ from conformal_ros.node.health import ERROR, OK, WARN
 from conformal_ros.offline.recording import Input
 from conformal_ros.offline.replay import Replay, replay
 from support import type_support, wire
-from support.rig import DISCOVERY
 from support.streams import crowd
 from support.wire import CLOUD, OBJECTS, ODOMETRY, PATH, TRACKED, TRAJECTORY, encode
 
@@ -159,10 +158,9 @@ def masks_of(rig):
 
 
 def set_clock(rig, seconds):
-    clock = rig.peer.create_publisher(Clock, "clock", 1)
-    rig.wait(clock.get_subscription_count)
-    rig.idle(DISCOVERY)
-    rig.tell(clock, Clock(clock=Time(seconds=seconds).to_msg()))
+    """It is heard by best effort, so it is repeated until the diagnostics carry it."""
+    clock, now = rig.peer.create_publisher(Clock, "clock", 1), Time(seconds=seconds).to_msg()
+    rig.wait(lambda: rig.stamp == now or clock.publish(Clock(clock=now)))
 
 
 SIMULATED = ("-r", "/clock:=clock", "-p", "use_sim_time:=true")

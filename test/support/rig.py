@@ -32,6 +32,7 @@ class Rig:
         )
         self.executor.add_node(self.peer)
         self.process, self.statuses, self._clients = None, {}, {}
+        self.stamp = None  # of the last diagnostics
         self.tables = self.listen(PointCloud2, "conformal/regions")
         self._diagnostics = self.peer.create_subscription(
             DiagnosticArray, "/diagnostics", self._note, 10
@@ -144,3 +145,4 @@ class Rig:
         for status in message.status:
             if status.name.startswith(self.namespace[1:]):
                 self.statuses[status.name.partition(": ")[2]] = status
+                self.stamp = message.header.stamp
