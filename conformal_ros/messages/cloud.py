@@ -57,9 +57,8 @@ def write_regions(regions: Regions) -> bytes:
     rows, (seconds, nanoseconds) = regions.rows, divmod(regions.stamp, SECOND)
     start = struct.pack("<4siI", LITTLE_ENDIAN, seconds, nanoseconds)
     layout = _region_layout(regions.frame_id, len(rows))
-    return b"".join(
-        [start, layout, np.ndarray(rows.nbytes, np.uint8, rows).data, b"\x01"]
-    )  # is_dense
+    data, is_dense = np.ndarray(rows.nbytes, np.uint8, rows).data, b"\x01"
+    return b"".join([start, layout, data, is_dense])
 
 
 def prediction_cloud(header: Message, *arrays: Any, **details: Any) -> Message:

@@ -95,9 +95,11 @@ def tune(args: Namespace) -> int:
 
 def _inputs(args: Namespace, paths: Sequence[Path]) -> list[Input]:
     """Workers on a cluster have another working folder, so they get absolute paths."""
-    for n, path in enumerate(paths):
-        if path.resolve() in map(Path.resolve, paths[:n]):
+    seen = set()
+    for path in paths:
+        if (resolved := path.resolve()) in seen:
             raise InputError(f"{path}: is given twice, so its agents would count twice")
+        seen.add(resolved)
         if path.suffix in (".yaml", ".yml") and path.name != "metadata.yaml":
             raise InputError(f"{path}: is not a recording; a parameter file goes after --params")
     return [Input(path.absolute() if args.scheduler else path, args.frame_rate) for path in paths]

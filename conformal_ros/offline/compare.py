@@ -44,16 +44,8 @@ def compare(
 
 def comparison_table(summaries: Mapping[str, Figures]) -> Table:
     """Whole futures are the common measure, since alpha may bound another thing in each."""
-    header = [
-        "settings",
-        "target",
-        "reached",
-        "whole futures",
-        "moving",
-        "path area m²",
-        "fallback",
-    ]
-    return [[*header, "verdict"]] + [
+    coverages = ["target", "reached", "whole futures", "moving"]
+    return [["settings", *coverages, "path area m²", "fallback", "verdict"]] + [
         [
             name,
             percent(summary["overall"]["target"]),

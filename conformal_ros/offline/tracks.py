@@ -47,10 +47,8 @@ class Tracks:
 
     def messages(self, names: Collection[str]) -> Iterator[tuple[str, int, Frame | InputError]]:
         for n, stamp in enumerate(self._stamps.tolist()):
-            rows, topic = (
-                slice(*self._bounds[n : n + 2]),
-                TOPIC if self._predicts[n] else UNPREDICTED,
-            )
+            topic = TOPIC if self._predicts[n] else UNPREDICTED
+            rows = slice(self._bounds[n], self._bounds[n + 1])
             columns = {name: column[rows] for name, column in self._columns.items()}
             try:
                 yield topic, stamp, frame_from_columns(stamp, self._frame_id, columns)
