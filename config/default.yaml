@@ -107,6 +107,10 @@
       over_drivable: 40.0
       under_drivable: 40.0
 
+    # Seconds for which an established agent that is missing from the messages keeps its regions; 0
+    # is off. (0 to 1)
+    carry_time: 0.5
+
     # Calibration to start from, or none. The node also saves to it, unless it is frozen.
     calibration_file: ""
 

@@ -195,6 +195,14 @@ class Settings:
         limits=(0.1, 1000),
         live=True,
     )
+    carry_time: float = _declare(
+        float,
+        0.5,
+        "Seconds for which an established agent that is missing from the messages keeps its "
+        "regions; 0 is off.",
+        limits=(0, 1),
+        live=True,
+    )
     calibration_file: str = _declare(
         str,
         "",
