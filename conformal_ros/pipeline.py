@@ -4,12 +4,14 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from conformal_ros import calibration_file
 from conformal_ros.core.engine import Deliver, Engine
 from conformal_ros.core.frame import Frame, agent_ids, agent_name
 from conformal_ros.core.regions import Regions
 from conformal_ros.errors import InputError
-from conformal_ros.messages.autoware import with_boxes
+from conformal_ros.messages.autoware import PREDICTED, read_objects, with_boxes, with_objects
 from conformal_ros.messages.inputs import (
     PATH,
     PREDICTED_OBJECTS,
@@ -51,7 +53,8 @@ class Pipeline:
         self.engine = self.engines[REGIONS]
         self.problems = self.engine.problems
         self.types: dict[str, str] = {}
-        self._observed: dict[str, str] = {}  # by topic, the agent that it last told a Path about
+        self._observed: dict[str, set[str]] = {}  # by topic, the agents that it told a Path about
+        self._objects: dict[str, bytes] = {}  # by topic, the last ones before they were grown
 
     def output_topic(self, output: str, topic: str) -> str:
         """Where an input is answered, relative to the node."""
@@ -83,7 +86,7 @@ class Pipeline:
     def feed(
         self, topic: str, frame: Frame, engine: Engine, deliver: Deliver | None = None
     ) -> Regions | None:
-        """Give one of the engines a frame. A prediction is answered; an observation is not."""
+        """Give one of the engines a frame. An observation or a repeat gets no answer."""
         refusal = None
         for source in self._observed_by(topic):
             try:
@@ -91,7 +94,8 @@ class Pipeline:
             except InputError as error:  # the other sources may be in the right frame
                 refusal = error
         if topic in self.topics:
-            return engine.step(frame, self.topics.index(topic), deliver)
+            regions = engine.step(frame, self.topics.index(topic), deliver)
+            return regions if regions.stamp == frame.stamp else None
         if refusal:
             raise refusal
         return None
@@ -104,7 +108,16 @@ class Pipeline:
             return None
         if self.types.get(topic) not in PREDICTED_OBJECTS:
             return None
-        return with_boxes(raw, grown_sizes(frame, regions, engine.predictions["modes"] > 0))
+        tubes, placed = regions.tubes, engine.predictions["modes"] > 0
+        own, carried = np.split(tubes, [np.count_nonzero(placed)])
+        if len(carried):
+            raw, found = with_objects(raw, self._objects.get(topic, raw), carried[:, 0])
+            frame = read_objects(raw, PREDICTED, self.settings.horizon)
+            tubes = np.concatenate([own, carried[found]], dtype=tubes.dtype)
+            placed = np.append(placed, found[found])
+        if engine.sources[self.topics.index(topic)].regions is regions:  # its stamp is trusted
+            self._objects[topic] = raw
+        return with_boxes(raw, grown_sizes(frame, tubes, placed))
 
     def refuse(self, topic: str, error: InputError) -> None:
         self.problems.note(error.cause, f"{topic}: refused: {error}")
@@ -130,11 +143,12 @@ class Pipeline:
                 f"for each of the {len(self.topics)} 'prediction_topics', in order",
                 "type",
             )
-        name = agent_name(frame.agents["id"][0])
-        before, self._observed[topic] = self._observed.get(topic, name), name
-        if name != before:
+        names = self._observed.setdefault(topic, set())
+        if len(names) < 2:
+            names.add(agent_name(frame.agents["id"][0]))
+        if len(names) > 1:  # and from then on, since either could be the path's
             raise InputError(
-                f"it tells of '{before}' and of '{name}', but a Path is one agent: "
+                f"it tells of '{min(names)}' and of '{max(names)}', but a Path is one agent: "
                 "give each path an observation topic of its own",
                 "type",
             )

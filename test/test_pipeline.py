@@ -103,3 +103,6 @@ def test_a_path_is_not_graded_against_several_agents():
     pipeline = play({"/p": wire.PATH}, {"/o": wire.ODOMETRY}, frames=1)
     with pytest.raises(InputError, match="tells of '0' and of 'other', but a Path is one agent"):
         odometry(pipeline, 100.1, "other", 50.0)
+    for time, name in [(100.2, "other"), (100.3, "0")]:  # nobody can tell which is the path's
+        with pytest.raises(InputError, match="a Path is one agent"):
+            odometry(pipeline, time, name, 50.0)

@@ -35,6 +35,6 @@ def bound(
         resample(agent, given, method, p, regions)
         if p.modes:
             size_regions(agent, origin, tracks, calibration, method, p, regions)
-            rows += tabulate(agent, method, p, regions, table[rows:])
+            rows += tabulate(method, p, regions, table[rows:])
             guessed += p.pathless and math.isnan(p.seen_at)
     return stride * method.steps, rows, guessed

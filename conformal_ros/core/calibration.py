@@ -36,6 +36,7 @@ from conformal_ros.settings import Settings
 MIN_SCORES = 30
 MAX_SCORES = 150_000_000  # over all windows; only those in use take memory
 _PEAK_MEMORY = 120.0  # seconds
+_BRISK, _EXACT = 0.5, 0.002  # m/s; metres, which allows for positions rounded to millimetres
 
 
 class Calibration(NamedTuple):
@@ -69,6 +70,20 @@ def score_counts(calibration: Calibration) -> Array:
 
 
 @kernel
+def count_published(calibration: Calibration, predictions: Array, method: Record) -> None:
+    for p in predictions:
+        if p.modes:
+            group = calibration.groups[p.group]
+            group.issued += 1
+            group.borrowed += p.status == BORROWED
+            if p.status == FALLBACK:
+                group.fallback += 1
+                group.unbounded += _asks_for_infinity(calibration, p.group, method)
+            group.in_flight += p.learnable
+            group.peak = max(group.peak, group.in_flight)
+
+
+@kernel
 def learn(
     calibration: Calibration, queue: Queue, outcomes: Array, lessons: Array, method: Record
 ) -> None:
@@ -76,6 +91,9 @@ def learn(
         p = queue.predictions[outcome.prediction]
         group = calibration.groups[p.group]
         _tally(group, p, outcome, method)
+        if outcome.step == 0 and p.speed > _BRISK:
+            group.moving += 1
+            group.exact += _repeats_a_path(p, queue.regions)
         if method.scale == LEARNED and method.adaptation != FROZEN and outcome.step != UNSEEN:
             top = region_of(queue.regions, p, outcome.step, 0)
             nearest = region_of(queue.regions, p, outcome.step, outcome.nearest)
@@ -117,6 +135,18 @@ def _tally(group: Record, p: Record, outcome: Record, method: Record) -> None:
         group.complete_missed += p.seen == method.steps and p.missed > 0
 
 
+@inlined
+def _repeats_a_path(p: Record, regions: Array) -> bool:
+    """Whether the first step came true exactly, as when a tracker coasts along the prediction."""
+    for mode in range(p.modes):
+        region = region_of(regions, p, 0, mode)
+        if (region.error_x + region.shift_x) ** 2 + (
+            region.error_y + region.shift_y
+        ) ** 2 < _EXACT**2:
+            return True
+    return False
+
+
 @shared
 def settle(calibration: Calibration, g: int, stamp: int, method: Record) -> None:
     """Bring a group's thresholds and shape up to date, once for each message that uses it."""
@@ -145,7 +175,7 @@ def settle(calibration: Calibration, g: int, stamp: int, method: Record) -> None
 
 
 @inlined
-def asks_for_infinity(calibration: Calibration, g: int, method: Record) -> bool:
+def _asks_for_infinity(calibration: Calibration, g: int, method: Record) -> bool:
     """Whether a group falls back although it has enough scores, as ACI can demand."""
     for c in range(method.channels if method.adaptation == ACI else 0):
         if calibration.channels[g, c].status == FALLBACK and has_enough(calibration, g, c, method):

@@ -5,25 +5,29 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from conformal_ros.core.admission import MAX_REGIONS, admit_agents, admit_paths
+from conformal_ros.core.association import NO_OBSERVER, identify
 from conformal_ros.core.bounding import bound
-from conformal_ros.core.calibration import empty_calibration, learn
+from conformal_ros.core.calibration import count_published, empty_calibration, learn
+from conformal_ros.core.carry import carry_on, find_missing
 from conformal_ros.core.clock import Tick
 from conformal_ros.core.frame import MAX_AGENTS, MAX_MODES, Frame
 from conformal_ros.core.groups import TALLIES, group_names, label_of
 from conformal_ros.core.lessons import LESSON, MAX_PER_OUTCOME, draw_lessons
-from conformal_ros.core.method import method_of
+from conformal_ros.core.method import SECOND, method_of
 from conformal_ros.core.pending import MAX_WAITING_REGIONS
 from conformal_ros.core.prediction import PREDICTION, REGION
 from conformal_ros.core.regions import KERNEL_ROW, ROW, Regions
+from conformal_ros.core.repeats import repeats_positions, should_have_moved
 from conformal_ros.core.resample import Paths
 from conformal_ros.core.sizing import Origin
 from conformal_ros.core.source import Source
-from conformal_ros.core.tracks import MAX_TRACKS, identify
+from conformal_ros.core.tracks import MAX_TRACKS
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
 from conformal_ros.settings import PARAMETERS, Settings
 
 Deliver = Callable[[Regions], None]
+_HUNG = 0.5  # seconds of repeated messages; fewer come from a timer that outruns its tracker
 
 
 class Engine:
@@ -38,7 +42,8 @@ class Engine:
         problems: What was wrong with the frames that were not refused outright.
         listeners: Called with a source, its new outcomes and their lessons, which last only
             as long as the call.
-        predictions: What the last `step` published, one record for each agent.
+        predictions: What the last `step` published, one record for each of the frame's agents.
+        learns_from: Given those records, it picks the ones to learn from; by default, all.
     """
 
     def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
@@ -55,23 +60,33 @@ class Engine:
         self._lessons = np.zeros(0, LESSON)
         self.listeners: list[Callable[[Source, Array, Array], None]] = []
         self.predictions = self._predictions[:0]
+        self.learns_from: Callable[[Array], Array] | None = None
 
     def step(self, frame: Frame, source: int = 0, deliver: Deliver | None = None) -> Regions:
         """Bound where the agents will be, then learn from where they are now.
 
         `deliver` is given the regions in between, so that a planner does not wait for the learning.
+        A frame that only re-stamps the last one is not delivered, and gets that one's regions.
 
         Raises:
             InputError: The frame is refused, and nothing has changed.
         """
         stream, (tubes, spread) = self._source(source), admit_paths(frame, self.settings)
         self._enter_frame(stream, admit_agents(frame, self.settings))
+        if stream.regions and self._is_repeat(stream, frame, None):
+            return stream.regions
+        previous = stream.clocks[None].now or 0
         self.predictions = self._see(stream, frame, None, not self.settings.observation_topics)
 
-        regions, count = self._bound(frame, tubes, spread, source)
+        regions, count = self._bound(frame, tubes, spread, source, previous)
+        if stream.frames.get(None) is frame:
+            stream.regions = regions
         if deliver:
             deliver(regions)
 
+        if self.learns_from:
+            self.predictions["learnable"] &= self.learns_from(self.predictions)
+        count_published(self.calibration, self.predictions, self.method)
         self._learn(stream)
         self._await_outcomes(stream, count)
         return regions
@@ -86,8 +101,9 @@ class Engine:
                 "frame",
             )
         stream.frame_id = frame_id
-        self._see(stream, frame, topic, True)
-        self._learn(stream)
+        if not self._is_repeat(stream, frame, topic):
+            self._see(stream, frame, topic, True)
+            self._learn(stream)
 
     def retune(self, settings: Settings) -> None:
         """Change parameters such as `alpha` and keep the calibration."""
@@ -132,6 +148,23 @@ class Engine:
             self._forget(stream)
         stream.frame_id = frame_id
 
+    def _is_repeat(self, stream: Source, frame: Frame, topic: str | None) -> bool:
+        last = stream.frames.get(topic)
+        if last is None or not repeats_positions(frame, last):
+            return False
+        tracked = np.zeros(len(last.agents), PREDICTION)
+        speeds = self.method["top_speed"]
+        identify(stream.tracks, last.agents, last.stamp, 0, False, NO_OBSERVER, speeds, tracked)
+        if not should_have_moved(frame, last, tracked):
+            return False
+        age, name = (frame.stamp - last.stamp) / SECOND, topic or stream.name
+        if age < _HUNG:
+            self._note(name, "repeat", "a message only re-stamps the last one, and is ignored")
+        else:
+            text = f"the tracker has hung: it has re-stamped the same message for {age:.1f} s"
+            self._note(name, "hung tracker", text)
+        return True
+
     def _see(self, stream: Source, frame: Frame, topic: str | None, observe: bool) -> Array:
         """Match the agents with their tracks, and start a prediction for each."""
         clock, name = stream.clocks[topic], topic or stream.name
@@ -145,6 +178,8 @@ class Engine:
         # Agents that share a topic, with a message each, need not take turns in order of time.
         lone = topic is not None and len(frame.agents) == 1
         trusted = tick is not Tick.ODD or (lone and clock.is_recent(frame.stamp))
+        if tick is not Tick.ODD:
+            stream.frames[topic] = frame
         predictions = self._predictions[: len(frame.agents)]
         sighted, nowhere, twins, untracked = identify(
             stream.tracks,
@@ -152,7 +187,7 @@ class Engine:
             frame.stamp,
             stream.now,
             trusted,
-            observe,
+            list(stream.clocks).index(topic) if observe else NO_OBSERVER,
             self.method["top_speed"],
             predictions,
         )
@@ -167,11 +202,16 @@ class Engine:
             self._note(name, "overload", f"over {MAX_TRACKS} ids within a second", untracked)
         return predictions
 
-    def _bound(self, frame: Frame, tubes: int, spread: Array, source: int) -> tuple[Regions, int]:
+    def _bound(
+        self, frame: Frame, tubes: int, spread: Array, source: int, previous: int
+    ) -> tuple[Regions, int]:
         """The table for `predictions`, and how many records of `_regions` they take up."""
         self.messages += 1
         stream = self.sources[source]
-        table = np.empty(tubes * (self.settings.steps + 1), KERNEL_ROW)
+        tracks, queue, times = stream.tracks, stream.pending.queue, self.settings.steps + 1
+        carry_time = self.settings.carry_time if stream.frames.get(None) is frame else 0.0
+        missing, carried = find_missing(tracks, queue, frame.stamp, previous, carry_time)
+        table = np.empty((tubes + carried) * times, KERNEL_ROW)
         count, rows, guessed = bound(
             frame.agents,
             Paths(frame.paths, frame.points, spread, self._ranked),
@@ -183,13 +223,17 @@ class Engine:
             self._regions,
             table,
         )
+        carry_on(queue, tracks.missing[:missing], frame.stamp, self.method, table[rows:])
+        rows += carried * times
         if guessed:
             message = "an agent has no usable path, and no position at the stamp"
             self._note(stream.name, "position", message, guessed)
         return Regions(frame.stamp, frame.frame_id, np.ndarray(rows, ROW, table)), count
 
     def _await_outcomes(self, stream: Source, count: int) -> None:
-        if not stream.pending.add(self.predictions, self._regions, count, self.method):
+        if not stream.pending.add(
+            stream.tracks, self.predictions, self._regions, count, self.method
+        ):
             self._abandon(self.predictions[self.predictions["learnable"]])
             self._note(
                 stream.name, "overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes"

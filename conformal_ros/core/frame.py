@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conformal_ros.errors import InputError
-from conformal_ros.jit import Array, inlined
+from conformal_ros.jit import Array, Record, inlined
 
 MAX_AGENTS = 4096
 MAX_MODES = 64
@@ -26,6 +26,15 @@ AGENT = np.dtype(
 )
 PATH = np.dtype([("first_point", "i8"), ("points", "i8"), ("probability", "f8")])
 T, X, Y, YAW = range(4)  # the columns of `Frame.points`
+
+
+# Length and width in metres, by class, for inputs that give none.
+_BODIES = np.array(
+    [
+        *[(1.0, 1.0), (4.5, 1.8), (8.0, 2.5), (12.0, 2.6), (12.0, 2.6), (2.2, 0.9), (1.8, 0.7)],
+        *[(0.6, 0.6), (1.0, 0.6), (1.0, 1.0), (1.0, 1.0), (1.0, 1.0)],
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,13 @@ def is_place(x: float, y: float) -> bool:
 @inlined
 def is_angle(yaw: float) -> bool:
     return abs(yaw) <= 1e6
+
+
+@inlined
+def body_of(agent: Record, label: int) -> tuple[float, float]:
+    """The length and width that an agent reports, or else those of its class."""
+    length = agent.length if 0 < agent.length < 1e6 else _BODIES[label, 0]
+    return length, agent.width if 0 < agent.width < 1e6 else _BODIES[label, 1]
 
 
 @inlined

@@ -15,6 +15,7 @@ TALLIES = (
     *("closed", "unresolved"),  # predictions that stopped waiting; those with no step seen
     *("weight", "misses"),  # in the terms of `coverage`: futures, or steps
     *("complete", "complete_missed"),  # futures that were seen at every step
+    *("moving", "exact"),  # first steps of moving agents; those that were exactly as predicted
     "fallback_misses",
     "saturated",  # misses that found theta at its limit
 )

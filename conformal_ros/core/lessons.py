@@ -73,7 +73,8 @@ def draw_lessons(queue: Queue, outcomes: Array, method: Record, lessons: Array) 
 def _write(
     lesson: Record, p: Record, channel: int, score: float, miss: float, weight: float
 ) -> None:
-    lesson.id[0], lesson.id[1], lesson.group, lesson.channel = p.id[0], p.id[1], p.group, channel
+    lesson.id[0], lesson.id[1] = p.first_id[0], p.first_id[1]
+    lesson.group, lesson.channel = p.group, channel
     lesson.score, lesson.miss, lesson.weight = score, miss, weight
 
 

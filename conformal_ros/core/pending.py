@@ -64,10 +64,14 @@ class Pending:
         )
         self._outcomes = np.zeros(0, OUTCOME)
 
-    def add(self, predictions: Array, regions: Array, count: int, method: Record) -> bool:
+    def add(
+        self, tracks: Tracks, predictions: Array, regions: Array, count: int, method: Record
+    ) -> bool:
         """Queue the learnable predictions, with their `count` regions, unless the queue is full."""
         while True:
-            short_of_slots, short_of_regions = _add(self.queue, predictions, regions, count, method)
+            short_of_slots, short_of_regions = _add(
+                self.queue, tracks.slots, predictions, regions, count, method
+            )
             if not (short_of_slots or short_of_regions):
                 return True
             waiting, due, waiting_regions, ends = self.queue
@@ -95,7 +99,7 @@ class Pending:
 
 @kernel
 def _add(
-    queue: Queue, predictions: Array, regions: Array, count: int, method: Record
+    queue: Queue, tracks: Array, predictions: Array, regions: Array, count: int, method: Record
 ) -> tuple[bool, bool]:
     ends = queue.ends[0]
     short_of_slots = ends.head - ends.tail + len(predictions) > len(queue.due)
@@ -108,6 +112,7 @@ def _add(
             queue.predictions[slot] = predictions[i]
             queue.predictions[slot].first_region += ends.region_head
             queue.due[slot] = predictions[i].stamp + method.step_ns
+            tracks[predictions[i].track].predicted = ends.head
             ends.head += 1
     for i in range(count):
         queue.regions[(ends.region_head + i) & (len(queue.regions) - 1)] = regions[i]

@@ -11,6 +11,7 @@ NO_TRACK = -1
 PREDICTION = np.dtype(
     [
         ("id", "u8", (2,)),
+        ("first_id", "u8", (2,)),  # of its track, before any id switch
         ("stamp", "i8"),
         ("message", "i8"),  # the engine's count of messages, from 1
         ("serial", "i8"),  # of its track, whose slot may be reused
@@ -26,6 +27,7 @@ PREDICTION = np.dtype(
         ("mean_vx", "f4"),
         ("mean_vy", "f4"),
         ("speed", "f4"),
+        *((name, "f4") for name in ("yaw", "body_length", "body_width")),  # the yaw can be NaN
         ("seen_at", "f4"),  # seconds after the stamp of the observation behind x, y, or NaN
         ("track", "i4"),
         ("group", "i4"),

@@ -11,7 +11,7 @@ from conformal_ros.core.prediction import region_of
 from conformal_ros.jit import Array, Record, inlined
 
 SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
-FLAG_NO_PATH, FLAG_CAPPED = 1, 2
+FLAG_NO_PATH, FLAG_CAPPED, FLAG_CARRIED = 1, 2, 8
 STATUS_NAMES = ("calibrated", "borrowed", "fallback")
 
 _Field = tuple[str, str, tuple[int]]
@@ -27,14 +27,6 @@ def _row(id_field: _Field, *padding: _Field) -> "np.dtype[np.void]":
 
 ROW = _row(("id", "u1", (16,)))
 KERNEL_ROW = _row(("id", "<u8", (2,)), ("padding", "u1", (7,)))  # the same bytes
-
-# Length and width in metres, by class, for inputs that give none.
-_BODIES = np.array(
-    [
-        *[(1.0, 1.0), (4.5, 1.8), (8.0, 2.5), (12.0, 2.6), (12.0, 2.6), (2.2, 0.9), (1.8, 0.7)],
-        *[(0.6, 0.6), (1.0, 0.6), (1.0, 1.0), (1.0, 1.0), (1.0, 1.0)],
-    ]
-)
 
 
 @dataclass(frozen=True)
@@ -53,15 +45,15 @@ class Regions:
 
 
 @inlined
-def tabulate(agent: Record, method: Record, p: Record, regions: Array, table: Array) -> int:
+def tabulate(method: Record, p: Record, regions: Array, table: Array) -> int:
     """Write one agent's published modes to `table`, of KERNEL_ROW. Returns the number of rows."""
     times = method.steps + 1
     for mode in range(p.kept):
         first, tube = region_of(regions, p, 0, mode), table[mode * times :]
         now = tube[0]
-        _describe(now, agent, p, method)
+        _describe(now, p, method)
         now.mode, now.probability, now.status = mode, first.probability, first.status
-        now.body_yaw = agent.yaw if is_angle(agent.yaw) else first.body_yaw
+        now.body_yaw = p.yaw if is_angle(p.yaw) else first.body_yaw
         now.yaw = direction(first.sin, first.cos)
         for step in range(method.steps):
             tube[step + 1] = now
@@ -75,7 +67,7 @@ def tabulate(agent: Record, method: Record, p: Record, regions: Array, table: Ar
 
 
 @inlined
-def _describe(row: Record, agent: Record, p: Record, method: Record) -> None:
+def _describe(row: Record, p: Record, method: Record) -> None:
     """The agent as it is now."""
     row.id[0], row.id[1] = p.id[0], p.id[1]
     for byte in range(7):
@@ -84,8 +76,7 @@ def _describe(row: Record, agent: Record, p: Record, method: Record) -> None:
     row.half_length = row.half_width = method.min_radius
     row.shape = SHAPE_BOX if method.shape == BOX else SHAPE_ELLIPSE
     row.flags = FLAG_NO_PATH * p.pathless
-    row.body_length = agent.length if 0 < agent.length < 1e6 else _BODIES[p.label, 0]
-    row.body_width = agent.width if 0 < agent.width < 1e6 else _BODIES[p.label, 1]
+    row.body_length, row.body_width = p.body_length, p.body_width
 
 
 def outlines(rows: Array, corners: int) -> Array:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.calibration import Calibration, asks_for_infinity, settle
+from conformal_ros.core.calibration import Calibration, settle
 from conformal_ros.core.groups import group_of, is_above
 from conformal_ros.core.method import APS, COVARIANCE, LEARNED, QUANTILES, channel_of, lead_of
-from conformal_ros.core.prediction import BORROWED, CALIBRATED, FALLBACK, NO_TRACK, region_of
+from conformal_ros.core.prediction import CALIBRATED, FALLBACK, NO_TRACK, region_of
 from conformal_ros.core.resample import reported_speed
 from conformal_ros.core.shaping import correction, difficulty, mode_factor
 from conformal_ros.jit import Array, Record, inlined
@@ -46,14 +46,6 @@ def size_regions(
     recent_error = math.nan if p.track == NO_TRACK else tracks[p.track].recent_error
     hard = difficulty(recent_error) if method.scale == LEARNED else 1.0
     _size(p, regions, hard, group.stretch, channels, fits, method)
-
-    group.issued += 1
-    group.borrowed += p.status == BORROWED
-    if p.status == FALLBACK:
-        group.fallback += 1
-        group.unbounded += asks_for_infinity(calibration, p.group, method)
-    group.in_flight += p.learnable
-    group.peak = max(group.peak, group.in_flight)
 
 
 @inlined

@@ -3,7 +3,9 @@
 from collections import defaultdict
 
 from conformal_ros.core.clock import Clock
+from conformal_ros.core.frame import Frame
 from conformal_ros.core.pending import Pending
+from conformal_ros.core.regions import Regions
 from conformal_ros.core.tracks import empty_tracks
 
 
@@ -12,6 +14,8 @@ class Source:
         self.name = name
         self.frame_id: str | None = None
         self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)  # None: the predictions'
+        self.frames: dict[str | None, Frame] = {}  # by topic, the last with a trusted stamp
+        self.regions: Regions | None = None  # the last answer to such a frame
         self.tracks = empty_tracks()
         self.pending = Pending(steps)
         self._steps = steps
@@ -24,3 +28,4 @@ class Source:
     def forget(self) -> None:
         """Drop the tracks and the waiting predictions."""
         self.tracks, self.pending = empty_tracks(), Pending(self._steps)
+        self.frames.clear()

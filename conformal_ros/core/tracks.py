@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.clock import MAX_GAP
-from conformal_ros.core.frame import id_hash, is_place
-from conformal_ros.core.method import LABELS, SECOND
-from conformal_ros.core.prediction import NO_TRACK
-from conformal_ros.jit import Array, Record, inlined, kernel, shared
+from conformal_ros.core.frame import id_hash
+from conformal_ros.core.method import SECOND
+from conformal_ros.jit import Array, Record, inlined, shared
 
 MAX_TRACKS = 16384
 HISTORY = 128  # observations kept, for predictions that arrive after their first outcomes
@@ -22,6 +21,7 @@ SIGHTING = np.dtype([("stamp", "i8"), ("x", "f8"), ("y", "f8")])
 TRACK = np.dtype(
     [
         ("id", "u8", (2,)),
+        ("first_id", "u8", (2,)),  # before any id switch
         ("serial", "i8"),  # 0 in a free slot
         ("bucket", "i8"),
         ("touched", "i8"),  # when a message last named it
@@ -31,6 +31,9 @@ TRACK = np.dtype(
         ("anchor", "i8"),  # the stamp, and below the place, from which velocity is measured
         ("error_stamp", "i8"),
         ("band", "i8"),
+        ("observer", "i8"),  # the topic that last observed it
+        ("label", "i8"),
+        ("predicted", "i8"),  # the running index of its last prediction in the queue, or -1
         *((name, "f8") for name in ("anchor_x", "anchor_y", "age", "recent_error")),
         *((name, "f8") for name in ("last_vx", "last_vy", "mean_vx", "mean_vy")),
     ]
@@ -43,6 +46,7 @@ class Tracks(NamedTuple):
     history: Array  # (MAX_TRACKS, HISTORY) SIGHTING, a ring per track
     buckets: Array  # (2 * MAX_TRACKS,) slot + 1, by the hash of the id, with linear probing
     free: Array  # (MAX_TRACKS,) a stack of slots to reuse
+    missing: Array  # (MAX_TRACKS,) scratch: the slots of agents that a message lacks
     ledger: Array  # (1,) LEDGER
 
 
@@ -52,53 +56,9 @@ def empty_tracks() -> Tracks:
         np.zeros((MAX_TRACKS, HISTORY), SIGHTING),
         np.zeros(2 * MAX_TRACKS, np.int32),
         np.zeros(MAX_TRACKS, np.int32),
+        np.zeros(MAX_TRACKS, np.int32),
         np.zeros(1, LEDGER),
     )
-
-
-@kernel
-def identify(
-    tracks: Tracks,
-    agents: Array,
-    stamp: int,
-    now: int,
-    trusted: bool,
-    observe: bool,
-    top_speeds: Array,
-    predictions: Array,
-) -> tuple[int, int, int, int]:
-    """Start a prediction for each agent from its track, after `observe` adds it to the track.
-
-    Unless the stamp is `trusted`, no track changes. Returns how many agents extend their track,
-    have no finite position, share an id, and found no free slot.
-    """
-    ledger = tracks.ledger[0]
-    if trusted:
-        ledger.messages += 1
-        _expire(tracks, now)
-    for i in range(len(agents)):
-        predictions[i].track = slot = _find(tracks, agents[i], trusted)
-        if trusted and slot != NO_TRACK:
-            track = tracks.slots[slot]
-            if track.named_in == ledger.messages:
-                track.twice_in = ledger.messages
-            track.named_in, track.touched = ledger.messages, now
-
-    sighted = nowhere = twins = untracked = 0
-    for i in range(len(agents)):
-        agent, p = agents[i], predictions[i]
-        _start(p, agent, stamp)
-        if p.track == NO_TRACK:
-            untracked += trusted
-        elif trusted and tracks.slots[p.track].twice_in == ledger.messages:
-            twins += 1
-        else:
-            if trusted and observe and p.seen_at == 0:
-                sighted += _sight(tracks, p, top_speeds[p.label])
-            _recall(tracks, p)
-            p.learnable = trusted
-        nowhere += not is_place(agent.x, agent.y) and (agent.observed != 0 or math.isnan(p.seen_at))
-    return sighted, nowhere, twins, untracked
 
 
 @inlined
@@ -132,25 +92,21 @@ def note_error(track: Record, stamp: int, error: float) -> None:
 
 
 @inlined
-def _start(p: Record, agent: Record, stamp: int) -> None:
-    p.id[0], p.id[1] = agent.id[0], agent.id[1]
-    p.stamp, p.x, p.y = stamp, agent.x, agent.y
-    p.label = agent.label if 0 <= agent.label < LABELS else 0
-    p.seen_at = 0.0 if agent.observed and is_place(agent.x, agent.y) else math.nan
-    p.last_vx = p.last_vy = p.mean_vx = p.mean_vy = math.nan
-    p.score, p.seen, p.missed, p.learnable = -math.inf, 0, 0, False
+def last_sighting(tracks: Tracks, slot: int) -> Record:
+    return tracks.history[slot, (tracks.slots[slot].sightings - 1) % HISTORY]
 
 
 @inlined
-def _recall(tracks: Tracks, p: Record) -> None:
+def recall(tracks: Tracks, p: Record) -> None:
+    """Give a prediction what its track knows."""
     track = tracks.slots[p.track]
-    p.serial = track.serial
+    p.serial, p.first_id[0], p.first_id[1] = track.serial, track.first_id[0], track.first_id[1]
     if track.age > 0:
         p.last_vx, p.last_vy = track.last_vx, track.last_vy
         p.mean_vx, p.mean_vy = track.mean_vx, track.mean_vy
     if p.seen_at != 0 and track.sightings:
         state, x, y = position_at(tracks, p.track, p.stamp)
-        newest = tracks.history[p.track, (track.sightings - 1) % HISTORY]
+        newest = last_sighting(tracks, p.track)
         if state == FOUND:
             p.x, p.y, p.seen_at = x, y, 0.0
         elif abs(newest.stamp - p.stamp) <= MAX_GAP:
@@ -158,7 +114,7 @@ def _recall(tracks: Tracks, p: Record) -> None:
 
 
 @inlined
-def _sight(tracks: Tracks, p: Record, top_speed: float) -> bool:
+def sight(tracks: Tracks, p: Record, observer: int, top_speed: float) -> bool:
     """Add an observation to its track, unless that has got further already."""
     track, history = tracks.slots[p.track], tracks.history[p.track]
     if track.sightings and history[(track.sightings - 1) % HISTORY].stamp >= p.stamp:
@@ -166,6 +122,7 @@ def _sight(tracks: Tracks, p: Record, top_speed: float) -> bool:
     sighting = history[track.sightings % HISTORY]
     sighting.stamp, sighting.x, sighting.y = p.stamp, p.x, p.y
     track.sightings += 1
+    track.observer, track.label = observer, p.label
 
     if track.sightings > 1:
         dt = (p.stamp - track.anchor) / SECOND
@@ -197,7 +154,8 @@ def _bucket(tracks: Tracks, named: Record) -> int:
 
 
 @inlined
-def _find(tracks: Tracks, agent: Record, create: bool) -> int:
+def find(tracks: Tracks, agent: Record, create: bool) -> int:
+    """The slot of an agent's track, or -1."""
     bucket, ledger = _bucket(tracks, agent), tracks.ledger[0]
     if create and not tracks.buckets[bucket] and (ledger.free or ledger.used < MAX_TRACKS):
         if ledger.free:
@@ -208,16 +166,31 @@ def _find(tracks: Tracks, agent: Record, create: bool) -> int:
             ledger.used += 1
         ledger.serials += 1
         track = tracks.slots[slot]
-        track.id[0], track.id[1] = agent.id[0], agent.id[1]
+        for word in range(2):
+            track.id[word] = track.first_id[word] = agent.id[word]
         track.serial, track.bucket, track.recent_error = ledger.serials, bucket, math.nan
-        track.sightings = track.band = 0
+        track.sightings, track.band, track.predicted = 0, 0, -1
         track.age = track.mean_vx = track.mean_vy = 0.0
         tracks.buckets[bucket] = slot + 1
     return tracks.buckets[bucket] - 1  # type: ignore[no-any-return]
 
 
+@inlined
+def switch_id(tracks: Tracks, old: int, new: int) -> None:
+    """Continue the track in slot `old` under the id of the unobserved one in slot `new`."""
+    kept, spare, ledger = tracks.slots[old], tracks.slots[new], tracks.ledger[0]
+    for word in range(2):
+        kept.id[word], spare.id[word] = spare.id[word], kept.id[word]
+        spare.first_id[word] = spare.id[word]
+    kept.bucket, spare.bucket = spare.bucket, kept.bucket
+    tracks.buckets[kept.bucket], tracks.buckets[spare.bucket] = old + 1, new + 1
+    kept.named_in, kept.touched = spare.named_in, spare.touched
+    ledger.serials += 1
+    spare.serial, spare.predicted = ledger.serials, -1
+
+
 @shared
-def _expire(tracks: Tracks, now: int) -> None:
+def expire(tracks: Tracks, now: int) -> None:
     """Free the tracks that nothing has named for `MAX_GAP`."""
     ledger = tracks.ledger[0]
     free_before = ledger.free

@@ -53,7 +53,7 @@ class Decoded(NamedTuple):
     agents: Array
     paths: Array
     points: Array
-    shapes: Array  # (agents, 2) offsets of the shape's type and dimensions
+    offsets: Array  # (agents, 4) of the object, its pose, its shape and the shape's dimensions
 
 
 def read_objects(raw: bytes, layout: int, horizon: float = math.inf) -> Frame:
@@ -67,12 +67,47 @@ def with_boxes(raw: bytes, sizes: Array) -> bytes:
     Nothing else changes, and an object whose sizes are NaN does not change at all.
     """
     known = ~np.isnan(sizes[:, 0])
-    types, dimensions = _decode(raw, PREDICTED, 0.0)[1][known].T
+    types, dimensions = _decode(raw, PREDICTED, 0.0)[1][known, 2:].T
     message = np.frombuffer(raw, np.uint8).copy()
     wire, xy = _wire(message), dimensions[:, None] // 8 + np.arange(2)
     wire.u8[types] = BOUNDING_BOX
     wire.f64[xy] = np.fmax(wire.f64[xy], sizes[known])
     return message.tobytes()
+
+
+def with_objects(raw: bytes, earlier: bytes, rows: Array) -> tuple[bytes, Array]:
+    """Add the objects of an `earlier` message that table rows name, moved to the rows' places.
+
+    Returns the PredictedObjects message, and which of the rows had an object.
+    """
+    old, offsets = _decode(earlier, PREDICTED, 0.0)
+    index_of = {agent_id.tobytes(): i for i, agent_id in enumerate(old.agents["id"])}
+    found = np.array([row["id"].tobytes() in index_of for row in rows])
+    count_at, present = _aligned(read_header(raw)[2], 4), _decode(raw, PREDICTED, 0.0)[1]
+    message = bytearray(raw[: PREFIX + (present[-1, 3] + 24 if len(present) else count_at + 4)])
+    struct.pack_into("<I", message, PREFIX + count_at, len(present) + found.sum())
+    for row in rows[found]:
+        i = index_of[row["id"].tobytes()]
+        start, pose, _, dimensions = PREFIX + offsets[i]
+        classes = struct.unpack_from("<I", earlier, start + 20)[0]
+        message += earlier[start : start + 24 + 8 * classes]
+        message += bytes(-(len(message) - PREFIX) % 8)
+        rest = bytearray(earlier[pose : dimensions + 24])
+        _move(rest, row["x"] - old.agents["x"][i], row["y"] - old.agents["y"][i])
+        message += rest
+    return bytes(message), found
+
+
+def _move(motion: bytearray, dx: float, dy: float) -> None:
+    """Translate a PredictedObject's pose and paths, given its bytes from the pose on."""
+    f64, at = np.frombuffer(motion, np.float64), _POSE_WITH_COVARIANCE + 2 * _TWIST_WITH_COVARIANCE
+    f64[:2] += dx, dy
+    (paths,), at = struct.unpack_from("<I", motion, at), at + 4
+    for _ in range(paths):
+        (poses,) = struct.unpack_from("<I", motion, at)
+        at = _aligned(at + 4, 8) if poses else at + 4
+        f64[at // 8 : at // 8 + 7 * poses].reshape(-1, 7)[:, :2] += dx, dy
+        at += poses * _POSE + 12
 
 
 @inlined
@@ -96,14 +131,14 @@ def _decode(raw: bytes, layout: int, horizon: float) -> tuple[Frame, Array]:
         np.empty(count, AGENT),
         np.empty(count * MAX_MODES, PATH),
         np.empty((len(raw) // _POSE, 4)),
-        np.empty((count, 2), np.int64),
+        np.empty((count, 4), np.int64),
     )
     end, paths, points = _read_all(np.frombuffer(raw, np.uint8), at + 4, layout, horizon, out)
     if end == _TOO_MANY_MODES:
         raise InputError(f"an agent has more than {MAX_MODES} modes, the limit", "too large")
     if end < 0 or len(raw) - PREFIX - end > 7:  # more than padding is left: it is not our layout
         raise cut_short(raw)
-    return Frame(stamp, frame_id, out.agents, out.paths[:paths], out.points[:points]), out.shapes
+    return Frame(stamp, frame_id, out.agents, out.paths[:paths], out.points[:points]), out.offsets
 
 
 @kernel
@@ -114,7 +149,9 @@ def _read_all(
     wire, paths, points = _wire(raw), 0, 0
     for i in range(len(out.agents)):
         agent = out.agents[i]
+        out.offsets[i, 0] = at
         at = _read_identity(wire, at, agent)
+        out.offsets[i, 1] = _aligned(at, 8)
         if at >= 0:
             at = _read_motion(wire, at, layout, agent)
         if at < 0:
@@ -134,7 +171,7 @@ def _read_all(
                 paths += 1
         else:
             at += 2 if layout == TRACKED else 1  # orientation_availability, is_stationary
-        at = _read_shape(wire, at, agent, out.shapes[i])
+        at = _read_shape(wire, at, agent, out.offsets[i, 2:])
         if at < 0:
             return at, 0, 0
     return at, paths, points

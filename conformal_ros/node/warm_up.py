@@ -19,6 +19,6 @@ def warm_up(settings: Settings) -> None:
     if settings.calibration_file:
         fill(engine.calibration.windows, 0, frame.agents["x"].copy())
     if settings.grown_objects_lead:
-        grown_sizes(frame, regions, engine.predictions["modes"] > 0)
+        grown_sizes(frame, regions.tubes, engine.predictions["modes"] > 0)
     if settings.keepout_lead:
         keepout_mask([regions], regions.rows["t"][1], 1.0, 1)

@@ -6,6 +6,7 @@ of the agents shape the regions, and each of the others gives one score to each 
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,7 +22,7 @@ from conformal_ros.core.source import Source
 from conformal_ros.core.window import fill
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
-from conformal_ros.messages.inputs import PATH, SINGLE_AGENT
+from conformal_ros.messages.inputs import PATH
 from conformal_ros.offline.recording import Input, open_recording
 from conformal_ros.offline.replay import refuse_if_useless
 from conformal_ros.pipeline import Pipeline
@@ -69,7 +70,7 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
 class _Sample:
     """One score for each agent and threshold, drawn evenly from the agent's predictions.
 
-    An agent is its id: the same one after a gap, on two topics or in each loop of a bag is no news.
+    An agent is its first id, so it counts once across gaps, topics and the loops of a bag.
     """
 
     def __init__(self, engine: Engine, seed: int) -> None:
@@ -139,13 +140,12 @@ def _play(
             samples = [_Sample(engine, number) for engine in pipeline.engines.values() if sampled]
             frames = tqdm(recording.frames(pipeline), unit=" messages", leave=False, disable=None)
             for topic, _, frame, _ in frames:
-                # A path's agent has one name in every recording, and its observer may use another.
-                lone = PATH in pipeline.types.values() and pipeline.types[topic] in SINGLE_AGENT
-                half = np.where(lone, number, id_hash(frame.agents["id"].T)) % 2
-                chosen = dataclasses.replace(frame, agents=frame.agents[np.isin(half, halves)])
+                # A path's agent has one name in every recording, so the recording gives its half.
+                fixed = number if pipeline.types[topic] == PATH else None
                 try:
                     for engine in pipeline.engines.values():
-                        pipeline.feed(topic, chosen, engine)
+                        engine.learns_from = functools.partial(_is_in, halves, fixed)
+                        pipeline.feed(topic, frame, engine)
                 except InputError as error:
                     pipeline.refuse(topic, error)
             for sample in samples:
@@ -153,6 +153,11 @@ def _play(
             refuse_if_useless(source, pipeline, recording)
             notes += [f"{source.path}: {note}" for note in recording.notes]
     return notes
+
+
+def _is_in(halves: Halves, fixed: int | None, predictions: Array) -> Array:
+    lots = id_hash(predictions["first_id"].T) if fixed is None else fixed
+    return np.isin(lots % 2, halves)
 
 
 def _topics(settings: Settings) -> str:

@@ -130,7 +130,7 @@ def grade(
 @inlined
 def _add_trials(sums: Sums, k: int, p: Record, trials: int, misses: int) -> None:
     """An agent is its id: the same one on two topics, or in each loop of a bag, is no news."""
-    agent = id_hash(p.id)
+    agent = id_hash(p.first_id)
     kind, cluster = sums.kinds[k], sums.clusters[k, agent % CLUSTERS]
     sums.known[agent % HASHES] |= min(trials, 1) << k
     kind.trials += trials

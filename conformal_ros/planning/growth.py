@@ -9,7 +9,6 @@ import numpy as np
 
 from conformal_ros.core.admission import NO_SPREAD
 from conformal_ros.core.frame import MAX_MODES, YAW, Frame, T, X, Y
-from conformal_ros.core.regions import Regions
 from conformal_ros.core.resample import Paths, rank_paths
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.planning.support import region_axes, region_reach
@@ -17,14 +16,14 @@ from conformal_ros.planning.support import region_axes, region_reach
 Pose = tuple[float, float, float, float]  # t, x, y, yaw
 
 
-def grown_sizes(frame: Frame, regions: Regions, placed: Array) -> Array:
+def grown_sizes(frame: Frame, tubes: Array, placed: Array) -> Array:
     """The length and width of each agent's box, (agents, 2); NaN where it is not `placed`.
 
-    `regions` has one mode per placed agent, and ends at the lead time that the boxes hold to.
+    `tubes` has one for each placed agent, which ends at the lead time that the boxes hold to.
     """
-    sizes, found = np.full((len(placed), 2), np.nan), np.zeros((len(regions.tubes), 2))
+    sizes, found = np.full((len(placed), 2), np.nan), np.zeros((len(tubes), 2))
     paths = Paths(frame.paths, frame.points, NO_SPREAD, np.zeros(MAX_MODES, np.int64))
-    _grow(frame.agents[placed], paths, regions.tubes, found)
+    _grow(frame.agents[placed], paths, tubes, found)
     sizes[placed] = found
     return sizes
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from conformal_ros import Engine, Settings, frame_from_arrays
-from conformal_ros.core.adaptation import MAX_THETA
 from support.streams import LEADS, PLAIN, RATE, crowd, run, total, xy
 
 
@@ -62,13 +61,23 @@ def test_an_hour_of_zero_error_does_not_shrink_regions_to_nothing():
         rows = engine.step(frame_from_arrays(second, ["parked"], place, [place], [1.0])).rows
     assert rows["half_width"].min() >= 0.05
     assert total(engine, "misses") == 0
-    assert engine.calibration.channels["theta"].min() >= -0.25
 
 
-def adversary(settings, strategy, frames=3000, agents=5, delay=4):
+def test_a_long_calm_does_not_wind_adaptation_down():
+    """Without a lower limit on theta, an hour of hits would shrink the region to a miss."""
+    engine = Engine(Settings(horizon=1, step=1, window=100, **PLAIN))
+    for second in range(3600):  # a window that is never exceeded, as all its scores are equal
+        place = [[second % 2, 0.0]]
+        rows = engine.step(frame_from_arrays(second, ["a"], place, [place], [1.0])).rows
+    assert total(engine, "misses") == 0
+    assert 0.75 <= rows["half_length"][-1] <= 1.01
+
+
+def adversary(settings, strategy, frames=3000, agents=5, delay=4, furthest=np.inf):
     """Each agent is put, `delay` steps on, just inside or just outside its published region.
 
-    An agent is predicted once, and there is one step, so the adversary owns every outcome.
+    An agent is predicted once, and there is one step, so the adversary owns every outcome. It can
+    go no further than `furthest` metres.
     """
     settings = Settings(horizon=delay / 10, step=delay / 10, observation_topics=["o"], **settings)
     engine, random, waiting, outcomes = Engine(settings), np.random.default_rng(0), [], []
@@ -80,6 +89,7 @@ def adversary(settings, strategy, frames=3000, agents=5, delay=4):
             reach = np.where(fallback, 1.0, rows["half_length"]) * np.where(
                 miss, 1.01, random.uniform(0.9, 0.99, agents)
             )
+            miss, reach = miss & (rows["half_length"] < furthest), np.minimum(reach, furthest)
             engine.observe(frame_from_arrays(n / 10, ids, xy(reach + 0j)))
             outcomes += miss.tolist()
         ids, origin = [n * agents + i for i in range(agents)], np.zeros((agents, 2))
@@ -109,13 +119,17 @@ def test_aci_holds_its_bound_against_an_adversary(strategy):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_tracking_holds_its_bound_against_an_adversary(strategy):
-    engine, missed = adversary(EXTREME, STRATEGIES[strategy])
-    (channel,) = engine.calibration.channels[engine.calibration.groups["issued"] > 0, 0]
-    rate = channel["gain_misses"] / channel["gain_weight"]
-    assert rate == pytest.approx(missed.mean(), abs=0.002)
-    assert rate <= 0.1 + (MAX_THETA + channel["discarded"]) / channel["gain_weight"]
-    assert (total(engine, "saturated") > 0) == (strategy != "never")
+def test_tracking_misses_at_most_alpha_against_an_adversary_whose_errors_are_bounded(strategy):
+    engine, missed = adversary(EXTREME, STRATEGIES[strategy], furthest=5)
+    assert missed.mean() <= 0.1 + 0.01
+    assert total(engine, "saturated") == 0
+    assert total(engine, "misses") == missed.sum()
+
+
+def test_the_bound_lapses_at_the_size_cap_and_that_is_reported():
+    engine, missed = adversary(EXTREME, STRATEGIES["always"])
+    assert missed.mean() > 0.9
+    assert total(engine, "saturated") > 0.9 * missed.sum()
 
 
 def test_a_missed_fallback_is_counted():

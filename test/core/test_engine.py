@@ -62,7 +62,7 @@ def test_the_first_frame_gets_the_fallback_bound(label, speed):
 )
 def test_a_new_group_borrows_from_its_kind_or_falls_back(source, label, speed, status):
     engine = run(crowd(10, 10), Engine(Settings(speed_bands=[20]), ["near", "far"])).engine
-    rows = engine.step(walker(110, speed=speed, labels=[label]), source).rows
+    rows = engine.step(walker(110, speed=speed, labels=[label]), source).tubes[0]
     assert (rows["status"] == status).all()
     assert (rows["half_width"][-1] < 3) == (status != FALLBACK)
 
@@ -314,7 +314,7 @@ def test_alpha_changes_without_losing_the_calibration():
     engine, sizes = run(traffic).engine, []
     for n, alpha in enumerate([0.3, 0.1, 0.01]):
         engine.retune(Settings(alpha=alpha))
-        rows = engine.step(walker(130 + n / 10, speed=4, labels=["car"])).rows
+        rows = engine.step(walker(130 + n / 10, speed=4, labels=["car"])).tubes[0]
         assert (rows["status"] == CALIBRATED).all()
         sizes.append(rows["half_length"][-1])
     assert sizes[0] < 0.9 * sizes[1] < 0.8 * sizes[2]

@@ -81,3 +81,32 @@ def test_no_object_is_dropped_or_shrunk_and_nothing_else_changes():
         new["shape"]["type"] = old["shape"]["type"]
         size.update({axis: old["shape"]["dimensions"][axis] for axis in "xy"})
     assert after == before
+
+
+@pytest.mark.parametrize("others", [0, 1])
+@pytest.mark.parametrize("label", [7, None])
+def test_a_missed_detection_stays_among_the_grown_objects_and_moves_on(others, label):
+    _, grow = growing()
+    for n in range(60):
+        x = n / 10
+        person = agent(
+            "person", x, [path(x + np.arange(9) / 2), path([]), path([x])], 1, label=label
+        )
+        agents = [person][: n < 50] + [
+            agent("car", 30j + n, [path(30j + n + 5 * np.arange(3))], 10)
+        ][:others]
+        objects = grow(wire.objects(n / 10, agents))[1]["objects"]
+        assert len(objects) == others + (n < 55)
+        if 50 <= n < 55:
+            expected = wire.parse(wire.objects(0, [person]), OBJECTS)["objects"][0]
+            found, paths = objects[-1], expected["kinematics"]["predicted_paths"]
+            assert (found["object_id"], found["classification"]) == (
+                expected["object_id"],
+                expected["classification"],
+            )
+            pose = found["kinematics"]["initial_pose_with_covariance"]["pose"]
+            assert pose["position"]["x"] == pytest.approx(x, abs=1e-3)
+            for ours, theirs in zip(found["kinematics"]["predicted_paths"], paths, strict=True):
+                xs = [[pose["position"]["x"] for pose in p["path"]] for p in (ours, theirs)]
+                assert xs[0] == pytest.approx(xs[1], abs=1e-3)
+            assert found["shape"]["dimensions"]["x"] > 4

@@ -46,7 +46,10 @@ class Scene:
 
     def coverage(self, **settings):
         """Of the complete futures that were predicted, after the first fifth."""
-        engine, held = Engine(Settings(horizon=STEP * STEPS, step=STEP, **settings)), []
+        engine, held = (
+            Engine(Settings(horizon=STEP * STEPS, step=STEP, carry_time=0, **settings)),
+            [],
+        )
         warm = np.quantile(self.t, 0.2)
         for now, rows, frame in self.frames():
             tubes = engine.step(frame).tubes

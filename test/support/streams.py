@@ -9,6 +9,7 @@ from conformal_ros import Engine, Settings, frame_from_arrays
 RATE = 10
 LEADS = 0.5 * np.arange(1, 7)
 AHEAD = (LEADS * RATE).astype(int)
+CARRIED = 8
 PLAIN = {"scale": "lead", "shape": "disc"}
 
 
@@ -61,6 +62,7 @@ def crowd(seconds, agents, swerve=0.15, seed=0, lifetime=None, labels=1, speed=4
     if lifetime:
         age = np.arange(frames)[:, None] + random.integers(lifetime * RATE, size=agents)
         ids += agents * (age // (lifetime * RATE))
+        places += 100 * (age // (lifetime * RATE))  # the next agent starts elsewhere
     return Crowd(places, velocities, ids, np.broadcast_to(labels, agents))
 
 
@@ -90,6 +92,7 @@ def run(traffic, engine=None, frame=None, **settings):
     missed, last = np.full((frames, agents, len(LEADS)), np.nan), None
     for n in range(frames):
         tubes = engine.step((frame or traffic.frame)(n)).tubes
+        tubes = tubes[tubes["flags"][:, 0] & CARRIED == 0]
         here = np.flatnonzero(traffic.ids[n] >= 0)
         last = np.zeros((frames, agents), tubes.dtype) if last is None else last
         last[n, here] = tubes[:, -1]

@@ -1,0 +1,229 @@
+"""Trackers that hang, change ids, coast, or miss a detection."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from conformal_ros import Engine, RegionReader, Settings, agent_name, frame_from_arrays
+from conformal_ros.planning.clearance import Ego
+from support import needs
+from support.streams import CARRIED, LEADS, RATE, crowd, holds, run, total, xy
+
+
+def restamped(frame, time):
+    return dataclasses.replace(frame, stamp=round(time * 1e9))
+
+
+def seen(time, places, velocities=0, **details):
+    """Agents by name, predicted at constant velocity."""
+    at = np.array(list(places.values()), complex)
+    paths = xy(at[:, None] + np.broadcast_to(velocities, at.shape)[:, None] * LEADS)
+    return frame_from_arrays(time, list(places), xy(at), paths, LEADS, **details)
+
+
+@pytest.mark.parametrize("given", ["velocities", "paths", "positions"])
+def test_a_hung_tracker_is_named_within_a_second_and_teaches_nothing(given):
+    traffic, engine = crowd(130, 30, speed=8), Engine()
+
+    def frame(n):
+        arrays, details = traffic.arrays(n)
+        details = details if given == "velocities" else {}
+        return frame_from_arrays(
+            100 + n / RATE, *arrays[: 2 if given == "positions" else 4], **details
+        )
+
+    for n in range(300):
+        before = engine.step(frame(n))
+    learned, delivered = total(engine, "weight"), []
+    for n in range(300, 1200):
+        answer = engine.step(restamped(frame(299), 100 + n / RATE), deliver=delivered.append)
+        assert answer.stamp == before.stamp
+        assert n < 309 or "has hung" in engine.problems.latest["hung tracker"]
+    assert (total(engine, "weight"), delivered) == (learned, [])
+    for n in range(1200, 1220):
+        after = engine.step(frame(n))
+    assert after.rows["half_length"].mean() > 0.9 * before.rows["half_length"].mean()
+
+
+def test_one_hung_walker_is_named_too():
+    engine = Engine()
+    for n in range(30):
+        engine.step(seen(n / 10, {"a": min(n, 10) / 10}, 1))
+    assert engine.problems.counts == {"repeat": 4, "hung tracker": 15}
+
+
+def test_a_hung_observer_is_named_and_teaches_nothing():
+    traffic, engine = crowd(20, 10), Engine(Settings(observation_topics=["truth"]))
+    for n in range(200):
+        engine.observe(restamped(traffic.frame(min(n, 2)), 100 + n / RATE), topic="truth")
+        engine.step(traffic.frame(n))
+    assert total(engine, "weight") == 0
+    assert engine.problems.latest["hung tracker"].startswith("truth: ")
+
+
+@pytest.mark.parametrize("scene", ["parked", "stops dead", "waits to cross"])
+def test_a_scene_at_rest_is_no_fault(scene):
+    engine = Engine()
+    for n in range(100):
+        x, moves = (min(n, 20) / 10, n < 20) if scene == "stops dead" else (0, scene != "parked")
+        regions = engine.step(seen(n / 10, {"a": x, "b": 9j}, [moves, 0]))
+    assert (regions.stamp, engine.problems.counts) == (99 * 10**8, {})
+    assert total(engine, "complete") == 140
+
+
+def test_old_predictions_are_judged_against_a_new_id_which_is_the_one_published():
+    engine = Engine()
+    for n in range(200):
+        x = n / 2 + 0.3 * (n >= 150)
+        tubes = engine.step(seen(n / 10, {"old" if n < 150 else "new": x}, 5, labels=["car"])).tubes
+        assert [agent_name(row["id"]) for row in tubes[:, 0]] == ["old" if n < 150 else "new"]
+    assert (total(engine, "complete"), total(engine, "unresolved")) == (170, 0)
+    assert total(engine, "complete_missed") > 15
+
+
+@pytest.mark.parametrize(
+    ("after", "label"),
+    [
+        ({"far": 25 + 3j}, "car"),
+        ({"left": 25 + 0.5j, "right": 25 - 0.6j}, "car"),
+        ({"person": 25}, "pedestrian"),
+    ],
+)
+def test_an_unclear_match_is_not_made(after, label):
+    engine = Engine()
+    for n in range(50):
+        engine.step(seen(n / 10, {"old": n / 2}, 5, labels=["car"]))
+    tubes = engine.step(seen(5, after, 5, labels=[label] * len(after))).tubes
+    assert [agent_name(row["id"]) for row in tubes[:, 0]] == [*after, "old"]
+
+
+def test_two_observers_with_their_own_ids_do_not_take_each_others_tracks():
+    engine = Engine(Settings(observation_topics=["lidar", "camera"]))
+    for n in range(100):
+        engine.observe(seen(n / 10, {"a": n / 10}), topic="lidar")
+        engine.step(seen(n / 10, {"a": n / 10}, 1))
+        if n > 10:
+            engine.observe(seen(n / 10 + 0.05, {"b": n / 10 + 0.05}), topic="camera")
+    assert total(engine, "complete") == 70
+
+
+@pytest.mark.parametrize("gate", [0.15, 0.1])
+def test_coverage_of_true_tracks_holds_when_ids_change_in_manoeuvres(gate):
+    """KITTI, from a tracker that starts a new id when an agent is `gate` metres off its course."""
+    import pandas as pd
+
+    table = pd.read_csv(needs.data("data/tracks/kitti.csv"))
+    table["n"], table["at"] = (table["t"] * RATE).round().astype(int), table["x"] + 1j * table["y"]
+    truth = dict(zip(zip(table["id"], table["n"], strict=True), table["at"], strict=True))
+    engine, born, held, switches = Engine(), {}, [], 0
+    for n, rows in table.groupby("n"):
+        velocities = []
+        for agent, place in zip(rows["id"], rows["at"], strict=True):
+            age = n - born.setdefault(agent, n)
+            if (agent, n - 1) not in truth:
+                born[agent] = n
+            elif age > 1 and abs(place - 2 * truth[agent, n - 1] + truth[agent, n - 2]) > gate:
+                born[agent], switches = n, switches + 1
+            back = min(n - born[agent], 5)
+            velocities.append((place - truth[agent, n - back]) * RATE / back if back else np.nan)
+        places = {f"{a}.{born[a]}": at for a, at in zip(rows["id"], rows["at"], strict=True)}
+        frame = seen(n / RATE, places, np.array(velocities), labels=rows["class"].tolist())
+        tubes = engine.step(frame).tubes
+        tubes = np.split(tubes, np.flatnonzero(tubes["mode"][:, 0] == 0)[1:])
+        for agent, label, v, modes in zip(
+            rows["id"], rows["class"], velocities, tubes, strict=False
+        ):
+            future = [truth.get((agent, n + 5 * k)) for k in range(1, 7)]
+            if label == "car" and abs(v) > 0.5 and None not in future:
+                held.append(holds(modes[:, 1:], np.array(future)).any(axis=0).all())
+    tally = engine.tallies()["car, moving"]
+    assert switches > 200
+    assert np.mean(held) >= 0.885
+    assert 1 - tally["complete_missed"] / tally["complete"] == pytest.approx(
+        np.mean(held), abs=0.02
+    )
+
+
+def test_the_share_that_repeats_its_prediction_is_counted_and_a_simulator_calibrates():
+    traffic = crowd(20, 10, np.where(np.arange(10) < 6, 0.0, 0.3))
+    result = run(traffic)
+    assert total(result.engine, "exact") / total(result.engine, "moving") == pytest.approx(
+        0.6, abs=0.01
+    )
+    simulated = run(crowd(20, 10, 0.0))
+    assert (simulated.last["status"][-1] == 0).all()
+    assert (simulated.miss_rate(), simulated.radius(15, 20) < 0.3) == (0, True)
+
+
+def without(traffic, agent, frames):
+    ids = traffic.ids.copy()
+    ids[frames, agent] = -1
+    return dataclasses.replace(traffic, ids=ids)
+
+
+def test_a_missing_agent_keeps_its_regions_for_half_a_second_and_is_flagged():
+    whole = crowd(30, 10, labels=7, speed=1.3)
+    traffic, engine, reader = without(whole, 0, slice(200, None)), Engine(), RegionReader()
+    for n in range(210):
+        regions = engine.step(traffic.frame(n))
+        carried = regions.tubes[regions.tubes["flags"][:, 0] & CARRIED > 0]
+        assert len(carried) == (200 <= n < 205)
+        if n == 199:
+            last = regions.tubes[0]
+        for tube in carried:
+            assert (agent_name(tube["id"][0]), (tube["flags"] == CARRIED).all()) == ("0", True)
+            later = tube["t"] + (n - 199) / RATE
+            for name in ("x", "y", "half_length", "half_width"):
+                assert tube[name][:-1] == pytest.approx(
+                    np.interp(later, last["t"], last[name])[:-1], 1e-5
+                )
+            assert tube["half_length"][-1] > last["half_length"][-1]
+            reader.update(regions)
+            place, now = whole.places[n, 0], regions.stamp / 1e9
+            assert reader.clearance([[[place.real, place.imag, 0]]], [now], now, Ego()).distance < 0
+
+
+def test_an_agent_that_returns_is_judged_across_the_gap():
+    engine = run(without(crowd(10, 2), 0, slice(50, 53))).engine
+    assert (total(engine, "complete"), total(engine, "unresolved")) == (2 * 70 - 3, 0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "seen_for", "period", "carried"),
+    [
+        ({}, 2, 0.1, 0),
+        ({"carry_time": 0}, 9, 0.1, 0),
+        ({"carry_time": 0.2}, 9, 0.1, 2),
+        ({}, 9, 1, 1),
+    ],
+)
+def test_how_long_an_agent_is_carried(settings, seen_for, period, carried):
+    engine = Engine(Settings(**settings))
+    frames = [seen(n * period, {"a": n} if n < seen_for else {}) for n in range(20)]
+    assert sum(len(engine.step(frame).tubes) for frame in frames) == seen_for + carried
+
+
+def test_a_carried_agent_is_dropped_when_it_reappears_under_a_new_id():
+    engine, names = Engine(), []
+    for n in range(15):
+        places = {"old": n / 10} if n < 10 else {} if n < 12 else {"new": n / 10}
+        names += [agent_name(row["id"]) for row in engine.step(seen(n / 10, places, 1)).tubes[:, 0]]
+    assert names == ["old"] * 12 + ["new"] * 3
+
+
+def test_regions_that_could_not_be_delivered_do_not_count():
+    engine, traffic = Engine(), crowd(10, 5)
+
+    def fail(_):
+        raise OSError
+
+    for n in range(100):
+        if n % 10 == 5:
+            with pytest.raises(OSError):  # noqa: PT011
+                engine.step(traffic.frame(n), deliver=fail)
+        else:
+            engine.step(traffic.frame(n))
+    engine.restart()
+    assert (total(engine, "issued"), total(engine, "closed")) == (450, 450)
+    assert not engine.calibration.groups["in_flight"].any()
