@@ -10,6 +10,7 @@ from visualization_msgs.msg import MarkerArray
 from conformal_ros.core.method import SECOND
 from conformal_ros.core.regions import Regions
 from conformal_ros.messages.cloud import write_regions
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS
 from conformal_ros.messages.markers import write_markers, write_notice
 from conformal_ros.node.inlet import DEPTH, message_class
 from conformal_ros.node.keepout import Keepout
@@ -42,11 +43,23 @@ class Outlets:
     def publish_regions(self, topic: str, regions: Regions) -> None:
         self._regions[topic].publish(write_regions(regions))
 
-    def publish_grown(self, topic: str, type_name: str, raw: bytes) -> None:
-        if topic not in self._grown:
-            self._grown[topic] = self._publisher(
-                message_class(type_name), self._grown_names[topic], 1
-            )
+    def advertise_grown(self, topic: str, type_name: str) -> None:
+        """Give an input's grown objects a publisher of its type, if they have none.
+
+        Discovery takes time, so a publisher made for the first message would lose that message.
+        """
+        wanted = self.settings.grown_objects_lead and topic in self._grown_names
+        if not wanted or type_name not in PREDICTED_OBJECTS:
+            return
+        kind = message_class(type_name)
+        if old := self._grown.get(topic):
+            if old.msg_type is kind:
+                return
+            self._publishers.remove(old)
+            self._node.destroy_publisher(old)
+        self._grown[topic] = self._publisher(kind, self._grown_names[topic], 1)
+
+    def publish_grown(self, topic: str, raw: bytes) -> None:
         self._grown[topic].publish(raw)
 
     def publish_pictures(self, topic: str, regions: Regions) -> None:

@@ -85,6 +85,7 @@ class Session:
             inlet.follow_graph()
             if inlet.type:
                 self._pipeline.types[inlet.topic] = inlet.type
+                self._outlets.advertise_grown(inlet.topic, inlet.type)
         timeout = self._pipeline.settings.input_timeout
         silent = [inlet.topic for inlet in self._inlets if now - inlet.last_used > timeout]
         self._outlets.say_unknown([topic for topic in silent if topic in self._pipeline.topics])
@@ -116,7 +117,7 @@ class Session:
             regions = pipeline.feed(topic, frame, pipeline.engine, deliver)
             # What is optional comes second, so that it never delays the table.
             if grown := pipeline.grow(topic, frame, raw):
-                self._outlets.publish_grown(topic, inlet.type, grown)
+                self._outlets.publish_grown(topic, grown)
             if pipeline.problems.counts["stamp"] == odd_stamps:
                 age = (self._node.get_clock().now().nanoseconds - frame.stamp) / SECOND
                 inlet.note_used(started, age)
