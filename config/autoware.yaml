@@ -1,7 +1,9 @@
-# Beside an unmodified Autoware. docs/planners.md explains the grown objects.
+# Beside Autoware. docs/planners.md explains the grown objects.
 /**/conformal:
   ros__parameters:
     prediction_topics: [/perception/object_recognition/objects]
+    # With the type given, the node's publishers exist before perception starts.
+    prediction_types: [autoware_perception_msgs/msg/PredictedObjects]
     fixed_frames: [map]
 
     # No observation_topics: the predicted centre can differ from the tracker's, so the truth is
@@ -14,4 +16,5 @@
     calibration_file: ~/.ros/conformal/autoware.npz
 
     # Republish the objects on ~/grown_objects, with boxes that hold for this many seconds.
+    # Before a planner reads them, install autoware_monitor.yaml, so that the car stops if they do.
     # grown_objects_lead: 1.0
