@@ -135,3 +135,7 @@
     # Fewest cells a side of the keepout mask. Nav2 needs at least as many as its costmap has. (100
     # to 2000)
     keepout_cells: 400
+
+    # Metres from the robot's base frame to the furthest point of its body. The keepout mask is
+    # grown by it, since Nav2 keeps only the robot's centre out. (0 to 20)
+    robot_radius: 0.5

@@ -1,13 +1,25 @@
 # Nav2 keeps out of the regions. Give this file to the conformal node and to a
 # costmap_filter_info_server (from nav2_map_server) that your lifecycle manager starts, and merge
-# the costmap's section into your own.
+# the costmap's section into your own. It needs Nav2 1.1.20 on Humble, 1.3.10 on Jazzy, or 1.5.0;
+# docs/planners.md says why.
 /**/conformal:
   ros__parameters:
     prediction_topics: [/people/predictions]
+
+    # The local costmap's global_frame comes first. Until there is input, the mask that forbids
+    # everything is in that frame, which Nav2 can apply without TF.
+    fixed_frames: [odom, map]
+
+    # People trackers often give no class, and the fallback for an unknown one is a car's.
+    top_speed: {unknown: 6.0}
+
+    # Set this for your robot: from its base frame to the furthest point of its body.
+    robot_radius: 0.5
+
     horizon: 2.0
     step: 0.5
     keepout_lead: 1.0
-    keepout_resolution: 0.05
+    keepout_resolution: 0.05 # no finer than the costmap
     keepout_cells: 400 # at least the costmap's width and height, in its cells
 
 conformal_filter_info_server:
@@ -21,8 +33,10 @@ conformal_filter_info_server:
 local_costmap:
   local_costmap:
     ros__parameters:
-      filters: [conformal_keepout]
+      filters: [conformal_keepout] # after any that you have
       conformal_keepout:
         plugin: nav2_costmap_2d::KeepoutFilter
         enabled: true
+        # If true, a robot inside the mask may drive anywhere in it, even while all is forbidden.
+        override_lethal_cost: false
         filter_info_topic: /conformal/filter_info

@@ -240,12 +240,21 @@ class Settings:
         "Fewest cells a side of the keepout mask. Nav2 needs at least as many as its costmap has.",
         limits=(100, MAX_KEEPOUT_CELLS),
     )
+    robot_radius: float = _declare(
+        float,
+        0.5,
+        "Metres from the robot's base frame to the furthest point of its body. The keepout mask "
+        "is grown by it, since Nav2 keeps only the robot's centre out.",
+        limits=(0, 20),
+    )
 
     def __post_init__(self) -> None:
         for name, parameter in PARAMETERS.items():
             object.__setattr__(self, name, parameter.read(name, getattr(self, name)))
         if self.calibration_file.lower() in ("none", "null", "~"):
             object.__setattr__(self, "calibration_file", "")
+        # TF knows no frame with a leading slash.
+        object.__setattr__(self, "fixed_frames", tuple(f.lstrip("/") for f in self.fixed_frames))
         for broken, reason in self._rules():
             if broken:
                 raise InputError(reason)

@@ -1,6 +1,7 @@
 """The keepout mask as a topic. Nav2 never checks a mask's age, so that is done here."""
 
 import array
+import math
 from collections.abc import Sequence
 
 from nav_msgs.msg import OccupancyGrid
@@ -24,6 +25,7 @@ class Keepout:
         self._publisher = node.create_publisher(OccupancyGrid, "~/keepout", latched)
         self._tables: dict[str, Regions | None] = dict.fromkeys(topics)
         self._frame_id, self._blocked_for = settings.fixed_frames[0], ""
+        self._published_in = ""  # the frame of the mask that Nav2 holds
         self.check()
 
     def close(self) -> None:
@@ -32,11 +34,15 @@ class Keepout:
         self._node.destroy_publisher(self._publisher)
 
     def show(self, topic: str, regions: Regions) -> None:
-        self._tables[topic], self._frame_id = regions, regions.frame_id
+        # Nav2 ignores a mask whose frame TF cannot find, and TF knows no leading slash.
+        self._tables[topic], self._frame_id = regions, regions.frame_id.lstrip("/")
         if self.check():
             tables, settings = [t for t in self._tables.values() if t], self._settings
             grid = settings.keepout_resolution, settings.keepout_cells
-            mask = keepout_mask(tables, settings.keepout_lead, *grid)
+            # Nav2 reads the mask at the centre of the costmap cell that the robot's centre is in,
+            # which is up to half a diagonal away.
+            margin = settings.robot_radius + settings.keepout_resolution / math.sqrt(2)
+            mask = keepout_mask(tables, settings.keepout_lead, *grid, margin)
             self._publish(mask, min(table.stamp for table in tables))
             self._blocked_for = ""
 
@@ -48,7 +54,7 @@ class Keepout:
         """Whether the tables can be shown. If not, everything is forbidden."""
         now = self._node.get_clock().now().nanoseconds
         if reason := self._objection(now):
-            if not self._blocked_for:
+            if not self._blocked_for or self._published_in != self._frame_id:
                 self._publish(blocked_mask(self._settings.keepout_cells), now)
             self._blocked_for = reason
         return not reason
@@ -70,7 +76,7 @@ class Keepout:
 
     def _publish(self, mask: Mask, stamp: int) -> None:
         grid = OccupancyGrid(data=array.array("b", mask.cells.tobytes()))
-        grid.header.frame_id = self._frame_id
+        grid.header.frame_id = self._published_in = self._frame_id
         grid.header.stamp.sec, grid.header.stamp.nanosec = divmod(stamp, SECOND)
         grid.info.resolution = mask.resolution
         grid.info.height, grid.info.width = mask.cells.shape

@@ -32,8 +32,10 @@ def blocked_mask(side: int) -> Mask:
     return Mask(-1e7, -1e7, 2e7 / side, np.full((side, side), KEEP_OUT, np.int8))
 
 
-def keepout_mask(tables: Sequence[Regions], lead: float, resolution: float, side: int) -> Mask:
-    """Sweep regions and bodies from each step to the next. A cell that is touched is marked."""
+def keepout_mask(
+    tables: Sequence[Regions], lead: float, resolution: float, side: int, margin: float = 0.0
+) -> Mask:
+    """Sweep regions and bodies from step to step, and mark each cell within `margin` metres."""
     sweeps = [
         table.tubes[:, table.tubes["t"][0] <= lead + 1e-5] for table in tables if table.rows.size
     ]
@@ -41,7 +43,7 @@ def keepout_mask(tables: Sequence[Regions], lead: float, resolution: float, side
         return Mask(0.0, 0.0, resolution, np.zeros((side, side), np.int8))
     tubes = np.ascontiguousarray(np.concatenate(sweeps, dtype=sweeps[0].dtype))
     reach = np.hypot(tubes["half_length"], tubes["half_width"]).max(axis=1, keepdims=True)
-    reach += np.hypot(tubes["body_length"], tubes["body_width"])[:, :1] / 2
+    reach += np.hypot(tubes["body_length"], tubes["body_width"])[:, :1] / 2 + margin
     low = np.array([(tubes[axis] - reach).min() for axis in "xy"])
     high = np.array([(tubes[axis] + reach).max() for axis in "xy"])
 
@@ -50,15 +52,15 @@ def keepout_mask(tables: Sequence[Regions], lead: float, resolution: float, side
     corner = (np.floor(low / size) - 1) * size  # on a lattice, so that cells do not shimmer
     columns, rows = np.maximum(np.ceil((high - corner) / size).astype(int) + 1, side)
     mask = Mask(float(corner[0]), float(corner[1]), size, np.zeros((rows, columns), np.int8))
-    _draw(tubes, mask, np.empty((_EDGES, 3)))
+    _draw(tubes, float(margin), mask, np.empty((_EDGES, 3)))
     return mask
 
 
 @kernel
-def _draw(tubes: Array, mask: Mask, edges: Array) -> None:
+def _draw(tubes: Array, margin: float, mask: Mask, edges: Array) -> None:
     for i in range(len(tubes)):
         for step in range(1, tubes.shape[1]):
-            low, high = _enclose(tubes[i, step - 1], tubes[i, step], mask, edges)
+            low, high = _enclose(tubes[i, step - 1], tubes[i, step], margin, mask, edges)
             for row in range(max(math.ceil(low), 0), min(math.floor(high) + 1, len(mask.cells))):
                 first, last = 0.0, mask.cells.shape[1] - 1.0
                 for e in range(_EDGES):
@@ -72,8 +74,10 @@ def _draw(tubes: Array, mask: Mask, edges: Array) -> None:
 
 
 @inlined
-def _enclose(start: Record, end: Record, mask: Mask, edges: Array) -> tuple[float, float]:
-    """Half planes ux * column + uy * row <= limit that hold every cell touched by one sweep.
+def _enclose(
+    start: Record, end: Record, margin: float, mask: Mask, edges: Array
+) -> tuple[float, float]:
+    """Half planes ux * column + uy * row <= limit that hold every cell within `margin` of a sweep.
 
     Returns the range of rows.
     """
@@ -94,7 +98,7 @@ def _enclose(start: Record, end: Record, mask: Mask, edges: Array) -> tuple[floa
     for e in range(_EDGES):
         u = special[e] if e < 6 else _AROUND[e - 6] * complex(axes[0], axes[1])
         ux, uy = u.real, u.imag
-        reach = region_reach(axes, end.shape, ux, uy) + box_reach(body, ux, uy) + swing
+        reach = region_reach(axes, end.shape, ux, uy) + box_reach(body, ux, uy) + swing + margin
         reach += abs(travel.real * ux + travel.imag * uy) + middle.real * ux + middle.imag * uy
         # Cell (column, row) reaches furthest against u at one of its corners.
         edges[e, 0], edges[e, 1] = ux, uy

@@ -38,6 +38,22 @@ def test_every_cell_that_a_swept_body_touches_is_marked_and_few_others(seed):
     assert set(np.unique(mask.cells)) == {0, 100}
 
 
+@pytest.mark.parametrize("margin", [0.3, 4])
+@pytest.mark.parametrize("shape", [0, 1])
+def test_every_cell_within_the_margin_is_marked_and_few_others(shape, margin):
+    tube = {"x": [0, 2], "y": [0, 1], "half_width": 0.3, "yaw": 0.7, "shape": shape}
+    regions = table(0, {**tube, "body_length": 0.6, "body_width": 0.4})
+    mask = keepout_mask([regions], 1.0, 0.1, 1, margin)
+
+    (rows,) = regions_at(regions, np.linspace(0, 1, 51))
+    swept = shapely.union_all([grown(region(row), body(0.6, 0.4, 0)) for row in rows])
+    cells, marked = cells_of(mask), mask.cells == 100
+    distance = shapely.distance(swept.simplify(0.001), cells)
+    assert shapely.box(*shapely.total_bounds(cells)).contains(swept.buffer(margin))
+    assert marked[distance < margin - 0.001].all()
+    assert distance[marked].max() < margin + 0.15
+
+
 def test_a_wide_scene_gets_coarser_cells_and_loses_nobody():
     mask = keepout_mask([table(0, {"x": [0, 0]}), table(0, {"x": [5000, 5000]})], 1.0, 0.1, 400)
     assert max(mask.cells.shape) <= MAX_KEEPOUT_CELLS
