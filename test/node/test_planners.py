@@ -124,6 +124,7 @@ def test_a_robot_whose_centre_nav2_allows_has_its_whole_body_outside_the_regions
     gap = shapely.distance(occupied, shapely.points(robots)) - settings.robot_radius
     kept_out = forbidden(mask, robots, settings.keepout_resolution)
     assert settings.robot_radius > 0
+    assert gap.min() < 0 < gap.max()
     assert kept_out[gap <= 0].all()
     assert gap[kept_out].max() < 3 * settings.keepout_resolution + 0.05
 
