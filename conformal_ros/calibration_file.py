@@ -123,6 +123,16 @@ def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = "
         raise _damaged(path) from error
 
 
+def cold_outputs(path: Path, parts: Mapping[str, Part], engines: Mapping[str, Engine]) -> list[str]:
+    """A warning for each output that the file has no part for."""
+    return [
+        f"{path} has no calibration for the {output}, which start on the very large fallback "
+        "bound; make one with 'conformal-ros calibrate' and these settings"
+        for output, engine in engines.items()
+        if part_name(output, engine.settings) not in parts
+    ]
+
+
 def _matching_sources(path: Path, part: Part, engine: Engine) -> list[int]:
     ours = [source.name for source in engine.sources]
     if len(ours) == len(part.sources) == 1 or "source" not in engine.settings.group_by:

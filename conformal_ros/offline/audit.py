@@ -50,6 +50,7 @@ class Findings:
     worst: list[Case]
     other_alphas: dict[float, tuple[int, int]]  # trials and misses, by the factor on alpha
     notes: list[str] = field(default_factory=list)
+    outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
 
 
 class Audit:

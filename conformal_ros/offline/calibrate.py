@@ -25,7 +25,7 @@ from conformal_ros.jit import Array
 from conformal_ros.messages.inputs import PATH
 from conformal_ros.offline.recording import Input, open_recording
 from conformal_ros.offline.replay import refuse_if_useless
-from conformal_ros.pipeline import Pipeline
+from conformal_ros.pipeline import REGIONS, Pipeline, settings_by_output
 from conformal_ros.settings import Settings
 
 Halves = tuple[int, ...]  # which of the two halves of the agents, 0 and 1, take part
@@ -59,11 +59,17 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     _play(sources, adaptive, split, (1,) if learns_shape else (0, 1), sampled=True)
 
     warnings = notes + _described(rolling.problems)
-    short = _short_of_scores(split.engine, settings)
-    if len(short) == len(split.engine.tallies()):
-        warnings.append("too few agents for 'adaptation: frozen', which would always fall back")
-    elif short and settings.adaptation == "frozen":
-        warnings.append(f"too few agents, so these will borrow or fall back: {'; '.join(short)}")
+    for output, theirs in settings_by_output(settings).items():
+        engine, prefix = split.engines[output], "" if output == REGIONS else f"{output}: "
+        short = _short_of_scores(engine, theirs)
+        if len(short) == len(engine.tallies()):
+            warnings.append(
+                f"{prefix}too few agents for 'adaptation: frozen', which would always fall back"
+            )
+        elif short and settings.adaptation == "frozen":
+            warnings.append(
+                f"{prefix}too few agents, so these will borrow or fall back: {'; '.join(short)}"
+            )
     return Calibrated(rolling.parts() | split.parts(), rolling.engine, split.engine, warnings)
 
 

@@ -32,6 +32,7 @@ class Replay:
     span: tuple[float, float] = (0.0, 1.0)  # the shares of the messages at which they start and end
     moving_speed: float | None = None  # what they call moving, if not what the settings do
     other_alphas: bool = False  # also run engines at other miss rates
+    all_outputs: bool = True  # also audit those besides the table
     bag: Path | None = None  # where to write what would have been published
     markers: bool = False
     progress: bool = False
@@ -41,7 +42,7 @@ def replay(job: Replay) -> Findings:
     with contextlib.ExitStack() as stack:
         recording = stack.enter_context(open_recording(job.source, job.settings))
         publish = stack.enter_context(regions_bag(job.bag)) if job.bag else None
-        pipeline, audit, others = _prepare(job, recording)
+        pipeline, audits, others, cold = _prepare(job, recording)
         last = round(job.span[1] * recording.predictions)
         bar = stack.enter_context(
             tqdm(total=last, unit=" messages", leave=False, disable=None if job.progress else True)
@@ -54,16 +55,20 @@ def replay(job: Replay) -> Findings:
             except InputError as error:
                 pipeline.refuse(received.topic, error)
                 continue
+            topic, _, frame, raw = received
+            grown = pipeline.grow(topic, frame, raw) if job.all_outputs else None
             if regions:
-                audit.record(pipeline.topics.index(received.topic))
+                for audit in audits.values():
+                    audit.record(pipeline.topics.index(topic))
                 bar.update()
             for engine in others:
-                pipeline.feed(received.topic, received.frame, engine)
+                pipeline.feed(topic, frame, engine)
             if publish:
-                _publish(publish, pipeline, received, regions, job.markers)
+                _publish(publish, pipeline, received, regions, grown, job.markers)
 
-        findings = audit.findings(str(job.source.path))
-        findings.notes = recording.notes
+        each = {output: audit.findings(str(job.source.path)) for output, audit in audits.items()}
+        findings = each.pop(REGIONS)
+        findings.notes, findings.outputs = [*recording.notes, *cold], each
         refuse_if_useless(job.source, pipeline, recording)
         if job.skip and not findings.messages["counted"].any():
             length = findings.messages["elapsed"].max()
@@ -79,33 +84,46 @@ def refuse_if_useless(source: Input, pipeline: Pipeline, recording: Recording) -
         raise InputError(f"{source.path}: nothing could be used: {'; '.join(causes)}")
 
 
-def _prepare(job: Replay, recording: Recording) -> tuple[Pipeline, Audit, list[Engine]]:
+def _prepare(
+    job: Replay, recording: Recording
+) -> tuple[Pipeline, dict[str, Audit], list[Engine], list[str]]:
+    """The pipeline, an audit of each output, engines at other alphas, and warnings."""
     pipeline, settings = recording.pipeline(), recording.settings
     path = calibration_file.path_of(settings)
     if settings.calibration_file and not path.exists():
         raise InputError(f"{path}: no such calibration; start cold with -p calibration_file:=none")
     parts = calibration_file.load(path) if settings.calibration_file else {}
     pipeline.start_from(path, parts)
+    cold = calibration_file.cold_outputs(path, parts, pipeline.engines) if parts else []
 
     first = round(job.span[0] * recording.predictions)
     moving_speed = job.moving_speed or settings.moving_speed
-    audit = Audit(pipeline.engine, recording.predictions, job.skip, first, moving_speed)
+    audits = {
+        output: Audit(engine, recording.predictions, job.skip, first, moving_speed)
+        for output, engine in pipeline.engines.items()
+        if job.all_outputs or output == REGIONS
+    }
     others = []
     for factor in _OTHER_ALPHAS if job.other_alphas else ():
         scaled = {k: v * factor for k, v in settings.flat().items() if "alpha" in k}
         with contextlib.suppress(InputError):  # these settings do not allow that alpha
             engine = Engine(settings.updated(scaled), pipeline.topics)
             calibration_file.apply(path, parts, engine)
-            audit.also_watch(factor, engine)
+            audits[REGIONS].also_watch(factor, engine)
             others.append(engine)
-    return pipeline, audit, others
+    return pipeline, audits, others, cold
 
 
 def _publish(
-    publish: Publish, pipeline: Pipeline, received: Received, regions: Regions | None, markers: bool
+    publish: Publish,
+    pipeline: Pipeline,
+    received: Received,
+    regions: Regions | None,
+    grown: bytes | None,
+    markers: bool,
 ) -> None:
-    topic, time, frame, raw = received
-    if grown := pipeline.grow(topic, frame, raw):
+    topic, time, _, _ = received
+    if grown:
         publish(pipeline.output_topic(GROWN_OBJECTS, topic), pipeline.types[topic], time, grown)
     if regions:
         publish(pipeline.output_topic(REGIONS, topic), CLOUD, time, write_regions(regions))

@@ -42,6 +42,7 @@ def replay_report(
         group_table=tables.coverage_table("group", summary["by_group"]),
         class_table=tables.coverage_table("class", summary["by_class"]),
         motion_table=tables.coverage_table("motion", summary["by_motion"]),
+        output_table=tables.output_table(summary),
         lead_table=tables.lead_table(summary),
         time_plot=plots.over_time(summary),
         group_plot=plots.by_group(summary),

@@ -9,7 +9,7 @@ import numpy as np
 from conformal_ros.jit import Array
 from conformal_ros.offline.audit import Findings
 from conformal_ros.offline.grading import MOTIONS
-from conformal_ros.offline.verdict import verdict
+from conformal_ros.offline.verdict import joint_verdict, verdict
 from conformal_ros.settings import CLASSES
 
 Figures = dict[str, Any]
@@ -41,8 +41,10 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     by_group = split(groups)
     graded = counted[counted["complete"] > 0]
     blind_spots = _blind_spots(replays, counted, pool.kinds)
+    outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
+    table = verdict(overall, by_group, blind_spots, settings, MIN_AGENTS)
     return {
-        "verdict": verdict(overall, by_group, blind_spots, settings, MIN_AGENTS),
+        "verdict": joint_verdict(table, {name: o["verdict"] for name, o in outputs.items()}),
         "overall": overall,
         "with_path": pool.figures(motions != MOTIONS.index("no path")),
         "by_group": by_group,
@@ -53,6 +55,7 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         "over_time": _over_time(replays),
         "all_agents_at_once": _share((graded["complete_missed"] == 0).sum(), len(graded)),
         "blind_spots": blind_spots,
+        "other_outputs": outputs,
     }
 
 

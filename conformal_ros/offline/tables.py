@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from conformal_ros.offline.summary import Figures
 from conformal_ros.offline.verdict import percent, shortfall
+from conformal_ros.pipeline import REGIONS
 from conformal_ros.text_table import Table, render
 
 
@@ -30,6 +31,19 @@ def coverage_table(title: str, rows: Mapping[str, Figures]) -> Table:
     ]
 
 
+def output_table(summary: Figures) -> Table:
+    """Each output has a calibration of its own."""
+    outputs = {REGIONS: summary, **summary["other_outputs"]}
+    return [["output", "target", "coverage", "borrowed", "fell back"]] + [
+        [
+            name,
+            *(percent(figures["overall"][key]) for key in ("target", "coverage")),
+            *(percent(figures["blind_spots"][key]) for key in ("borrowed_share", "fallback_share")),
+        ]
+        for name, figures in outputs.items()
+    ]
+
+
 def lead_table(summary: Figures) -> Table:
     header = ["lead s", "coverage", "longitudinal ± m", "lateral ± m", "area m²", "mean error m"]
     sizes = ("half_length", "half_width", "area", "error")
@@ -52,9 +66,13 @@ def console_text(summary: Figures) -> str:
     if len(summary["recordings"]) > 1:
         rows = {recording["name"]: recording["overall"] for recording in summary["recordings"]}
         tables.append(coverage_table("recording", rows))
+    if summary["other_outputs"]:
+        tables.append(output_table(summary))
     blind, verdict = summary["blind_spots"], summary["verdict"]
+    whose = " in the table of regions" if summary["other_outputs"] else ""
     lines = [
-        f"Of {blind['predictions']} predictions, {blind['never_resolved']} were never resolved, "
+        f"Of {blind['predictions']} predictions{whose}, "
+        f"{blind['never_resolved']} were never resolved, "
         f"{percent(blind['borrowed_share'])} borrowed "
         f"and {percent(blind['fallback_share'])} fell back."
     ]

@@ -74,6 +74,16 @@ def verdict(
     }
 
 
+def joint_verdict(table: Figures, others: Mapping[str, Figures]) -> dict[str, Any]:
+    """The table's verdict, unless another output's is worse. It has the details of all."""
+    joint, severity = dict(table), (HOLDS, TOO_LITTLE_DATA, SHORT).index
+    for output, theirs in others.items():
+        if severity(theirs["state"]) > severity(joint["state"]):
+            joint |= {"state": theirs["state"], "headline": f"{output}: {theirs['headline']}"}
+        joint["details"] = [*joint["details"], *(f"{output}: {d}" for d in theirs["details"])]
+    return joint
+
+
 def _is_below(figures: Figures, interval: str) -> bool:
     return figures[interval] is not None and figures[interval][1] < figures["target"] - 1e-12
 
