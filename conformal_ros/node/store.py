@@ -1,12 +1,22 @@
-"""The node's calibration file: read once, then written from a thread of its own."""
+"""The node's calibration file: read once, then written from a thread of its own.
 
+The node replaces only what it started from or wrote itself. While the file holds anything else,
+it saves to a side file, whose name follows from its settings and topics so that copies never
+pile up.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 from conformal_ros import calibration_file
 from conformal_ros.calibration_file import Part
 from conformal_ros.errors import InputError
-from conformal_ros.node.health import ERROR, OK, Status
+from conformal_ros.node.health import ERROR, OK, WARN, Status
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.settings import Settings
 
@@ -15,7 +25,9 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._path = settings, calibration_file.path_of(settings)
         self._parts: dict[str, Part] = {}  # those that this node does not use are kept as they are
-        self._version = self._version_on_disk()
+        self._side = self._path  # named in `starting_pipeline`
+        self._ours: str | None = None  # the digest of the content that we may replace
+        self._refusal = ""  # why the file could not be used at the start
         self._writable = bool(settings.calibration_file) and settings.adaptation != "frozen"
         self._level, self._message = OK, "no 'calibration_file', so a restart starts cold"
         self._writer = ThreadPoolExecutor(1)
@@ -25,18 +37,31 @@ class Store:
     def starting_pipeline(self) -> Pipeline:
         """Warm if the file can be used. If not, a cold node is safer than none."""
         pipeline = Pipeline(self._settings)
-        if self._writable and not self._version:
+        if not self._settings.calibration_file:
+            return pipeline
+        kind = [(part.meaning, part.sources) for part in pipeline.parts().values()]
+        tag = hashlib.sha256(repr(kind).encode()).hexdigest()[:8]
+        self._side = self._path.parent / f"{self._path.stem}.{tag}{self._path.suffix}"
+        if self._writable and not os.path.exists(self._path):
             self._message = f"{self._path} does not exist yet: starting cold"
-        elif self._settings.calibration_file:
-            try:
-                self._parts = calibration_file.load(self._path)
-                pipeline.start_from(self._path, self._parts)
-                self._message = f"started from {self._path}"
-            except InputError as error:
-                if self._settings.adaptation == "frozen":
-                    raise
-                self._give_up(f"{error}. Starting cold, and leaving the file as it is")
-                return Pipeline(self._settings)
+            return pipeline
+        try:
+            digest = _digest(self._path)  # first, so that a change meanwhile is not taken for ours
+            pipeline, self._parts = self._read(self._path)
+            self._ours = digest
+            cold = calibration_file.cold_outputs(self._path, self._parts, pipeline.engines)
+            self._level = WARN if cold else OK
+            self._message = "; ".join(cold) or f"started from {self._path}"
+        except InputError as error:
+            if not self._writable:
+                raise
+            self._refusal = str(error)
+            self._note_side("Starting cold, and saving to")
+        with contextlib.suppress(InputError, OSError):  # there is no side file to use
+            resumed, parts = self._read(self._side)
+            if self._writable and (self._ours is None or self._is_superseded_by(parts)):
+                pipeline, self._parts, self._ours = resumed, parts, None
+                self._note_side("Started from")
         return pipeline
 
     def status(self) -> Status:
@@ -66,30 +91,53 @@ class Store:
         self._writer.shutdown()
 
     def _is_behind(self, pipeline: Pipeline) -> bool:
-        unsaved = pipeline.engine.messages != self._saved_messages or self._level != OK
-        return self._writable and unsaved
+        failed = self._saving is not None and not (self._saving.done() and self._saving.result()[0])
+        return self._writable and (failed or pipeline.engine.messages != self._saved_messages)
+
+    def _read(self, path: Path) -> tuple[Pipeline, dict[str, Part]]:
+        pipeline, parts = Pipeline(self._settings), calibration_file.load(path)
+        pipeline.start_from(path, parts)
+        return pipeline, parts
+
+    def _is_superseded_by(self, side: dict[str, Part]) -> bool:
+        """The later file wins, but a new one from `calibrate`, known by its split part, always."""
+        theirs, ours = (
+            parts["regions_split"].arrays["scores"].tolist() if "regions_split" in parts else None
+            for parts in (self._parts, side)
+        )
+        # Unlike mtime, ctime is not carried over by a move or by `cp -p`.
+        later = self._side.stat().st_ctime_ns > self._path.stat().st_ctime_ns
+        return later and theirs in (None, ours)
 
     def _write(self, parts: dict[str, Part]) -> tuple[bool, str]:
-        if self._writable and self._version_on_disk() not in (None, self._version):
-            self._give_up(f"{self._path} was changed by someone else, and is left as it is")
         if not self._writable:
             frozen = self._settings.adaptation == "frozen"
             return False, "a frozen calibration is never saved" if frozen else self._message
         try:
-            calibration_file.save(self._path, self._parts | parts)
+            real = self._path.resolve()
+            real.parent.mkdir(parents=True, exist_ok=True)
+            with (real.parent / f".{real.name}.lock").open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)  # nodes that start together also save together
+                if real.exists() and _digest(real) != self._ours:
+                    calibration_file.save(self._side, self._parts | parts)
+                    self._note_side("Saved")
+                else:
+                    calibration_file.save(real, self._parts | parts)
+                    self._ours, self._refusal = _digest(real), ""
+                    self._level, self._message = OK, f"saved {self._path}"
         except OSError as error:
             self._level, self._message = ERROR, f"cannot save {self._path}: {error.strerror}"
-        else:
-            self._version = self._version_on_disk()
-            self._level, self._message = OK, f"saved {self._path}"
-        return self._level == OK, self._message
+            return False, self._message
+        return True, self._message
 
-    def _give_up(self, message: str) -> None:
-        self._writable, self._level, self._message = False, ERROR, message
+    def _note_side(self, action: str) -> None:
+        reason = self._refusal or f"{self._path} was changed by someone else"
+        self._level = ERROR if self._refusal else WARN
+        self._message = f"{reason}. That file is left as it is. {action} {self._side}"
 
-    def _version_on_disk(self) -> tuple[int, int] | None:
-        try:
-            state = self._path.stat()
-        except OSError:
-            return None
-        return state.st_size, state.st_mtime_ns
+
+def _digest(path: Path) -> str:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError:
+        return "unreadable"

@@ -1,0 +1,88 @@
+"""Several writers on one calibration file."""
+
+import os
+import shutil
+
+import pytest
+
+from conformal_ros import Settings, calibration_file
+from conformal_ros.node.health import ERROR, OK, WARN
+from conformal_ros.node.store import Store
+from support import needs
+from support.streams import crowd
+
+CALIBRATED = needs.ROOT / "test/data/calibration_v1.npz"
+
+
+class Run:
+    def __init__(self, file, **settings):
+        self.store = Store(
+            Settings(calibration_file=str(file), prediction_topics=["/p"], **settings)
+        )
+        self.pipeline = self.store.starting_pipeline()
+
+    def learn(self, seconds):
+        traffic = crowd(seconds, 5)
+        for n in range(10 * seconds):
+            self.pipeline.engine.step(traffic.frame(n))
+        return self
+
+    def save(self):
+        assert self.store.save(self.pipeline).result()[0]
+        return self.store.status().level
+
+    @property
+    def scores(self):
+        return self.pipeline.parts()["regions"].arrays["scores"].tolist()
+
+
+def stored(file):
+    return calibration_file.load(file)["regions"].arrays["scores"].tolist()
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "c.npz"
+
+
+def test_a_touch_changes_nothing(file):
+    shutil.copy(CALIBRATED, file)
+    run = Run(file).learn(5)
+    os.utime(file, (1, 1))
+    assert (run.save(), stored(file)) == (OK, run.scores)
+
+
+def test_an_old_node_that_saves_late_costs_neither_calibration(file):
+    old, new = Run(file).learn(5), Run(file)
+    assert (old.save(), new.learn(7).save()) == (OK, WARN)
+    assert stored(file) == old.scores != new.scores
+    assert Run(file).scores == new.scores
+
+
+def test_nodes_that_save_at_once_leave_two_whole_files(file):
+    runs = [Run(file).learn(5), Run(file).learn(6)]
+    for _ in range(10):
+        assert all(saved.result()[0] for saved in [r.store.save(r.pipeline) for r in runs])
+    assert sorted(map(stored, file.parent.glob("*.npz"))) == sorted(run.scores for run in runs)
+
+
+def test_a_new_calibration_is_used_although_the_node_saved_after_it(file):
+    run = Run(file).learn(5)
+    shutil.copy(CALIBRATED, file)
+    assert run.save() == WARN
+    assert Run(file).scores == stored(CALIBRATED)
+
+
+def test_a_start_with_wrong_settings_does_not_affect_the_next(file):
+    shutil.copy(CALIBRATED, file)
+    assert Run(file, horizon=2).learn(5).save() == ERROR
+    run = Run(file)
+    assert (run.store.status().level, run.scores) == (OK, stored(CALIBRATED))
+
+
+def test_saving_returns_to_the_file_once_a_damaged_one_is_moved_away(file):
+    file.write_bytes(b"damaged")
+    run = Run(file).learn(5)
+    assert run.save() == ERROR
+    file.unlink()
+    assert (run.save(), stored(file)) == (OK, run.scores)
