@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
-from conformal_ros.node.health import ERROR, WARN, Status
+from conformal_ros.node.health import ERROR, OK, WARN, Status
 
 _PERIOD, _LOG_PERIOD = 0.95, 30.0  # seconds
 
@@ -17,6 +17,7 @@ class Diagnostics:
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._published = -math.inf
         self._logged: dict[tuple[str, int], float] = {}
+        self._cleared: dict[str, Status] = {}  # for every name that was ever published
 
     def is_due(self, now: float) -> bool:
         return now - self._published >= _PERIOD
@@ -25,7 +26,10 @@ class Diagnostics:
         """The log comes first: whoever a status sends there must find it."""
         self._log(statuses, now)
         self._published = now
-        message = DiagnosticArray(status=[self._converted(status) for status in statuses])
+        # A monitor keeps a status that stops coming at its last level, or calls it stale.
+        self._cleared |= {s.name: Status(s.name, OK, "no longer applies") for s in statuses}
+        current = self._cleared | {status.name: status for status in statuses}
+        message = DiagnosticArray(status=[self._converted(s) for s in current.values()])
         message.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(message)
 

@@ -1,6 +1,8 @@
 """One input topic: a raw subscription that follows its publishers' type and reliability."""
 
 import importlib
+import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +16,8 @@ from conformal_ros.pipeline import GROWN_OBJECTS
 from conformal_ros.settings import Settings
 
 DEPTH = 10  # messages; under overload the oldest are dropped, so no backlog grows
+_DDS_DEPTH = 100  # messages that can arrive during one answer and still be counted
+_RECENT = 5  # statuses, a second apart, over which the dropped share is taken
 
 
 def message_class(type_name: str) -> Any:
@@ -29,6 +33,9 @@ def message_class(type_name: str) -> Any:
 class Inlet:
     """`follow_graph` subscribes once the type is known, and again when publishers change.
 
+    Messages wait in a queue of ours, because DDS would drop them from its own without a count.
+    `receive` gets each with the steady time at which it joined that queue.
+
     Attributes:
         topic: Its name in the pipeline.
         may_search: If nobody publishes `topic`, take the graph's only Autoware predictions.
@@ -41,7 +48,7 @@ class Inlet:
         topic: str,
         type_name: str | None,
         settings: Settings,
-        receive: Callable[["Inlet", bytes], None],
+        receive: Callable[["Inlet", bytes, float], None],
     ) -> None:
         self.topic, self.type, self.may_search, self.last_used = topic, "", False, 0.0
         self._node, self._given_type, self._settings, self._receive = (
@@ -51,19 +58,25 @@ class Inlet:
             receive,
         )
         self._subscription: Any = None
+        self._wake: Any = None  # a guard condition, triggered while messages wait
+        self._waiting: deque[tuple[bytes, float]] = deque(maxlen=DEPTH)
         self._subscribed: tuple[str, str, bool] | None = None  # topic, type, reliable
         self._problem = ""
-        self._publishers = self._received = self._received_when_used = 0
-        self._age = 0.0
+        self._publishers = self._received = self._received_when_used = self._dropped = 0
+        self._earlier = deque([(0, 0)], maxlen=_RECENT)  # received and dropped, at each status
+        self._age = self._waited = 0.0
 
     def close(self) -> None:
         if self._subscription:
             self._node.destroy_subscription(self._subscription)
+            self._node.destroy_guard_condition(self._wake)
         self._subscription = self._subscribed = None
+        self._waiting.clear()
 
-    def note_used(self, now: float, age: float) -> None:
-        """`age` is how far the stamp was behind the node's clock, in seconds."""
-        self.last_used, self._age, self._received_when_used = now, age, self._received
+    def note_used(self, now: float, age: float, waited: float) -> None:
+        """The stamp was `age` seconds behind the node's clock, `waited` of them in the queue."""
+        self.last_used, self._received_when_used = now, self._received
+        self._age, self._waited = age, waited
 
     def follow_graph(self) -> None:
         self._problem = ""
@@ -77,8 +90,18 @@ class Inlet:
     def status(self, now: float, timeout: float) -> Status:
         topic, kind, reliable = self._subscribed or (self.topic, "", None)
         quiet = now - self.last_used
+        received, dropped = self._earlier[0]
+        self._earlier.append((self._received, self._dropped))
+        share = (self._dropped - dropped) / max(self._received - received, 1)
+        overloaded = share > 0 or self._age > timeout >= self._age - self._waited
         if self._problem:
             level, message = ERROR, self._problem
+        elif overloaded and (self._waiting or quiet <= timeout):
+            level = ERROR if max(quiet, self._age) > timeout else WARN
+            message = (
+                f"overload: {share:.1%} of recent messages were dropped, and tables are "
+                f"{self._age:.2f} s old; send fewer messages or agents, or give the node more CPU"
+            )
         elif quiet > timeout:
             cause = "its publishers send nothing" if self._publishers else "nobody publishes it"
             if self._received > self._received_when_used:
@@ -102,6 +125,8 @@ class Inlet:
             "type": kind,
             "reliable": reliable,
             "messages": self._received,
+            "dropped": self._dropped,
+            "dropped_share": share,
             "age_s": self._age,
         }
         return Status(f"input {topic}", level, message, values)
@@ -145,15 +170,36 @@ class Inlet:
         message = message_class(kind)
         self.close()
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        qos = QoSProfile(depth=DEPTH, reliability=policy)
+        qos = QoSProfile(depth=_DDS_DEPTH, reliability=policy)
         try:
             self._subscription = self._node.create_subscription(
                 message, topic, self._on_message, qos, raw=True
             )
         except Exception as error:  # the type's native support can be broken in many ways
             raise InputError(f"cannot subscribe as {kind}: {error}") from error
+        self._wake = self._node.create_guard_condition(self._answer_oldest)
         self.type, self._subscribed = kind, (topic, kind, reliable)
 
     def _on_message(self, raw: bytes) -> None:
+        self._enqueue(raw)
+        self._answer_oldest()
+
+    def _enqueue(self, raw: bytes) -> None:
         self._received += 1
-        self._receive(self, raw)
+        self._dropped += len(self._waiting) == DEPTH
+        self._waiting.append((raw, time.monotonic()))
+
+    def _answer_oldest(self) -> None:
+        """One message a call, so that timers, services and other topics get their turn."""
+        if not self._waiting:
+            return
+        # The executor takes only one message a turn, so the rest are taken here, in its way.
+        with self._subscription.handle:
+            for _ in range(_DDS_DEPTH):
+                taken = self._subscription.handle.take_message(self._subscription.msg_type, True)
+                if taken is None:
+                    break
+                self._enqueue(taken[0])
+        self._receive(self, *self._waiting.popleft())
+        if self._waiting:
+            self._wake.trigger()

@@ -10,7 +10,7 @@ from conformal_ros.core.method import SECOND
 from conformal_ros.core.regions import Regions
 from conformal_ros.errors import InputError
 from conformal_ros.messages.geometry import Message
-from conformal_ros.node.health import WARN, Health, Status
+from conformal_ros.node.health import OK, WARN, Health, Status
 from conformal_ros.node.inlet import Inlet, message_class
 from conformal_ros.node.outlets import Outlets
 from conformal_ros.node.store import Store
@@ -98,18 +98,19 @@ class Session:
             return [Status("state", WARN, "not active"), self._store.status()]
         timeout = self._pipeline.settings.input_timeout
         return [
+            Status("state", OK, "active"),
             *(inlet.status(now, timeout) for inlet in self._inlets),
             *([self._outlets.keepout.status()] if self._outlets.keepout else []),
             *self._health.statuses(self._pipeline, now),
             self._store.status(),
         ]
 
-    def _receive(self, inlet: Inlet, raw: bytes) -> None:
+    def _receive(self, inlet: Inlet, raw: bytes, arrived: float) -> None:
         started, pipeline, topic = time.monotonic(), self._pipeline, inlet.topic
 
         def deliver(regions: Regions) -> None:
             self._outlets.publish_regions(topic, regions)
-            self._health.note_latency(time.monotonic() - started)
+            self._health.note_latency(time.monotonic() - arrived)
 
         try:
             frame = pipeline.decode(topic, raw, _deserialize)
@@ -120,7 +121,7 @@ class Session:
                 self._outlets.publish_grown(topic, grown)
             if pipeline.problems.counts["stamp"] == odd_stamps:
                 age = (self._node.get_clock().now().nanoseconds - frame.stamp) / SECOND
-                inlet.note_used(started, age)
+                inlet.note_used(started, age, started - arrived)
                 if regions:
                     self._outlets.publish_pictures(topic, regions)
         except InputError as error:

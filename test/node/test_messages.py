@@ -262,6 +262,17 @@ def test_diagnostics_show_coverage_latency_and_a_clock_mismatch(rig):
     assert float(rig.status("latency", OK)["median_ms"]) > 0
 
 
+def test_overload_is_named_and_every_message_is_answered_or_counted(rig):
+    rig.start(input_timeout=3600, use_sim_time=True)
+    publisher, traffic = rig.publisher(CLOUD), crowd(9, 300)
+    for raw in [encode(traffic, n, CLOUD) for n in range(90)]:
+        publisher.publish(raw)
+    rig.status("input", WARN, "overload")
+    values = rig.status("input", OK, "receiving")
+    assert int(values["dropped"]) == 90 - len(rig.tables) > 0
+    assert regions(rig.tables[-1]).stamp / 1e9 == pytest.approx(108.9)
+
+
 def test_echo_prints_the_table(rig):
     rig.start()
     publisher = rig.publisher(CLOUD)

@@ -90,7 +90,7 @@ def test_a_kill_during_a_save_leaves_a_warm_restart(rig, tmp_path):
 
 
 @pytest.mark.parametrize("problem", ["damaged", "horizon", "someone else"])
-def test_a_file_that_is_not_ours_to_use_is_named_and_never_overwritten(rig, tmp_path, problem):
+def test_a_file_that_is_not_ours_is_kept_and_the_next_start_is_warm(rig, tmp_path, problem):
     file, good = tmp_path / "c.npz", (needs.ROOT / "test/data/calibration_v1.npz").read_bytes()
     file.write_bytes(good[:500] if problem == "damaged" else good)
     rig.start(calibration_file=file, horizon=2 if problem == "horizon" else 3)
@@ -98,11 +98,40 @@ def test_a_file_that_is_not_ours_to_use_is_named_and_never_overwritten(rig, tmp_
     if problem == "someone else":
         file.write_bytes(b"theirs")
     before = file.read_bytes()
-    play(rig, publisher, range(3))
+    play(rig, publisher, range(40))
     saved = rig.call(Trigger, "save_calibration")
-    assert (saved.success, str(file) in saved.message) == (False, True)
-    rig.status("calibration", ERROR, problem)
+    (side,) = tmp_path.glob("c.*.npz")
+    assert (saved.success, str(file) in saved.message, str(side) in saved.message) == (True,) * 3
+    rig.status("calibration", WARN if problem == "someone else" else ERROR, problem)
+    assert rig.stop() == 0
+    rig.start(calibration_file=file, horizon=2 if problem == "horizon" else 3)
+    rig.status("calibration", ERROR, f"Started from {side}")
+    assert play(rig, rig.publisher(CLOUD), [0])["status"].max() == 0
     assert (rig.stop(), file.read_bytes()) == (0, before)
+    assert sorted(tmp_path.glob("*.npz")) == sorted([file, side])
+
+
+def test_a_file_without_the_grown_objects_is_named_before_any_message(rig, tmp_path):
+    file = shutil.copy(needs.ROOT / "test/data/calibration_v1.npz", tmp_path)
+    rig.start(calibration_file=file, grown_objects_lead=3)
+    rig.status("calibration", WARN, "no calibration for the grown_objects")
+    play(rig, rig.publisher(CLOUD), range(20))
+    values = rig.status("coverage car, moving (grown_objects)", WARN, "fallback")
+    assert float(values["fallback_share"]) == 1
+
+
+def test_a_status_that_no_longer_applies_turns_ok(rig):
+    rig.start(autostart=False)
+    rig.status("state", WARN, "not configured")
+    assert change(rig, "configure", "activate")
+    rig.status("state", OK, "active")
+    play(rig, rig.publisher(CLOUD), range(20))
+    rig.status("coverage car, moving", WARN, "fallback")
+    assert rig.call(Trigger, "reset_calibration").success
+    rig.status("coverage car, moving", OK, "no longer applies")
+    rig.status("input", ERROR, "silent")
+    assert change(rig, "deactivate")
+    rig.status("input", OK, "no longer applies")
 
 
 def test_saving_keeps_the_parts_that_the_node_does_not_use(rig, tmp_path):
