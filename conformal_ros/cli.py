@@ -15,6 +15,9 @@ _ROS_MODULES = ("rclpy", "rosidl", "rcl_interfaces", "std_srvs")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # colcon's scripts set this. pkg_resources, which numba 0.55 imports, would then insist on every
+    # library in setup.py, though a vehicle has only those that the node needs.
+    vars(sys.modules["__main__"]).pop("__requires__", None)
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = _parser()
     args, ros_args = parser.parse_known_args(argv)
