@@ -1,14 +1,13 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled."""
 
-import hashlib
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numba
 import numpy.typing as npt
 from numba.extending import register_jitable
+
+from conformal_ros.kernel_cache import KernelCache
 
 Array: TypeAlias = npt.NDArray[Any]
 Record: TypeAlias = Any  # one element of a structured array; kernels read its fields as attributes
@@ -18,34 +17,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
-def _cache_folder() -> str:
-    """A folder outside the install, named after the source of every kernel.
-
-    numba alone would miss a change to a helper or a dtype in another file, and run stale code.
-    """
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        source = path.read_bytes()
-        if b"@kernel" in source or path.parent.name == "core" or path.name == "settings.py":
-            digest.update(source)
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    root = numba.config.CACHE_DIR or user_cache
-    return os.path.join(root, "conformal_ros", digest.hexdigest()[:16])
-
-
-_CACHE = _cache_folder()
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it wherever that is possible."""
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     compiled: Any = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:
-        pass  # no folder is writable, so every start compiles
-    finally:
-        numba.config.CACHE_DIR = theirs
+    compiled._cache = KernelCache(function)
     return compiled  # type: ignore[no-any-return]
 
 
