@@ -269,7 +269,7 @@ def test_nothing_compiles_after_the_warm_up_even_with_nowhere_to_cache(tmp_path)
     assert done.returncode == 0, done.stderr
     during, after = map(int, done.stdout.split())
     assert (during > 10, after) == (True, 0)
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 @pytest.mark.parametrize(
