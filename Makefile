@@ -2,8 +2,10 @@ PYTHON ?= python3
 PYTHON310 ?= python3.10
 VENV := .venv
 OLDEST := .venv-oldest
+BARE := .venv-bare
+INSTALL := -m pip install -qq --disable-pip-version-check
 
-.PHONY: demo test test-oldest lint bench fuzz
+.PHONY: demo test test-oldest test-bare lint bench fuzz
 
 demo: $(VENV)/has-ros
 	$(VENV)/bin/conformal-ros demo
@@ -15,6 +17,19 @@ test: $(VENV)/has-tests
 # No MAPIE that has J+GP runs on that numpy, so only `make test` compares with it.
 test-oldest: $(OLDEST)/has-tests
 	$(OLDEST)/bin/python -m pytest -n 2 --ignore test/test_against_mapie.py
+
+# Both of a vehicle's builds, each followed by `colcon test`, with only what package.xml names.
+test-bare: $(BARE)/has-tests
+	$(call colcon,plain,)
+	$(call colcon,linked,--symlink-install)
+
+define colcon
+rm -rf $(BARE)/$(1) && mkdir $(BARE)/$(1)
+cd $(BARE)/$(1) && ../bin/colcon build --base-paths "$(CURDIR)" $(2)
+cd $(BARE)/$(1) && ../bin/colcon test --base-paths "$(CURDIR)" --return-code-on-test-failure \
+	--event-handlers console_cohesion+
+grep -q 'testcase.*test_the_installed_node' $(BARE)/$(1)/build/conformal_ros/pytest.xml
+endef
 
 lint: $(VENV)/has-tests
 	$(VENV)/bin/ruff check .
@@ -30,14 +45,19 @@ fuzz: $(VENV)/has-tests
 
 $(VENV)/has-ros: setup.py
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet -e ".[ros]"
+	$(VENV)/bin/python $(INSTALL) -e ".[ros]"
 	touch $@
 
 $(VENV)/has-tests: $(VENV)/has-ros test/requirements/kilted.txt
-	$(VENV)/bin/python -m pip install --quiet -e ".[ros,test]" -r test/requirements/kilted.txt
+	$(VENV)/bin/python $(INSTALL) -e ".[ros,test]" -r test/requirements/kilted.txt
 	touch $@
 
 $(OLDEST)/has-tests: setup.py test/requirements/jazzy.txt
 	$(PYTHON310) -m venv $(OLDEST)
-	$(OLDEST)/bin/python -m pip install --quiet -e ".[ros-jazzy,test]" -r test/requirements/jazzy.txt
+	$(OLDEST)/bin/python $(INSTALL) -e ".[ros-jazzy,test]" -r test/requirements/jazzy.txt
+	touch $@
+
+$(BARE)/has-tests: test/requirements/bare.txt
+	$(PYTHON310) -m venv --clear $(BARE)
+	$(BARE)/bin/python $(INSTALL) -r test/requirements/bare.txt
 	touch $@

@@ -7,7 +7,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "conformal_ros"
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent  # `colcon build --symlink-install` runs a link to this file
 MESSAGES = ["sensor", "trajectory", "nav", "visualization", "diagnostic"]
 ROS_PACKAGES = [*(f"{name}-msgs" for name in MESSAGES), "std-srvs"]
 
@@ -29,9 +29,10 @@ setup(
     ],
     install_requires=[
         # The node needs only these three.
-        "numba>=0.55",
+        "numba>=0.55,<0.69",  # jit.py and kernel_cache.py use its private options and classes
         "numpy>=1.21",
         "pyyaml",
+        # The offline commands need the rest.
         "backports.zstd; python_version < '3.14'",
         "jinja2>=3",
         "matplotlib>=3.5",
@@ -50,6 +51,7 @@ setup(
             "build",
             "colcon-common-extensions",
             "crepes",
+            "cyclonedds",
             "dask[distributed]",
             "hypothesis",
             "mapie",

@@ -1,16 +1,21 @@
 import os
 
 import pytest
-from hypothesis import settings
 
 from conformal_ros.demo.host import stay_on_this_host
 
-settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=100, database=None
-)
-settings.load_profile("seeded")
 # Before any test, or any process of a test, can start ROS. The demo takes domains up to 100.
 stay_on_this_host(domain=101 + os.getpid() % 100)
+
+
+def pytest_configure(config):
+    if config.pluginmanager.has_plugin("hypothesispytest"):  # `colcon test` runs without it
+        from hypothesis import settings
+
+        settings.register_profile(
+            "seeded", derandomize=True, deadline=None, max_examples=100, database=None
+        )
+        settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

@@ -88,6 +88,28 @@ def test_colcon_installs_a_working_node(colcon, sources, rig):
     assert rig.ask(rig.publisher(wire.CLOUD), wire.encode(crowd(1, 1), 0, wire.CLOUD))
 
 
+def declared():
+    return set(re.findall(r"_depend>(.+)</", (needs.ROOT / "package.xml").read_text()))
+
+
+def test_package_xml_names_what_the_launch_files_start():
+    text = "".join(path.read_text() for path in needs.ROOT.glob("launch/*.py"))
+    verbs = {f"ros2{verb}" for verb in re.findall(r'"ros2", "(\w+)"', text)}
+    assert set(re.findall(r'package="(\w+)"', text)) - declared() == {"conformal_ros"}
+    assert {"ros2bag"} <= verbs <= declared()
+
+
+def test_the_bare_environment_asks_for_nothing_that_package_xml_lacks():
+    names = re.findall(r"^\w[\w-]*", (needs.ROOT / "test/requirements/bare.txt").read_text(), re.M)
+    keys = {
+        name.removeprefix("ros-jazzy-").replace("-", "_")
+        if name.startswith("ros-")
+        else f"python3-{name.replace('pyyaml', 'yaml')}"
+        for name in names
+    }
+    assert keys - declared() == {"python3-colcon-common-extensions", "python3-setuptools"}
+
+
 @LAUNCH
 def test_the_launch_file_passes_its_arguments_on(colcon, rig):
     from rcl_interfaces.srv import GetParameters
