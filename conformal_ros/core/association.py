@@ -123,8 +123,8 @@ def _is_new(tracks: Tracks, p: Record) -> bool:
 def _mismatch(tracks: Tracks, slot: int, p: Record) -> float:
     """How far an agent is from where a missing track should be, in units of the gate.
 
-    The gate is most of a body's width, in which no other agent fits, plus what a change of velocity
-    by 1 m/s and 20% adds over the gap.
+    The gate is most of a body's width, in which no other agent fits, plus a tenth of the way
+    travelled in the gap. A wider one takes someone who comes in at a door for the one who left.
     """
     track, seen = tracks.slots[slot], last_sighting(tracks, slot)
     gap = (p.stamp - seen.stamp) / SECOND
@@ -134,5 +134,5 @@ def _mismatch(tracks: Tracks, slot: int, p: Record) -> float:
         return math.inf
     vx, vy = (track.last_vx + track.mean_vx) / 2, (track.last_vy + track.mean_vy) / 2
     dx, dy = p.x - seen.x - vx * gap, p.y - seen.y - vy * gap
-    gate = 0.75 * min(p.body_length, p.body_width) + (1 + 0.2 * math.sqrt(vx * vx + vy * vy)) * gap
+    gate = 0.75 * min(p.body_length, p.body_width) + 0.1 * math.sqrt(vx * vx + vy * vy) * gap
     return math.sqrt(dx * dx + dy * dy) / gate  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from conformal_ros.pipeline import REGIONS, Pipeline
 OK, WARN, ERROR = range(3)
 WINDOW = 60.0  # seconds over which coverage is judged
 _LINGER = 5.0  # seconds for which a problem stays raised
-_MILD = ("stamp", "rewind", "duplicate id")  # the regions were still published in full
+_MILD = ("stamp", "rewind", "duplicate id", "repeat")  # the regions were still published in full
 
 Tally = Mapping[str, float]
 
@@ -102,6 +102,7 @@ def group_status(name: str, total: Tally, earlier: Tally) -> Status:
         "outcomes": recent["weight"],
         "borrowed_share": share("borrowed", "issued"),
         "fallback_share": share("fallback", "issued"),
+        "exact_share": share("exact", "moving"),
         "never_resolved": total["unresolved"],
         "fallbacks_missed": total["fallback_misses"],
         "infinite_regions_asked": total["unbounded"],

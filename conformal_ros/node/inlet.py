@@ -105,7 +105,7 @@ class Inlet:
         elif quiet > timeout:
             cause = "its publishers send nothing" if self._publishers else "nobody publishes it"
             if self._received > self._received_when_used:
-                cause = "its messages are refused, or their stamps do not advance"
+                cause = "its messages are refused or repeated, or their stamps do not advance"
             level, message = ERROR, f"silent for {quiet:.0f} s: {cause}"
         elif abs(self._age) > timeout:
             level = WARN

@@ -114,12 +114,12 @@ class Session:
 
         try:
             frame = pipeline.decode(topic, raw, _deserialize)
-            odd_stamps = pipeline.problems.counts["stamp"]
+            unused = _unused(pipeline)
             regions = pipeline.feed(topic, frame, pipeline.engine, deliver)
             # What is optional comes second, so that it never delays the table.
             if grown := pipeline.grow(topic, frame, raw):
                 self._outlets.publish_grown(topic, grown)
-            if pipeline.problems.counts["stamp"] == odd_stamps:
+            if _unused(pipeline) == unused:
                 age = (self._node.get_clock().now().nanoseconds - frame.stamp) / SECOND
                 inlet.note_used(started, age, started - arrived)
                 if regions:
@@ -134,6 +134,10 @@ class Session:
             return [self._node.resolve_topic_name(topic) for topic in topics]
         except RuntimeError as error:
             raise InputError(f"one of {', '.join(topics)} is not a valid topic name") from error
+
+
+def _unused(pipeline: Pipeline) -> int:
+    return sum(pipeline.problems.counts[cause] for cause in ("stamp", "repeat", "hung tracker"))
 
 
 def _deserialize(raw: bytes, type_name: str) -> Message:

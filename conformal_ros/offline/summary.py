@@ -197,6 +197,7 @@ def _blind_spots(replays: Sequence[Findings], counted: Array, kinds: Array) -> F
         "borrowed_seconds": seconds("borrowed"),
         "fallback_share": _share(counted["fallback"].sum(), issued),
         "fallback_seconds": seconds("fallback"),
+        "exact_share": _share(total("exact"), total("moving")),
         "fallbacks_missed": total("fallback_misses"),
         "infinite_regions_asked": total("unbounded"),
         "misses_at_adaptation_limit": total("saturated"),

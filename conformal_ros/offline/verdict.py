@@ -6,7 +6,7 @@ from typing import Any
 from conformal_ros.settings import Settings
 
 HOLDS, SHORT, TOO_LITTLE_DATA = "holds", "short", "too little data"
-_MANY_FALLBACKS = 0.05
+_MANY_FALLBACKS, _MANY_EXACT = 0.05, 0.1
 
 Figures = Mapping[str, Any]
 
@@ -64,6 +64,11 @@ def verdict(
     if fallback > _MANY_FALLBACKS:
         details.append(
             f"{percent(fallback)} of predictions got the fallback bound, which is very large."
+        )
+    if (exact := blind_spots["exact_share"] or 0) > _MANY_EXACT:
+        details.append(
+            f"{percent(exact)} of moving agents repeated their prediction exactly. Unless they are "
+            "simulated or interpolated, the tracker coasts, and true coverage is lower."
         )
     return {
         "state": state,

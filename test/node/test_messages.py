@@ -298,3 +298,15 @@ def test_echo_prints_the_table(rig):
         "ellipse",
         "fallback",
     ]
+
+
+def test_a_hung_tracker_is_named_and_counts_as_silent(rig):
+    rig.start()
+    publisher, traffic = rig.publisher(CLOUD), crowd(1, 3)
+    rig.ask(publisher, encode(traffic, 0, CLOUD))
+    for n in range(1, 30):
+        publisher.publish(encode(traffic, 0, CLOUD, start=100 + n / 10))
+        rig.idle(0.1)
+    assert rig.statuses[f"input {rig.namespace}/predictions"].message.startswith("silent")
+    rig.status("refused input", ERROR, "the tracker has hung")
+    assert len(rig.tables) == 1

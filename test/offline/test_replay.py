@@ -254,3 +254,13 @@ def test_compare_takes_files_after_an_option_and_starts_its_baselines_cold(cli, 
     assert (code, "80.0%" in text) == (0, True)
     frozen = Settings(adaptation="frozen", calibration_file="c.npz", confidence=0.9)
     assert [s.calibration_file for s in baselines(frozen).values()] == ["c.npz", "", "", ""]
+
+
+def test_a_tracker_that_coasts_along_its_prediction_is_reported(replay, tmp_path):
+    coasting = np.arange(30 * RATE)[:, None] >= 12 * RATE
+    traffic = crowd(30, 25)
+    traffic.velocities[:] = np.where(coasting, traffic.velocities[12 * RATE], traffic.velocities)
+    traffic.places[:] = np.cumsum(traffic.velocities / RATE, axis=0) + 10j * np.arange(25)
+    summary = replay(write_bag(tmp_path / "bag", wire.crowd_messages(traffic, CLOUD)))
+    assert summary["blind_spots"]["exact_share"] == pytest.approx(0.6, abs=0.02)
+    assert "repeated their prediction exactly" in summary["verdict"]["details"][-1]
