@@ -61,7 +61,7 @@ def test_a_signal_ends_it_cleanly_and_the_next_start_is_warm(rig, number):
 
 def test_a_signal_while_compiling_ends_it_cleanly(rig, tmp_path):
     rig.start(env={"NUMBA_CACHE_DIR": str(tmp_path / "empty")})
-    rig.wait(lambda: any(tmp_path.glob("empty/**/*.nbi")))
+    rig.wait(lambda: any(tmp_path.glob("empty/**/*.nbc")))
     assert (rig.stop(), "Traceback" in rig.log, "active" in rig.log) == (0, False, False)
 
 
