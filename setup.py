@@ -20,7 +20,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["py.typed", "demo/*.xml", "offline/templates/*.html"]},
+    package_data={NAME: ["py.typed", "demo/*.xml", "offline/report/templates/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -29,7 +29,7 @@ setup(
     ],
     install_requires=[
         # The node needs only these three.
-        "numba>=0.55,<0.69",  # jit.py and kernel_cache.py use its private options and classes
+        "numba>=0.55,<0.69",  # jit/ uses its private options and classes
         "numpy>=1.21",
         "pyyaml",
         # The offline commands need the rest.

@@ -6,7 +6,7 @@ import numpy as np
 
 from conformal_ros import Settings
 from conformal_ros.messages.cloud import write_regions
-from conformal_ros.offline.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.pipeline import Pipeline
 from support import wire
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from conformal_ros import Settings
-from conformal_ros.offline.recording import Input
-from conformal_ros.offline.replay import Replay, replay
-from conformal_ros.offline.summary import summarise
+from conformal_ros.offline.metrics.summary import summarise
+from conformal_ros.offline.recordings.recording import Input
+from conformal_ros.offline.runs.job import Replay, replay
 from support.needs import SHARED
 
 METHODS = {

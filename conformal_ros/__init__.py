@@ -4,17 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from conformal_ros.core.frame import agent_ids, agent_name
-    from conformal_ros.core.regions import Regions
-    from conformal_ros.core.table import frame_from_arrays
-    from conformal_ros.core.window import RollingQuantile
+    from conformal_ros.config.parameter_file import load_settings
+    from conformal_ros.config.settings import Settings
+    from conformal_ros.core.calibration.windows import RollingQuantile
+    from conformal_ros.core.data.arrays import frame_from_arrays
+    from conformal_ros.core.data.frame import agent_ids, agent_name
+    from conformal_ros.core.data.regions import Regions
     from conformal_ros.errors import InputError
     from conformal_ros.messages.cloud import prediction_cloud, read_regions
-    from conformal_ros.parameter_file import load_settings
     from conformal_ros.planning.clearance import Ego
     from conformal_ros.planning.reader import NoRegionsError, RegionReader
-    from conformal_ros.settings import Settings
-    from conformal_ros.stored_engine import Engine
+    from conformal_ros.storage.stored_engine import Engine
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,14 +34,14 @@ __all__ = [
     "read_regions",
 ]
 _NAMES_BY_MODULE = {
-    "core.frame": ("agent_ids", "agent_name"),
-    "core.regions": ("Regions",),
-    "core.table": ("frame_from_arrays",),
-    "core.window": ("RollingQuantile",),
+    "core.data.frame": ("agent_ids", "agent_name"),
+    "core.data.regions": ("Regions",),
+    "core.data.arrays": ("frame_from_arrays",),
+    "core.calibration.windows": ("RollingQuantile",),
     "messages.cloud": ("prediction_cloud", "read_regions"),
-    "parameter_file": ("InputError", "Settings", "load_settings"),
+    "config.parameter_file": ("InputError", "Settings", "load_settings"),
     "planning.reader": ("Ego", "NoRegionsError", "RegionReader"),
-    "stored_engine": ("Engine",),
+    "storage.stored_engine": ("Engine",),
 }
 
 

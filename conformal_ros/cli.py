@@ -31,9 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(ros_args)}{hint}")
     args.ros_args = ros_args
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    module, _, function = args.run.partition(":")
     try:
-        return int(getattr(importlib.import_module(f"conformal_ros.{module}"), function)(args))
+        return int(importlib.import_module(f"conformal_ros.{args.module}").run(args))
     except InputError as error:
         return _fail(str(error))
     except BrokenPipeError:
@@ -76,13 +75,13 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(speaks_ros=False, scheduler=None)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, run: str, text: str) -> argparse.ArgumentParser:
+    def command(name: str, module: str, text: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
-        sub.set_defaults(run=run)
+        sub.set_defaults(module=module)
         return sub
 
     def offline(name: str, text: str, parallel: bool = True) -> argparse.ArgumentParser:
-        sub = command(name, f"offline.commands:{name}", text)
+        sub = command(name, f"offline.commands.{name}", text)
         files = "a ROS parameter file; later ones override earlier ones"
         sub.add_argument(
             "--params",
@@ -109,18 +108,18 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
         return sub
 
-    sub = command("node", "node.main:run", "Run the node. Parameters follow --ros-args.")
+    sub = command("node", "node.main", "Run the node. Parameters follow --ros-args.")
     sub.set_defaults(speaks_ros=True)
 
-    sub = command("echo", "node.echo:run", "Print region tables as they are published.")
+    sub = command("echo", "node.echo", "Print region tables as they are published.")
     sub.add_argument("topic", nargs="?", default="/conformal/regions")
     sub.add_argument("--once", action="store_true", help="print one table and exit")
     sub.set_defaults(speaks_ros=True)
 
-    sub = command("demo", "demo.run:run", "Run the node against generated traffic, on this host.")
+    sub = command("demo", "demo.run", "Run the node against generated traffic, on this host.")
     sub.add_argument("--out", type=Path, default=Path("out/demo"), metavar="DIR")
 
-    sub = command("parameters", "reference:run", "List every parameter.")
+    sub = command("parameters", "config.reference", "List every parameter.")
     sub.add_argument("--yaml", action="store_true", help="as a commented parameter file")
 
     replay = offline("replay", "Evaluate on recordings; write a report and the regions.")

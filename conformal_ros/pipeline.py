@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from conformal_ros import calibration_file
+from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.frame import Frame, agent_ids, agent_name
+from conformal_ros.core.data.regions import Regions
 from conformal_ros.core.engine import Deliver, Engine
-from conformal_ros.core.frame import Frame, agent_ids, agent_name
-from conformal_ros.core.regions import Regions
 from conformal_ros.errors import InputError
 from conformal_ros.messages.autoware import PREDICTED, read_objects, with_boxes, with_objects
 from conformal_ros.messages.inputs import (
@@ -21,7 +21,7 @@ from conformal_ros.messages.inputs import (
     read_frame,
 )
 from conformal_ros.planning.growth import grown_sizes
-from conformal_ros.settings import Settings
+from conformal_ros.storage import calibration_file
 
 REGIONS, GROWN_OBJECTS = "regions", "grown_objects"
 

@@ -4,16 +4,17 @@ import pytest
 
 from support.needs import ROOT
 
-COMMON = {"errors", "jit", "settings"}
-DRIVEN = COMMON | {"core", "messages", "planning", "pipeline", "calibration_file", "parameter_file"}
+COMMON = {"errors", "jit", "config"}
+DRIVEN = COMMON | {"core", "messages", "planning", "pipeline", "storage"}
 MAY_IMPORT = {
     "core": COMMON,
     "messages": COMMON | {"core"},
     "planning": COMMON | {"core", "messages"},
     "toolbox": COMMON | {"core"},
     "surrogate": COMMON | {"toolbox"},
-    "node": DRIVEN | {"text_table"},
-    "offline": DRIVEN | {"text_table", "drawing", "surrogate"},
+    "storage": COMMON | {"core", "pipeline"},
+    "node": DRIVEN | {"display"},
+    "offline": DRIVEN | {"display", "surrogate"},
 }
 
 

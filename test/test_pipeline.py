@@ -1,7 +1,7 @@
 import pytest
 
 from conformal_ros import InputError, Settings
-from conformal_ros.offline.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.pipeline import Pipeline
 from support import wire
 from support.streams import crowd, total

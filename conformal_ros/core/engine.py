@@ -4,27 +4,27 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from conformal_ros.core.admission import MAX_REGIONS, admit_agents, admit_paths
-from conformal_ros.core.association import NO_OBSERVER, identify
-from conformal_ros.core.bounding import bound
-from conformal_ros.core.calibration import count_published, empty_calibration, learn
-from conformal_ros.core.carry import carry_on, find_missing
-from conformal_ros.core.clock import Tick
-from conformal_ros.core.frame import MAX_AGENTS, MAX_MODES, Frame
-from conformal_ros.core.groups import TALLIES, group_names, label_of
-from conformal_ros.core.lessons import LESSON, MAX_PER_OUTCOME, draw_lessons
-from conformal_ros.core.method import SECOND, method_of
-from conformal_ros.core.pending import MAX_WAITING_REGIONS
-from conformal_ros.core.prediction import PREDICTION, REGION
-from conformal_ros.core.regions import KERNEL_ROW, ROW, Regions
-from conformal_ros.core.repeats import repeats_positions, should_have_moved
-from conformal_ros.core.resample import Paths
-from conformal_ros.core.sizing import Origin
-from conformal_ros.core.source import Source
-from conformal_ros.core.tracks import MAX_TRACKS
+from conformal_ros.config.settings import PARAMETERS, Settings
+from conformal_ros.core.calibration.feedback import LESSON, MAX_PER_OUTCOME, draw_lessons
+from conformal_ros.core.calibration.groups import TALLIES, group_names, label_of
+from conformal_ros.core.calibration.sizing import Origin
+from conformal_ros.core.calibration.thresholds import count_published, empty_calibration, learn
+from conformal_ros.core.data.frame import MAX_AGENTS, MAX_MODES, Frame
+from conformal_ros.core.data.method import SECOND, method_of
+from conformal_ros.core.data.records import PREDICTION, REGION
+from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Regions
+from conformal_ros.core.model.bounding import bound
+from conformal_ros.core.model.resampling import Paths
+from conformal_ros.core.tracking.admission import MAX_REGIONS, admit_agents, admit_paths
+from conformal_ros.core.tracking.association import NO_OBSERVER, identify
+from conformal_ros.core.tracking.carry import carry_on, find_missing
+from conformal_ros.core.tracking.clock import Tick
+from conformal_ros.core.tracking.pending import MAX_WAITING_REGIONS
+from conformal_ros.core.tracking.repeats import repeats_positions, should_have_moved
+from conformal_ros.core.tracking.source import Source
+from conformal_ros.core.tracking.tracks import MAX_TRACKS
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
-from conformal_ros.settings import PARAMETERS, Settings
 
 Deliver = Callable[[Regions], None]
 _HUNG = 0.5  # seconds of repeated messages; fewer come from a timer that outruns its tracker

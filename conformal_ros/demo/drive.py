@@ -14,13 +14,13 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from conformal_ros.core.method import SECOND
+from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.method import SECOND
 from conformal_ros.demo.host import stay_on_this_host
 from conformal_ros.demo.traffic import RATE, Traffic
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.cloud import prediction_cloud
-from conformal_ros.settings import Settings
 
 _QUIET = ["--ros-args", "--log-level", "error"]
 _REGIONS = "/conformal/regions"

@@ -8,14 +8,14 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 from tqdm import trange
 
+from conformal_ros.config.settings import Settings
 from conformal_ros.demo.drive import running_node
 from conformal_ros.demo.traffic import DURATION, RATE, SHIFT, Traffic, generate
-from conformal_ros.drawing import BLUE, GREY, INK, birds_eye, panels
+from conformal_ros.display.drawing import BLUE, GREY, INK, birds_eye, panels
+from conformal_ros.display.text_table import render
 from conformal_ros.jit import Array
 from conformal_ros.messages.cloud import read_regions
-from conformal_ros.offline.output import staged
-from conformal_ros.settings import Settings
-from conformal_ros.text_table import render
+from conformal_ros.offline.commands.output import staged
 
 _PHASES = {
     "learning": (0, 10),

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.angles import direction
-from conformal_ros.core.frame import (
+from conformal_ros.core.data.frame import (
     AGENT,
     MAX_AGENTS,
     MAX_MODES,
@@ -24,6 +23,7 @@ from conformal_ros.core.frame import (
     is_place,
     too_many,
 )
+from conformal_ros.core.data.geometry import direction
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.messages.cdr import PREFIX, cut_short, read_header

@@ -2,7 +2,7 @@
 
 import struct
 
-from conformal_ros.core.method import SECOND
+from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 
 LITTLE_ENDIAN = b"\x00\x01\x00\x00"

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from conformal_ros.core.frame import Frame, agent_ids
-from conformal_ros.core.method import SECOND
-from conformal_ros.core.regions import ROW, Regions
-from conformal_ros.core.table import frame_from_columns, prediction_columns
+from conformal_ros.core.data.arrays import frame_from_columns, prediction_columns
+from conformal_ros.core.data.frame import Frame, agent_ids
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.cdr import LITTLE_ENDIAN, PREFIX, Writer

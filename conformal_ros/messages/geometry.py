@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from conformal_ros.core.frame import Frame, agent_ids
-from conformal_ros.core.method import SECOND
-from conformal_ros.core.table import frame_from_columns
+from conformal_ros.core.data.arrays import frame_from_columns
+from conformal_ros.core.data.frame import Frame, agent_ids
+from conformal_ros.core.data.method import SECOND
 
 Message: TypeAlias = Any
 

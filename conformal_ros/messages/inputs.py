@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from conformal_ros.core.frame import Frame
+from conformal_ros.core.data.frame import Frame
 from conformal_ros.errors import InputError
 from conformal_ros.messages import autoware, cloud, multi_dof, single_agent
 from conformal_ros.messages.cdr import cut_short

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conformal_ros.core.regions import STATUS_NAMES, Regions, outlines
+from conformal_ros.core.data.regions import STATUS_NAMES, Regions, outlines
 from conformal_ros.jit import Array
 from conformal_ros.messages.cdr import Writer
 

@@ -2,8 +2,8 @@
 
 import math
 
-from conformal_ros.core.frame import Frame
-from conformal_ros.core.method import SECOND
+from conformal_ros.core.data.frame import Frame
+from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.geometry import Message, nanoseconds, planar, timed_poses
 

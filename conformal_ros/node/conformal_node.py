@@ -16,13 +16,13 @@ from rclpy.parameter import Parameter
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
+from conformal_ros.config.settings import NAMES, declaration
 from conformal_ros.errors import InputError
 from conformal_ros.node.diagnostics import Diagnostics
 from conformal_ros.node.health import ERROR, WARN, Status
 from conformal_ros.node.parameters import Given, declare_settings
 from conformal_ros.node.session import Session
 from conformal_ros.node.warm_up import warm_up
-from conformal_ros.settings import NAMES, declaration
 
 _TICK = 0.1  # seconds
 _SUCCESS, _FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE

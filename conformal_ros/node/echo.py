@@ -9,18 +9,18 @@ import rclpy
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import PointCloud2
 
-from conformal_ros.core.frame import agent_name
-from conformal_ros.core.method import SECOND
-from conformal_ros.core.regions import (
+from conformal_ros.config.settings import CLASSES
+from conformal_ros.core.data.frame import agent_name
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.regions import (
     FLAG_CAPPED,
     FLAG_CARRIED,
     FLAG_NO_PATH,
     STATUS_NAMES,
     Regions,
 )
+from conformal_ros.display.text_table import render
 from conformal_ros.messages.cloud import read_regions
-from conformal_ros.settings import CLASSES
-from conformal_ros.text_table import render
 
 _NUMBERS = ("probability", "t", "x", "y", "yaw", "half_length", "half_width")
 _FLAGS = {FLAG_NO_PATH: "no path", FLAG_CAPPED: "capped", FLAG_CARRIED: "carried"}

@@ -9,11 +9,11 @@ from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from conformal_ros.core.method import SECOND
-from conformal_ros.core.regions import Regions
+from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.regions import Regions
 from conformal_ros.node.health import ERROR, OK, Status
 from conformal_ros.planning.keepout import Mask, blocked_mask, keepout_mask
-from conformal_ros.settings import Settings
 
 
 class Keepout:

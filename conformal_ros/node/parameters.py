@@ -8,9 +8,9 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
+from conformal_ros.config.parameter_file import read_assignment, read_file, settings_from
+from conformal_ros.config.settings import Settings, declaration
 from conformal_ros.errors import InputError
-from conformal_ros.parameter_file import read_assignment, read_file, settings_from
-from conformal_ros.settings import Settings, declaration
 
 Given = Sequence[tuple[str, str]]  # each parameter flag with its argument, in order
 

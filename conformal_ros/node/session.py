@@ -6,16 +6,16 @@ from concurrent.futures import Future
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 
-from conformal_ros.core.method import SECOND
-from conformal_ros.core.regions import Regions
+from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.regions import Regions
 from conformal_ros.errors import InputError
 from conformal_ros.messages.geometry import Message
 from conformal_ros.node.health import OK, WARN, Health, Status
-from conformal_ros.node.inlet import Inlet, message_class
-from conformal_ros.node.outlets import Outlets
+from conformal_ros.node.input_topic import InputTopic, message_class
+from conformal_ros.node.publishers import Publishers
 from conformal_ros.node.store import Store
 from conformal_ros.pipeline import Pipeline
-from conformal_ros.settings import Settings
 
 DEFAULT_TOPIC = "predictions"
 
@@ -33,33 +33,33 @@ class Session:
         types = dict(zip(ours.observation_topics, ours.observation_types, strict=False))
         types |= zip(ours.prediction_topics, ours.prediction_types, strict=False)
         types = {topic: self._pipeline.set_type(topic, name) for topic, name in types.items()}
-        self._inlets = [
-            Inlet(node, topic, types.get(topic), ours, self._receive)
+        self._inputs = [
+            InputTopic(node, topic, types.get(topic), ours, self._receive)
             for topic in dict.fromkeys(ours.prediction_topics + ours.observation_topics)
         ]
-        self._inlets[0].may_search = not settings.prediction_topics
-        self._outlets = Outlets(node, self._pipeline)
+        self._inputs[0].may_search = not settings.prediction_topics
+        self._publishers = Publishers(node, self._pipeline)
         self._health = Health()
 
     def activate(self) -> None:
         self._active, now = True, time.monotonic()
-        for inlet in self._inlets:
-            inlet.last_used = now
+        for input_topic in self._inputs:
+            input_topic.last_used = now
         self.tick(now)
 
     def deactivate(self) -> None:
         self._active = False
-        for inlet in self._inlets:
-            inlet.close()
+        for input_topic in self._inputs:
+            input_topic.close()
         for engine in self._pipeline.engines.values():
             engine.restart()
-        self._outlets.say_unknown(self._pipeline.topics)
+        self._publishers.say_unknown(self._pipeline.topics)
 
     def close(self) -> None:
         if self._active:
             self.deactivate()
         self._store.close(self._pipeline)
-        self._outlets.close()
+        self._publishers.close()
         if self._store.status().level:
             self._node.get_logger().error(self._store.status().message)
 
@@ -68,7 +68,7 @@ class Session:
         self._pipeline.retune(settings.updated(self._topics))
         if settings.alphas != alphas:
             self._health.start_over(self._pipeline, time.monotonic())
-        self._outlets.settings = self._pipeline.settings
+        self._publishers.settings = self._pipeline.settings
 
     def save(self) -> "Future[tuple[bool, str]]":
         return self._store.save(self._pipeline)
@@ -81,16 +81,20 @@ class Session:
     def tick(self, now: float) -> None:
         if not self._active:
             return
-        for inlet in self._inlets:
-            inlet.follow_graph()
-            if inlet.type:
-                self._pipeline.types[inlet.topic] = inlet.type
-                self._outlets.advertise_grown(inlet.topic, inlet.type)
+        for input_topic in self._inputs:
+            input_topic.follow_graph()
+            if input_topic.type:
+                self._pipeline.types[input_topic.topic] = input_topic.type
+                self._publishers.advertise_grown(input_topic.topic, input_topic.type)
         timeout = self._pipeline.settings.input_timeout
-        silent = [inlet.topic for inlet in self._inlets if now - inlet.last_used > timeout]
-        self._outlets.say_unknown([topic for topic in silent if topic in self._pipeline.topics])
-        if self._outlets.keepout:
-            self._outlets.keepout.check()
+        silent = [
+            input_topic.topic
+            for input_topic in self._inputs
+            if now - input_topic.last_used > timeout
+        ]
+        self._publishers.say_unknown([topic for topic in silent if topic in self._pipeline.topics])
+        if self._publishers.keepout:
+            self._publishers.keepout.check()
         self._store.save_if_due(self._pipeline, now)
 
     def statuses(self, now: float) -> list[Status]:
@@ -99,17 +103,17 @@ class Session:
         timeout = self._pipeline.settings.input_timeout
         return [
             Status("state", OK, "active"),
-            *(inlet.status(now, timeout) for inlet in self._inlets),
-            *([self._outlets.keepout.status()] if self._outlets.keepout else []),
+            *(input_topic.status(now, timeout) for input_topic in self._inputs),
+            *([self._publishers.keepout.status()] if self._publishers.keepout else []),
             *self._health.statuses(self._pipeline, now),
             self._store.status(),
         ]
 
-    def _receive(self, inlet: Inlet, raw: bytes, arrived: float) -> None:
-        started, pipeline, topic = time.monotonic(), self._pipeline, inlet.topic
+    def _receive(self, input_topic: InputTopic, raw: bytes, arrived: float) -> None:
+        started, pipeline, topic = time.monotonic(), self._pipeline, input_topic.topic
 
         def deliver(regions: Regions) -> None:
-            self._outlets.publish_regions(topic, regions)
+            self._publishers.publish_regions(topic, regions)
             self._health.note_latency(time.monotonic() - arrived)
 
         try:
@@ -118,12 +122,12 @@ class Session:
             regions = pipeline.feed(topic, frame, pipeline.engine, deliver)
             # What is optional comes second, so that it never delays the table.
             if grown := pipeline.grow(topic, frame, raw):
-                self._outlets.publish_grown(topic, grown)
+                self._publishers.publish_grown(topic, grown)
             if _unused(pipeline) == unused:
                 age = (self._node.get_clock().now().nanoseconds - frame.stamp) / SECOND
-                inlet.note_used(started, age, started - arrived)
+                input_topic.note_used(started, age, started - arrived)
                 if regions:
-                    self._outlets.publish_pictures(topic, regions)
+                    self._publishers.publish_pictures(topic, regions)
         except InputError as error:
             pipeline.refuse(topic, error)
         except Exception as error:  # a fault of ours must cost one message, not the node

@@ -13,12 +13,12 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from conformal_ros import calibration_file
-from conformal_ros.calibration_file import Part
+from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
 from conformal_ros.node.health import ERROR, OK, WARN, Status
 from conformal_ros.pipeline import Pipeline
-from conformal_ros.settings import Settings
+from conformal_ros.storage import calibration_file
+from conformal_ros.storage.calibration_file import Part
 
 
 class Store:

@@ -1,12 +1,12 @@
 """Compile or load every kernel that the node can reach, so that no message waits for numba."""
 
+from conformal_ros.config.settings import Settings
+from conformal_ros.core.calibration.windows import fill
 from conformal_ros.core.engine import Engine
-from conformal_ros.core.window import fill
 from conformal_ros.messages.autoware import PREDICTED, read_objects
 from conformal_ros.messages.cdr import Writer
 from conformal_ros.planning.growth import grown_sizes
 from conformal_ros.planning.keepout import keepout_mask
-from conformal_ros.settings import Settings
 
 
 def warm_up(settings: Settings) -> None:

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from conformal_ros.core.admission import NO_SPREAD
-from conformal_ros.core.frame import MAX_MODES, YAW, Frame, T, X, Y
-from conformal_ros.core.resample import Paths, rank_paths
+from conformal_ros.core.data.frame import MAX_MODES, YAW, Frame, T, X, Y
+from conformal_ros.core.model.resampling import Paths, rank_paths
+from conformal_ros.core.tracking.admission import NO_SPREAD
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.planning.support import region_axes, region_reach
 

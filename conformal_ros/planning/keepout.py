@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.regions import Regions
+from conformal_ros.config.settings import MAX_KEEPOUT_CELLS
+from conformal_ros.core.data.regions import Regions
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.planning.support import box_of, box_reach, region_axes, region_reach, turn
-from conformal_ros.settings import MAX_KEEPOUT_CELLS
 
 KEEP_OUT = 100
 _AROUND = np.exp(2j * np.pi * np.arange(32) / 32)

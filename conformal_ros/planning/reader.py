@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from conformal_ros.core.method import SECOND
-from conformal_ros.core.regions import ROW, Regions
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.jit import Array
 from conformal_ros.messages.cloud import read_regions
 from conformal_ros.messages.geometry import Message

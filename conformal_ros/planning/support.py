@@ -7,7 +7,7 @@ beyond it proves a clearance at least that large. So sampling directions errs on
 import math
 from typing import Any
 
-from conformal_ros.core.regions import SHAPE_BOX
+from conformal_ros.core.data.regions import SHAPE_BOX
 from conformal_ros.jit import Record, inlined
 
 Box = tuple[float, float, float, float]  # cos and sin of its yaw, half length, half width

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conformal_ros.core.rank import confident_rank, conformal_rank
+from conformal_ros.core.calibration.rank import confident_rank, conformal_rank
 from conformal_ros.jit import Array
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from conformal_ros.core.rank import conformal_rank
+from conformal_ros.core.calibration.rank import conformal_rank
 from conformal_ros.jit import Array
 from conformal_ros.toolbox.quantiles import checked_alpha, rank_of
 

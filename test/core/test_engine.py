@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from conformal_ros import Engine, InputError, Settings, agent_name, frame_from_arrays
-from conformal_ros.core import pending
-from conformal_ros.core.frame import MAX_AGENTS, MAX_MODES
+from conformal_ros.core.data.frame import MAX_AGENTS, MAX_MODES
+from conformal_ros.core.tracking import pending
 from support.streams import LEADS, PLAIN, RATE, crowd, run, total, xy
 
 CALIBRATED, BORROWED, FALLBACK = range(3)

@@ -19,7 +19,7 @@ from conformal_ros import (
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.messages.inputs import PREDICTION_TYPES, checked_type, read_frame
 from conformal_ros.messages.markers import MARKERS, write_markers, write_notice
-from conformal_ros.offline.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import deserialize
 from support import wire
 from support.streams import crowd, holds, run
 from support.wire import CLOUD, PATH, TRAJECTORY, header, pose

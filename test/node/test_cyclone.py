@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from conformal_ros import Settings
-from conformal_ros.offline.recording import Input
-from conformal_ros.offline.replay import Replay, replay
+from conformal_ros.offline.recordings.recording import Input
+from conformal_ros.offline.runs.job import Replay, replay
 from support import needs, type_support, wire
 from support.rig import NODE
 from support.streams import crowd

@@ -16,8 +16,8 @@ from visualization_msgs.msg import MarkerArray
 
 from conformal_ros import Settings, read_regions
 from conformal_ros.node.health import ERROR, OK, WARN
-from conformal_ros.offline.recording import Input
-from conformal_ros.offline.replay import Replay, replay
+from conformal_ros.offline.recordings.recording import Input
+from conformal_ros.offline.runs.job import Replay, replay
 from support import type_support, wire
 from support.streams import crowd
 from support.wire import CLOUD, OBJECTS, ODOMETRY, PATH, TRACKED, TRAJECTORY, encode

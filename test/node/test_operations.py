@@ -18,9 +18,10 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 
-from conformal_ros import calibration_file, read_regions
-from conformal_ros.core.groups import TALLIES
+from conformal_ros import read_regions
+from conformal_ros.core.calibration.groups import TALLIES
 from conformal_ros.node.health import ERROR, OK, WARN, group_status
+from conformal_ros.storage import calibration_file
 from support import needs
 from support.rig import NODE
 from support.streams import crowd

@@ -14,8 +14,8 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2
 
 from conformal_ros import read_regions
+from conformal_ros.config.parameter_file import load_settings
 from conformal_ros.node.health import ERROR, OK
-from conformal_ros.parameter_file import load_settings
 from support import type_support, wire
 from support.needs import ROOT
 from support.shapes import body, grown, region

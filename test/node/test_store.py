@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from conformal_ros import Settings, calibration_file
+from conformal_ros import Settings
 from conformal_ros.node.health import ERROR, OK, WARN
 from conformal_ros.node.store import Store
+from conformal_ros.storage import calibration_file
 from support import needs
 from support.streams import crowd
 

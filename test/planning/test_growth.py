@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from conformal_ros import Settings
-from conformal_ros.offline.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.reader import regions_at
 from support import wire

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import shapely
 
+from conformal_ros.config.settings import MAX_KEEPOUT_CELLS
 from conformal_ros.planning.keepout import blocked_mask, keepout_mask
 from conformal_ros.planning.reader import regions_at
-from conformal_ros.settings import MAX_KEEPOUT_CELLS
 from support.shapes import body, grown, region, table
 
 

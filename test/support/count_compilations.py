@@ -3,14 +3,14 @@
 from numba.core import event
 
 from conformal_ros import Settings
-from conformal_ros.calibration_file import apply
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.messages.inputs import OBSERVATION_TYPES, PREDICTION_TYPES
 from conformal_ros.messages.markers import write_markers
 from conformal_ros.node.warm_up import warm_up
-from conformal_ros.offline.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.keepout import keepout_mask
+from conformal_ros.storage.calibration_file import apply
 from support.streams import crowd
 from support.wire import encode
 

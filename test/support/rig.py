@@ -15,7 +15,7 @@ from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile
 from sensor_msgs.msg import PointCloud2
 
-from conformal_ros.node.inlet import message_class
+from conformal_ros.node.input_topic import message_class
 
 NODE = [sys.executable, "-m", "conformal_ros", "node"]
 DISCOVERY = 0.5  # seconds for the node's side of it, which cannot be seen from here

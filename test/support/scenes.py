@@ -3,9 +3,9 @@
 import numpy as np
 
 from conformal_ros import Engine, Settings
-from conformal_ros.core.table import prediction_columns
+from conformal_ros.core.data.arrays import prediction_columns
 from conformal_ros.messages.cloud import read_predictions
-from conformal_ros.offline.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import deserialize
 from support import wire
 from support.streams import holds
 

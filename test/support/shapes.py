@@ -5,7 +5,7 @@ import shapely
 from shapely import affinity
 
 from conformal_ros import Regions, agent_ids
-from conformal_ros.core.regions import ROW
+from conformal_ros.core.data.regions import ROW
 
 
 def table(time, *tubes):

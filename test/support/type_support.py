@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from conformal_ros.offline.definitions import autoware_definitions
+from conformal_ros.offline.recordings.definitions import autoware_definitions
 
 PACKAGE = "autoware_perception_msgs"
 DEPENDENCIES = ["builtin_interfaces", "std_msgs", "geometry_msgs", "unique_identifier_msgs"]

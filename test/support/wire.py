@@ -7,8 +7,8 @@ from rosbags.highlevel import AnyReader
 from rosbags.interfaces import Nodetype
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from conformal_ros.core.table import prediction_columns
-from conformal_ros.offline.definitions import typestore
+from conformal_ros.core.data.arrays import prediction_columns
+from conformal_ros.offline.recordings.definitions import typestore
 from support.streams import LEADS, RATE
 
 STORE = typestore()

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 
-from conformal_ros.drawing import BLUE, INK, ORANGE, panels
+from conformal_ros.display.drawing import BLUE, INK, ORANGE, panels
 from conformal_ros.jit import Array
 from conformal_ros.offline.tuning.search import surrogate
 from conformal_ros.offline.tuning.space import Space

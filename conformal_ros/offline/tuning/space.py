@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import yaml
 
+from conformal_ros.config.parameter_file import entries, read_yaml
+from conformal_ros.config.settings import PARAMETERS, Settings
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.parameter_file import entries, read_yaml
-from conformal_ros.settings import PARAMETERS, Settings
 
 # A number has its lowest and highest value, and is drawn evenly in its logarithm.
 # Anything else has its options.

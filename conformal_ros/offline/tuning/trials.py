@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
-from conformal_ros.offline.audit import Findings
-from conformal_ros.offline.grading import MOTIONS
-from conformal_ros.offline.recording import Input
-from conformal_ros.offline.replay import Replay
+from conformal_ros.offline.metrics.audit import Findings
+from conformal_ros.offline.metrics.grading import MOTIONS
+from conformal_ros.offline.recordings.recording import Input
+from conformal_ros.offline.runs.job import Replay
+from conformal_ros.offline.runs.workers import Result, Workers
 from conformal_ros.offline.tuning.space import Point
-from conformal_ros.offline.workers import Result, Workers
-from conformal_ros.settings import Settings
 
 # Shares of each recording's messages. The first fifth is warm-up, and the end is held out.
 SEARCHED, HELD_OUT = (0.2, 0.7), (0.7, 1.0)

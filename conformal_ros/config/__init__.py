@@ -1,0 +1,1 @@
+"""The parameters: their declarations, their files and their reference page."""

@@ -1,0 +1,56 @@
+"""The parameter reference and the default parameter file, from the declarations."""
+
+import json
+import textwrap
+from argparse import Namespace
+from typing import Any
+
+from conformal_ros.config.settings import PARAMETERS, Parameter
+
+
+def run(args: Namespace) -> int:
+    print(default_file() if args.yaml else table(), end="")
+    return 0
+
+
+def table() -> str:
+    """In Markdown."""
+    lines = ["| Name | Default | Allowed | Live | Meaning |", "|---|---|---|---|---|"]
+    for name, p in PARAMETERS.items():
+        per_class = isinstance(p.default, dict)
+        default = _per_class(p) if per_class else f"`{_yaml(p.default)}`"
+        cells = (
+            f"`{name}{'.<class>' * per_class}`",
+            default,
+            p.allowed,
+            "yes" * p.live,
+            p.description,
+        )
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
+
+
+def default_file() -> str:
+    lines = [
+        "# Every parameter at its default. Copy this file, and keep the lines that you change."
+    ]
+    lines += ["/**/conformal:", "  ros__parameters:"]
+    for name, p in PARAMETERS.items():
+        comment = p.description + (f" ({p.allowed})" if p.allowed else "")
+        lines += textwrap.wrap(comment, 100, initial_indent="    # ", subsequent_indent="    # ")
+        if isinstance(p.default, dict):
+            lines += [f"    {name}:", *(f"      {k}: {v}" for k, v in p.default.items())]
+        else:
+            lines.append(f"    {'# ' * (p.default == ())}{name}: {_yaml(p.default)}")
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _yaml(value: Any) -> str:
+    return json.dumps(value).replace('"', "") or '""'
+
+
+def _per_class(parameter: Parameter) -> str:
+    usual = parameter.default["unknown"]
+    special = [f"{name} `{value}`" for name, value in parameter.default.items() if value != usual]
+    return ", ".join([f"`{usual}`", *special])

@@ -1,0 +1,1 @@
+"""How large regions must be: scores, their quantile Q, and its adaptation."""

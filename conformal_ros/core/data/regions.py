@@ -1,0 +1,89 @@
+"""The engine's output: a table with one row per agent, mode and time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conformal_ros.core.data.frame import is_angle
+from conformal_ros.core.data.geometry import direction
+from conformal_ros.core.data.method import BOX, lead_of
+from conformal_ros.core.data.records import region_of
+from conformal_ros.jit import Array, Record, inlined
+
+SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
+FLAG_NO_PATH, FLAG_CAPPED, FLAG_CARRIED = 1, 2, 8
+STATUS_NAMES = ("calibrated", "borrowed", "fallback")
+
+_Field = tuple[str, str, tuple[int]]
+
+
+def _row(id_field: _Field, *padding: _Field) -> "np.dtype[np.void]":
+    singles = ("t", "yaw", "half_length", "half_width", "alpha", "probability")
+    body = ("body_length", "body_width", "body_yaw")
+    small = ("mode", "shape", "status", "flags", "label")
+    fields = [(name, "<f4") for name in singles + body] + [(name, "u1") for name in small]
+    return np.dtype([id_field, ("x", "<f8"), ("y", "<f8"), *fields, *padding], align=True)
+
+
+ROW = _row(("id", "u1", (16,)))
+KERNEL_ROW = _row(("id", "<u8", (2,)), ("padding", "u1", (7,)))  # the same bytes
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The answer to one prediction message. docs/messages.md describes the columns."""
+
+    stamp: int  # nanoseconds
+    frame_id: str
+    rows: Array  # ROW, by agent, then mode, then time
+
+    @property
+    def tubes(self) -> Array:
+        """The rows as (all modes of all agents, times)."""
+        tubes = np.count_nonzero(self.rows["t"] == 0)
+        return self.rows.reshape(tubes, -1) if tubes else self.rows.reshape(0, 1)
+
+
+@inlined
+def tabulate(method: Record, p: Record, regions: Array, table: Array) -> int:
+    """Write one agent's published modes to `table`, of KERNEL_ROW. Returns the number of rows."""
+    times = method.steps + 1
+    for mode in range(p.kept):
+        first, tube = region_of(regions, p, 0, mode), table[mode * times :]
+        now = tube[0]
+        _describe(now, p, method)
+        now.mode, now.probability, now.status = mode, first.probability, first.status
+        now.body_yaw = p.yaw if is_angle(p.yaw) else first.body_yaw
+        now.yaw = direction(first.sin, first.cos)
+        for step in range(method.steps):
+            tube[step + 1] = now
+            row, region = tube[step + 1], region_of(regions, p, step, mode)
+            row.t, row.x, row.y = lead_of(method, step), region.x, region.y
+            row.yaw, row.body_yaw = direction(region.sin, region.cos), region.body_yaw
+            row.half_length, row.half_width = region.half_length, region.half_width
+            row.status = region.status
+            row.flags |= FLAG_CAPPED * region.capped
+    return p.kept * times  # type: ignore[no-any-return]
+
+
+@inlined
+def _describe(row: Record, p: Record, method: Record) -> None:
+    """The agent as it is now."""
+    row.id[0], row.id[1] = p.id[0], p.id[1]
+    for byte in range(7):
+        row.padding[byte] = 0
+    row.t, row.x, row.y, row.label, row.alpha = 0.0, p.x, p.y, p.label, method.alpha[p.label]
+    row.half_length = row.half_width = method.min_radius
+    row.shape = SHAPE_BOX if method.shape == BOX else SHAPE_ELLIPSE
+    row.flags = FLAG_NO_PATH * p.pathless
+    row.body_length, row.body_width = p.body_length, p.body_width
+
+
+def outlines(rows: Array, corners: int) -> Array:
+    """The boundary of each row's region as a polygon, (rows, corners, 2); a multiple of 8."""
+    angle = np.arange(corners) * (2 * np.pi / corners)
+    u, v = np.cos(angle), np.sin(angle)
+    reach = np.where(rows["shape"][:, None] == SHAPE_BOX, 1 / np.maximum(abs(u), abs(v)), 1)
+    local = reach * (rows["half_length"][:, None] * u + 1j * rows["half_width"][:, None] * v)
+    points = (rows["x"] + 1j * rows["y"])[:, None] + local * np.exp(1j * rows["yaw"])[:, None]
+    return np.stack([points.real, points.imag], axis=-1)

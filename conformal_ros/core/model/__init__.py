@@ -1,0 +1,1 @@
+"""Where regions lie, and their relative size: centres, modes and sigma."""

@@ -1,0 +1,1 @@
+"""What the terminal's tables and all pictures share."""

@@ -1,0 +1,205 @@
+"""One input topic: a raw subscription that follows its publishers' type and reliability."""
+
+import importlib
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+
+from conformal_ros.config.settings import Settings
+from conformal_ros.errors import InputError
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS, checked_type
+from conformal_ros.node.health import ERROR, OK, WARN, Status
+from conformal_ros.pipeline import GROWN_OBJECTS
+
+DEPTH = 10  # messages; under overload the oldest are dropped, so no backlog grows
+_DDS_DEPTH = 100  # messages that can arrive during one answer and still be counted
+_RECENT = 5  # statuses, a second apart, over which the dropped share is taken
+
+
+def message_class(type_name: str) -> Any:
+    package, _, name = type_name.split("/")
+    try:
+        return getattr(importlib.import_module(f"{package}.msg"), name)
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"the type {type_name} is missing: install {package} and source its workspace", "type"
+        ) from error
+
+
+class InputTopic:
+    """`follow_graph` subscribes once the type is known, and again when publishers change.
+
+    Messages wait in a queue of ours, because DDS would drop them from its own without a count.
+    `receive` gets each with the steady time at which it joined that queue.
+
+    Attributes:
+        topic: Its name in the pipeline.
+        may_search: If nobody publishes `topic`, take the graph's only Autoware predictions.
+        last_used: When a message was last accepted with a trustworthy stamp, in steady seconds.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        topic: str,
+        type_name: str | None,
+        settings: Settings,
+        receive: Callable[["InputTopic", bytes, float], None],
+    ) -> None:
+        self.topic, self.type, self.may_search, self.last_used = topic, "", False, 0.0
+        self._node, self._given_type, self._settings, self._receive = (
+            node,
+            type_name,
+            settings,
+            receive,
+        )
+        self._subscription: Any = None
+        self._wake: Any = None  # a guard condition, triggered while messages wait
+        self._waiting: deque[tuple[bytes, float]] = deque(maxlen=DEPTH)
+        self._subscribed: tuple[str, str, bool] | None = None  # topic, type, reliable
+        self._problem = ""
+        self._publishers = self._received = self._received_when_used = self._dropped = 0
+        self._earlier = deque([(0, 0)], maxlen=_RECENT)  # received and dropped, at each status
+        self._age = self._waited = 0.0
+
+    def close(self) -> None:
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+            self._node.destroy_guard_condition(self._wake)
+        self._subscription = self._subscribed = None
+        self._waiting.clear()
+
+    def note_used(self, now: float, age: float, waited: float) -> None:
+        """The stamp was `age` seconds behind the node's clock, `waited` of them in the queue."""
+        self.last_used, self._received_when_used = now, self._received
+        self._age, self._waited = age, waited
+
+    def follow_graph(self) -> None:
+        self._problem = ""
+        try:
+            wanted = self._wanted()
+            if wanted and wanted != self._subscribed:
+                self._subscribe(*wanted)
+        except InputError as error:
+            self._problem = str(error)
+
+    def status(self, now: float, timeout: float) -> Status:
+        topic, kind, reliable = self._subscribed or (self.topic, "", None)
+        quiet = now - self.last_used
+        received, dropped = self._earlier[0]
+        self._earlier.append((self._received, self._dropped))
+        share = (self._dropped - dropped) / max(self._received - received, 1)
+        overloaded = share > 0 or self._age > timeout >= self._age - self._waited
+        if self._problem:
+            level, message = ERROR, self._problem
+        elif overloaded and (self._waiting or quiet <= timeout):
+            level = ERROR if max(quiet, self._age) > timeout else WARN
+            message = (
+                f"overload: {share:.1%} of recent messages were dropped, and tables are "
+                f"{self._age:.2f} s old; send fewer messages or agents, or give the node more CPU"
+            )
+        elif quiet > timeout:
+            cause = "its publishers send nothing" if self._publishers else "nobody publishes it"
+            if self._received > self._received_when_used:
+                cause = "its messages are refused or repeated, or their stamps do not advance"
+            level, message = ERROR, f"silent for {quiet:.0f} s: {cause}"
+        elif abs(self._age) > timeout:
+            level = WARN
+            message = (
+                f"clock mismatch: stamps are {abs(self._age):.1f} s "
+                f"{'behind' if self._age > 0 else 'ahead of'} the node's clock; check use_sim_time"
+            )
+        elif self._publishers > 1 and self.topic in self._settings.prediction_topics:
+            level = WARN
+            message = (
+                f"{self._publishers} publishers: each table holds only the agents of one message, "
+                "so give each predictor a topic of its own"
+            )
+        else:
+            level, message = OK, "receiving" if self._received else "waiting"
+        values = {
+            "type": kind,
+            "reliable": reliable,
+            "messages": self._received,
+            "dropped": self._dropped,
+            "dropped_share": share,
+            "age_s": self._age,
+        }
+        return Status(f"input {topic}", level, message, values)
+
+    def _wanted(self) -> tuple[str, str, bool] | None:
+        topic = self._subscribed[0] if self._subscribed else self.topic
+        publishers = self._node.get_publishers_info_by_topic(topic)
+        if not (publishers or self._subscribed) and self.may_search:
+            topic = self._only_autoware_topic() or topic
+            publishers = self._node.get_publishers_info_by_topic(topic)
+        self._publishers = len(publishers)
+        types = {publisher.topic_type for publisher in publishers}
+        types |= {self._given_type} if self._given_type else set()
+        if len(types) > 1:
+            raise InputError(f"conflicting types: {', '.join(sorted(types))}")
+        if not types or (self._subscribed and not publishers):
+            return None
+        kind = checked_type(topic, types.pop(), self.topic in self._settings.prediction_topics)
+
+        offered = {publisher.qos_profile.reliability for publisher in publishers}
+        reliable = ReliabilityPolicy.BEST_EFFORT not in offered
+        if self._settings.reliability == "reliable" and not reliable:
+            self._problem = "incompatible QoS: a publisher is best effort; set 'reliability: auto'"
+        if self._settings.reliability != "auto":
+            reliable = self._settings.reliability == "reliable"
+        return topic, kind, reliable
+
+    def _only_autoware_topic(self) -> str | None:
+        found = [
+            topic
+            for topic, types in self._node.get_topic_names_and_types()
+            if set(types) & set(PREDICTED_OBJECTS)
+            and GROWN_OBJECTS not in topic.split("/")
+            and self._node.count_publishers(topic)
+        ]
+        if len(found) > 1:
+            raise InputError(f"set 'prediction_topics' to one of {', '.join(found)}")
+        return found[0] if found else None
+
+    def _subscribe(self, topic: str, kind: str, reliable: bool) -> None:
+        message = message_class(kind)
+        self.close()
+        policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+        qos = QoSProfile(depth=_DDS_DEPTH, reliability=policy)
+        try:
+            self._subscription = self._node.create_subscription(
+                message, topic, self._on_message, qos, raw=True
+            )
+        except Exception as error:  # the type's native support can be broken in many ways
+            raise InputError(f"cannot subscribe as {kind}: {error}") from error
+        self._wake = self._node.create_guard_condition(self._answer_oldest)
+        self.type, self._subscribed = kind, (topic, kind, reliable)
+
+    def _on_message(self, raw: bytes) -> None:
+        self._enqueue(raw)
+        self._answer_oldest()
+
+    def _enqueue(self, raw: bytes) -> None:
+        self._received += 1
+        self._dropped += len(self._waiting) == DEPTH
+        self._waiting.append((raw, time.monotonic()))
+
+    def _answer_oldest(self) -> None:
+        """One message a call, so that timers, services and other topics get their turn."""
+        if not self._waiting:
+            return
+        # The executor takes only one message a turn, so the rest are taken here, in its way.
+        with self._subscription.handle:
+            for _ in range(_DDS_DEPTH):
+                taken = self._subscription.handle.take_message(self._subscription.msg_type, True)
+                if taken is None:
+                    break
+                self._enqueue(taken[0])
+        self._receive(self, *self._waiting.popleft())
+        if self._waiting:
+            self._wake.trigger()

@@ -1,0 +1,45 @@
+"""The arguments that the offline commands share."""
+
+import dataclasses
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from conformal_ros.config.parameter_file import load_settings
+from conformal_ros.config.settings import Settings
+from conformal_ros.errors import InputError
+from conformal_ros.offline.recordings.recording import Input
+from conformal_ros.offline.runs.workers import Workers, open_workers
+from conformal_ros.storage import calibration_file
+
+BAD_INPUT = 2
+
+
+def inputs_of(args: Namespace, paths: Sequence[Path]) -> list[Input]:
+    """Workers on a cluster have another working folder, so they get absolute paths."""
+    seen = set()
+    for path in paths:
+        if (resolved := path.resolve()) in seen:
+            raise InputError(f"{path}: is given twice, so its agents would count twice")
+        seen.add(resolved)
+        if path.suffix in (".yaml", ".yml") and path.name != "metadata.yaml":
+            raise InputError(f"{path}: is not a recording; a parameter file goes after --params")
+    return [Input(path.absolute() if args.scheduler else path, args.frame_rate) for path in paths]
+
+
+def settings_of(args: Namespace, files: Sequence[Path]) -> Settings:
+    settings = load_settings(*files, assignments=args.assignments)
+    if args.scheduler and settings.calibration_file:
+        path = calibration_file.path_of(settings).absolute()
+        return dataclasses.replace(settings, calibration_file=str(path))
+    return settings
+
+
+def workers_for(args: Namespace, jobs: int) -> AbstractContextManager[Workers]:
+    return open_workers(jobs, args.jobs, args.scheduler)
+
+
+def warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        print(f"Warning: {warning}")

@@ -1,0 +1,160 @@
+"""`conformal-ros tune`: search, test the winner on data that the search never saw, and report."""
+
+import dataclasses
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from conformal_ros.config.parameter_file import dump_settings
+from conformal_ros.config.settings import Settings
+from conformal_ros.display.text_table import Table, render
+from conformal_ros.errors import InputError
+from conformal_ros.offline.commands.arguments import (
+    BAD_INPUT,
+    inputs_of,
+    settings_of,
+    warn,
+    workers_for,
+)
+from conformal_ros.offline.commands.output import staged, write_json
+from conformal_ros.offline.metrics.verdict import percent
+from conformal_ros.offline.recordings.recording import Input
+from conformal_ros.offline.report.pages import render as render_page
+from conformal_ros.offline.report.tables import number
+from conformal_ros.offline.runs.workers import Workers
+from conformal_ros.offline.tuning.bands import BAND_ALPHA, MIN_DESIGN, label, parameter_plot
+from conformal_ros.offline.tuning.search import best_of, search
+from conformal_ros.offline.tuning.space import Space, read_ranges
+from conformal_ros.offline.tuning.trials import HELD_OUT, Bench, Trial
+
+_TRIALS = "trials.json"
+_SLACK = 0.15  # of alpha: the held-out part is short, so its coverage is noisy
+
+
+class Outcome(NamedTuple):
+    text: str
+    failed: list[str]
+
+
+def run(args: Namespace) -> int:
+    sources, settings = inputs_of(args, args.inputs), settings_of(args, args.params)
+    with workers_for(args, args.trials * len(sources)) as workers:
+        outcome = tune(sources, settings, args.out, workers, args.trials, args.seed, args.ranges)
+    print(outcome.text)
+    warn(outcome.failed)
+    return BAD_INPUT if outcome.failed else 0
+
+
+def tune(
+    sources: Sequence[Input],
+    start: Settings,
+    out: Path,
+    workers: Workers,
+    count: int,
+    seed: int,
+    ranges: Path | None,
+) -> Outcome:
+    if start.calibration_file:
+        raise InputError("a calibration fits one setting only: tune with -p calibration_file:=none")
+    space = Space(start, read_ranges(ranges))
+    done: dict[int, Trial] = {}
+    try:
+        with staged("tune", out, [_TRIALS, "params.yaml", "report.html"]) as stage:
+            bench = Bench(sources, start, workers)
+            for _ in tqdm(search(space, bench, count, seed, done), total=count, unit=" trials"):
+                pass
+            text = _conclude(space, bench, _write_trials(stage / _TRIALS, done), seed, stage)
+    except BaseException:
+        if done:  # an earlier run's files stay together
+            name = f"interrupted_{_TRIALS}" if (out / "params.yaml").exists() else _TRIALS
+            with staged("tune", out, [name]) as stage:
+                _write_trials(stage / name, done)
+            print(f"The {len(done)} finished trials are in {out / name}")
+        raise
+    files = f"Parameters: {out / 'params.yaml'}\nReport: {out / 'report.html'}"
+    return Outcome(f"{text}\n\n{files}", bench.failed)
+
+
+def _write_trials(path: Path, done: Mapping[int, Trial]) -> list[Trial]:
+    trials = [done[i] for i in sorted(done)]
+    write_json(path, [dataclasses.asdict(trial) for trial in trials])
+    return trials
+
+
+def _judge(winner: Trial | None, start: Trial | None, alpha: float) -> tuple[bool, str]:
+    """Whether the winner beats the start on the held-out data, and why."""
+    if winner is None or winner.margin < -_SLACK * alpha:
+        return False, "it lost coverage there, or fell back too often"
+    if start is None or start.margin < -_SLACK * alpha:
+        return True, "the starting ones lost coverage there, or fell back too often"
+    smaller = winner.area < start.area
+    return smaller, "the regions are smaller" if smaller else "its regions were no smaller"
+
+
+def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage: Path) -> str:
+    if not trials:
+        raise InputError(
+            "\n".join(["no trial left the fallback bound: too little data", *bench.failed])
+        )
+    best = _with_starting_groups(best_of(trials), space, bench)
+    held_out = dict(bench.run([{}, best.point], "held out", HELD_OUT))
+    improved, reason = _judge(held_out[1], held_out[0], space.start.alpha)
+    changes = {k: v for k, v in best.point.items() if v != getattr(space.start, k)}
+    headline = (
+        f"The tuned settings beat the starting ones on data that the search never saw: {reason}."
+        if improved
+        else "The best trial did not beat the starting settings on data that the search never saw: "
+        f"{reason}. So the starting settings are kept."
+    )
+    parameters = dump_settings(space.start.updated(changes) if improved else space.start)
+    (stage / "params.yaml").write_text(parameters, encoding="utf-8")
+
+    rows = {"start, searched part": bench.start, "best, searched part": best}
+    verdict = _table({**rows, "start, held out": held_out[0], "best, held out": held_out[1]})
+    page = render_page(
+        "tuning.html",
+        improved=improved,
+        headline=headline,
+        recordings=[source.path for source in bench.sources],
+        warnings=bench.failed,
+        verdict_table=verdict,
+        parameters=parameters,
+        plot=parameter_plot(space, trials, seed),
+        design=sum(trial.origin == "random" for trial in trials),
+        min_design=MIN_DESIGN,
+        band_alpha=BAND_ALPHA,
+        trial_table=_table(
+            {f"{n} {t.origin}": t for n, t in enumerate(trials, 1)}, list(space.ranges)
+        ),
+    )
+    (stage / "report.html").write_text(page, encoding="utf-8")
+    changed = "; ".join(f"{name}: {label(value)}" for name, value in changes.items())
+    return f"Best trial: {changed or 'the starting settings'}\n\n{render(verdict)}\n\n{headline}"
+
+
+def _with_starting_groups(best: Trial, space: Space, bench: Bench) -> Trial:
+    """Each group is a guarantee, which is not given up for a gain that could be chance."""
+    groups = space.start.group_by
+    if best.point["group_by"] == groups or groups not in space.ranges["group_by"]:
+        return best
+    ((_, same),) = bench.run([{**best.point, "group_by": groups}], best.origin)
+    as_good = same and same.margin >= min(best.margin, 0) and 0.95 * same.area <= best.area
+    return same if same and as_good else best
+
+
+def _table(trials: Mapping[str, Trial | None], parameters: Sequence[str] = ()) -> Table:
+    return [["", *parameters, "coverage", "moving", "fallback", "area m²"]] + [
+        [
+            name,
+            *(label(trial.point[parameter]) for parameter in parameters),
+            percent(trial.coverage),
+            percent(trial.moving_coverage),
+            percent(trial.fallback),
+            number(trial.area),
+        ]
+        for name, trial in trials.items()
+        if trial
+    ]

@@ -1,0 +1,1 @@
+"""How the published regions did, from running sums to a verdict."""

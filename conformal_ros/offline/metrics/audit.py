@@ -1,0 +1,171 @@
+"""Watches an engine through a recording, and keeps what a report needs."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from conformal_ros.config.settings import CLASSES, Settings
+from conformal_ros.core.data.frame import agent_name
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.engine import Engine
+from conformal_ros.core.tracking.source import Source
+from conformal_ros.errors import Problems
+from conformal_ros.jit import Array, Record
+from conformal_ros.offline.metrics import grading
+from conformal_ros.offline.metrics.grading import CLUSTERS, HASHES, KINDS, Sums
+
+WORST_MISSES = 6
+_CANDIDATE_FRAMES = 9
+
+
+class Case(NamedTuple):
+    """One closed prediction, to be drawn."""
+
+    stamp: int
+    agent: str
+    label: str
+    start: complex
+    regions: Array  # (steps, published modes) REGION
+    seen: int
+    missed: bool
+    outside: float  # metres, for the worst misses
+
+
+@dataclass
+class Findings:
+    """What one replay measured. It is small enough to come back from a worker."""
+
+    name: str
+    settings: Settings
+    kinds: Array  # (sources, KINDS)
+    clusters: Array  # (sources, KINDS, CLUSTERS, 4)
+    agents: Array  # (sources, agents) a bit for each kind in which the agent was judged
+    steps: Array
+    messages: Array
+    groups: dict[str, dict[str, float]]  # the engine's tallies
+    problems: Problems
+    typical: list[Case]
+    worst: list[Case]
+    other_alphas: dict[float, tuple[int, int]]  # trials and misses, by the factor on alpha
+    notes: list[str] = field(default_factory=list)
+    outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
+
+
+class Audit:
+    """Call `record` after each step of the engine.
+
+    Args:
+        messages: How many steps there can be.
+        skip, first: The seconds, and the messages, at the start that are left out of the figures.
+        moving_speed: In m/s: what the figures call moving.
+    """
+
+    def __init__(
+        self, engine: Engine, messages: int, skip: float, first: int, moving_speed: float
+    ) -> None:
+        self._engine, self._skip, self._first, self._moving = engine, skip, first, moving_speed
+        sources = len(engine.sources)
+        self._kinds = np.zeros((sources, KINDS), grading.KIND_SUMS)
+        self._clusters = np.zeros((sources, KINDS, CLUSTERS, 4))
+        self._known = np.zeros((sources, HASHES), np.int64)
+        self._steps = np.zeros(engine.settings.steps, grading.STEP_SUMS)
+        self._messages = np.zeros(messages + 2, grading.MESSAGE_SUMS)
+        candidates = np.linspace(1, messages, _CANDIDATE_FRAMES + 2)[1:-1]
+        self._messages["pictured"][candidates.astype(int)] = 1
+        self._sums = {
+            source: Sums(
+                self._kinds[s], self._clusters[s], self._known[s], self._steps, self._messages
+            )
+            for s, source in enumerate(engine.sources)
+        }
+        self._times: dict[int, tuple[int, int]] = {}  # by source: its clock, and time elapsed
+        self._frames: dict[int, list[Case]] = {}
+        self._worst: dict[bytes, Case] = {}
+        self._others: dict[float, tuple[int, int]] = {}
+        engine.listeners.append(self._grade)
+
+    def also_watch(self, factor: float, engine: Engine) -> None:
+        """Count the misses of an engine that gets the same frames, with alpha times `factor`."""
+        self._others[factor] = (0, 0)
+        engine.listeners.append(functools.partial(self._count, factor, engine))
+
+    def record(self, source: int) -> None:
+        """Note the step that the engine has just taken."""
+        engine = self._engine
+        now = engine.sources[source].clocks[None].now or 0
+        before, elapsed = self._times.get(source, (now, 0))
+        elapsed += max(now - before, 0)
+        self._times[source] = now, elapsed
+        message = self._messages[engine.messages]
+        message["elapsed"] = elapsed / SECOND
+        message["counted"] = elapsed / SECOND >= self._skip - 1e-6 and engine.messages > self._first
+        grading.count_issued(engine.predictions, message, self._moving, self._kinds[source])
+
+    def findings(self, name: str) -> Findings:
+        engine, frames = self._engine, sorted(self._frames.values(), key=len)
+        return Findings(
+            name,
+            engine.settings,
+            self._kinds,
+            self._clusters,
+            self._known[:, self._known.any(axis=0)],
+            self._steps,
+            self._messages[1 : engine.messages + 1],
+            engine.tallies(),
+            engine.problems,
+            typical=frames[len(frames) // 2] if frames else [],
+            worst=sorted(self._worst.values(), key=lambda case: -case.outside),
+            other_alphas=self._others,
+        )
+
+    def _count(
+        self, factor: float, engine: Engine, source: Source, outcomes: Array, _: Array
+    ) -> None:
+        found = grading.count_trials(source.pending.queue, outcomes, engine.method, self._messages)
+        trials, misses = self._others[factor]
+        self._others[factor] = trials + found[0], misses + found[1]
+
+    def _grade(self, source: Source, outcomes: Array, _: Array) -> None:
+        engine, queue = self._engine, source.pending.queue
+        worst, outside, pictured = grading.grade(
+            queue,
+            source.tracks,
+            outcomes,
+            engine.method,
+            self._moving,
+            engine.settings.quantile_level,
+            self._sums[source],
+        )
+        if worst >= 0:
+            self._keep_if_worst(queue.predictions[worst], queue.regions, outside)
+        if pictured:
+            closed = queue.predictions[outcomes["prediction"][outcomes["last"]]]
+            for p in closed[
+                (self._messages["pictured"][closed["message"]] > 0) & (closed["seen"] > 0)
+            ]:
+                if self._messages["counted"][p["message"]]:
+                    self._frames.setdefault(p["message"], []).append(self._case(p, queue.regions))
+
+    def _keep_if_worst(self, p: Record, regions: Array, outside: float) -> None:
+        """Each agent gets one place, and those without a path share one, or they would take all."""
+        place = b"" if p["pathless"] else p["id"].tobytes()
+        if place not in self._worst or outside > self._worst[place].outside:
+            self._worst[place] = self._case(p, regions, outside)
+        if len(self._worst) > WORST_MISSES:
+            del self._worst[min(self._worst, key=lambda key: self._worst[key].outside)]
+
+    def _case(self, p: Record, ring: Array, outside: float = 0.0) -> Case:
+        steps = self._engine.settings.steps
+        where = p["first_region"] + p["stride"] * np.arange(steps)[:, None] + np.arange(p["kept"])
+        return Case(
+            int(p["stamp"]),
+            agent_name(p["id"]),
+            CLASSES[p["label"]] + (", no path" if p["pathless"] else ""),
+            complex(p["x"], p["y"]),
+            ring[where % len(ring)],
+            int(p["seen"]),
+            bool(p["missed"]),
+            outside,
+        )

@@ -1,0 +1,277 @@
+"""Kernels that add up how the published regions did, as their predictions close."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from conformal_ros.core.data.frame import id_hash
+from conformal_ros.core.data.method import AVERAGE, BOX, LABELS, PER_STEP, QUANTILES, lead_of
+from conformal_ros.core.data.records import BORROWED, FALLBACK, region_of
+from conformal_ros.core.tracking.pending import Queue, gauge
+from conformal_ros.core.tracking.tracks import HISTORY, Tracks
+from conformal_ros.jit import Array, Record, inlined, kernel
+
+MOTIONS = ("still", "moving", "no path")
+KINDS = LABELS * len(MOTIONS)
+CLUSTERS = 1024  # agents are resampled in at most this many clusters, which bounds memory
+HASHES = 2**18  # and counted by the hashes of their ids
+
+
+def _sums(*names: str) -> "np.dtype[np.void]":
+    return np.dtype([(name, "f8") for name in names])
+
+
+# Of one class and motion. A trial is what alpha bounds: a complete future, or a step.
+KIND_SUMS = _sums(
+    *("issued", "trials", "misses"),
+    *("complete", "complete_missed", "partial", "partial_missed"),
+    *("sized", "area", "ade", "fde", "min_ade", "min_fde", "pinball"),
+    *("watched", "strayed", "pull_aways", "pull_aways_missed"),
+)
+STEP_SUMS = _sums("seen", "missed", "sized", "half_length", "half_width", "area", "error")
+MESSAGE_SUMS = _sums(
+    *("elapsed", "counted", "pictured", "issued", "borrowed", "fallback"),
+    *("trials", "misses", "complete", "complete_missed"),
+)
+
+
+class Sums(NamedTuple):
+    """Of one source, except `steps` and `messages`, which all sources share."""
+
+    kinds: Array  # (KINDS,) KIND_SUMS
+    clusters: Array  # (KINDS, CLUSTERS, 4) trials and misses; futures seen at all, and missed
+    known: Array  # (HASHES,) a bit for each kind in which an agent was judged
+    steps: Array  # (steps,) STEP_SUMS
+    messages: Array  # MESSAGE_SUMS, by the engine's number of the message
+
+
+@inlined
+def _kind(p: Record, moving_speed: float) -> int:
+    motion = 2 if p.pathless else 1 if p.speed > moving_speed else 0
+    return p.label * len(MOTIONS) + motion  # type: ignore[no-any-return]
+
+
+@inlined
+def _trials(p: Record, method: Record) -> tuple[int, int]:
+    """A closed prediction's trials, and how many of them missed."""
+    if method.coverage == PER_STEP or method.coverage == AVERAGE:
+        return p.seen + 0, p.missed + 0
+    return (1, min(p.missed, 1)) if p.seen == method.steps else (0, 0)
+
+
+@kernel
+def count_issued(predictions: Array, message: Record, moving_speed: float, kinds: Array) -> None:
+    for p in predictions:
+        if p.modes:
+            kinds[_kind(p, moving_speed)].issued += message.counted
+            message.issued += 1
+            message.borrowed += p.status == BORROWED
+            message.fallback += p.status == FALLBACK
+
+
+@kernel
+def count_trials(queue: Queue, outcomes: Array, method: Record, messages: Array) -> tuple[int, int]:
+    """Trials and misses alone, for an engine that runs beside the audited one."""
+    trials = misses = 0
+    for outcome in outcomes:
+        p = queue.predictions[outcome.prediction]
+        if outcome.last and messages[p.message].counted:
+            more, missed = _trials(p, method)
+            trials, misses = trials + more, misses + missed
+    return trials, misses
+
+
+@kernel
+def grade(
+    queue: Queue,
+    tracks: Tracks,
+    outcomes: Array,
+    method: Record,
+    moving_speed: float,
+    quantile_level: float,
+    sums: Sums,
+) -> tuple[int, float, bool]:
+    """Returns the slot of the worst miss, its metres outside, and whether any is to be pictured."""
+    worst, furthest, pictured = -1, 0.0, False
+    for outcome in outcomes:
+        p = queue.predictions[outcome.prediction]
+        if not (outcome.last and p.seen):
+            continue
+        message = sums.messages[p.message]
+        trials, misses = _trials(p, method)
+        message.trials += trials
+        message.misses += misses
+        if not message.counted:
+            continue
+        pictured |= message.pictured != 0
+        k = _kind(p, moving_speed)
+        kind = sums.kinds[k]
+        _add_trials(sums, k, p, trials, misses)
+        outside, area = _grade_steps(p, queue.regions, method, sums.steps)
+        if outside > furthest:
+            worst, furthest = outcome.prediction, outside
+        if p.seen < method.steps:
+            kind.partial += 1
+            kind.partial_missed += p.missed > 0
+            continue
+        message.complete += 1
+        message.complete_missed += p.missed > 0
+        _grade_future(p, queue.regions, method, moving_speed, kind)
+        _grade_between_steps(p, queue.regions, tracks, method, kind)
+        if p.status != FALLBACK:
+            kind.sized += 1
+            kind.area += area / method.steps
+        if method.scale == QUANTILES:
+            kind.pinball += _pinball(p, queue.regions, method, quantile_level)
+    return worst, furthest, pictured
+
+
+@inlined
+def _add_trials(sums: Sums, k: int, p: Record, trials: int, misses: int) -> None:
+    """An agent is its id: the same one on two topics, or in each loop of a bag, is no news."""
+    agent = id_hash(p.first_id)
+    kind, cluster = sums.kinds[k], sums.clusters[k, agent % CLUSTERS]
+    sums.known[agent % HASHES] |= min(trials, 1) << k
+    kind.trials += trials
+    kind.misses += misses
+    for column, count in enumerate((trials, misses, 1, min(p.missed, 1))):
+        cluster[column] += count
+
+
+@inlined
+def _gauge_in(region: Record, dx: float, dy: float, box: bool) -> float:
+    """At most 1 if the offset from the region's centre is inside it."""
+    along, across = abs(region.cos * dx + region.sin * dy), abs(region.cos * dy - region.sin * dx)
+    return gauge(along / region.half_length, across / region.half_width, box)
+
+
+@inlined
+def _error(region: Record) -> float:
+    """Of the predictor itself, before the centre was shifted."""
+    return math.sqrt(
+        (region.error_x + region.shift_x) ** 2 + (region.error_y + region.shift_y) ** 2
+    )
+
+
+@inlined
+def _grade_steps(p: Record, regions: Array, method: Record, steps: Array) -> tuple[float, float]:
+    """Returns how far outside the agent got, and the sum of the areas."""
+    furthest = area = 0.0
+    for step in range(p.seen):
+        outside = math.inf if p.missed else 0.0
+        for mode in range(p.kept if p.missed else 0):
+            region = region_of(regions, p, step, mode)
+            size = _gauge_in(region, region.error_x, region.error_y, method.shape == BOX)
+            distance = math.sqrt(region.error_x**2 + region.error_y**2)
+            outside = min(outside, distance * (1 - 1 / size) if size > 1 else 0.0)
+        furthest = max(furthest, outside)
+        sums, top = steps[step], region_of(regions, p, step, 0)
+        sums.seen += 1
+        sums.missed += outside > 0
+        union = _union_area(p, regions, step, method.shape == BOX)
+        area += union
+        if p.status != FALLBACK and not p.pathless:
+            sums.sized += 1
+            sums.half_length += top.half_length
+            sums.half_width += top.half_width
+            sums.area += union
+            sums.error += _error(top)
+    return furthest, area
+
+
+@inlined
+def _union_area(p: Record, regions: Array, step: int, box: bool) -> float:
+    """An unbiased estimate: a later mode adds its area if a random point of it is new."""
+    union = 0.0
+    for mode in range(p.kept):
+        region, new = region_of(regions, p, step, mode), True
+        if mode:
+            n = (p.serial * 31 + p.message * 7919 + step * 101 + mode) % len(_IN_DISC)
+            point = _IN_SQUARE[n] if box else _IN_DISC[n]
+            u, v = point.real * region.half_length, point.imag * region.half_width
+            x, y = (
+                region.x + region.cos * u - region.sin * v,
+                region.y + region.sin * u + region.cos * v,
+            )
+            for earlier in range(mode):
+                other = region_of(regions, p, step, earlier)
+                new &= _gauge_in(other, x - other.x, y - other.y, box) > 1
+        union += new * (4.0 if box else math.pi) * region.half_length * region.half_width
+    return union
+
+
+_SPREAD = (np.arange(251) + 0.5) / 251, np.arange(251) * (math.sqrt(5) - 1) / 2 % 1
+_IN_DISC = np.sqrt(_SPREAD[0]) * np.exp(2j * np.pi * _SPREAD[1])
+_IN_SQUARE = 2 * _SPREAD[0] - 1 + 1j * (2 * _SPREAD[1] - 1)
+
+
+@inlined
+def _grade_future(
+    p: Record, regions: Array, method: Record, moving_speed: float, kind: Record
+) -> None:
+    kind.complete += 1
+    kind.complete_missed += p.missed > 0
+    min_ade = min_fde = math.inf
+    for mode in range(p.modes):
+        ade = fde = 0.0
+        for step in range(method.steps):
+            fde = _error(region_of(regions, p, step, mode))
+            ade += fde / method.steps
+        min_ade, min_fde = min(min_ade, ade), min(min_fde, fde)
+        if mode == 0:
+            kind.ade += ade
+            kind.fde += fde
+    kind.min_ade += min_ade
+    kind.min_fde += min_fde
+
+    end = region_of(regions, p, method.steps - 1, 0)
+    travelled = math.hypot(end.x + end.error_x - p.x, end.y + end.error_y - p.y)
+    if p.speed <= moving_speed < travelled / lead_of(method, method.steps - 1) and not p.pathless:
+        kind.pull_aways += 1
+        kind.pull_aways_missed += p.missed > 0
+
+
+@inlined
+def _grade_between_steps(
+    p: Record, regions: Array, tracks: Tracks, method: Record, kind: Record
+) -> None:
+    """Test every observation up to the horizon, if the track still remembers them all."""
+    history, count = tracks.history[p.track], tracks.slots[p.track].sightings
+    if count > HISTORY and history[count % HISTORY].stamp > p.stamp:
+        return
+    strayed = p.missed > 0
+    for n in range(count - 1, max(count - HISTORY, 0) - 1, -1):
+        seen = history[n % HISTORY]
+        place = (seen.stamp - p.stamp) / method.step_ns
+        if strayed or place < 1e-4:
+            break
+        step = math.ceil(place - 1e-4) - 1
+        if step < method.steps:
+            strayed = not _holds_between(p, regions, step, place - step, seen, method.shape == BOX)
+    kind.watched += 1
+    kind.strayed += strayed
+
+
+@inlined
+def _holds_between(p: Record, regions: Array, step: int, u: float, seen: Record, box: bool) -> bool:
+    for mode in range(p.kept):
+        region, before = region_of(regions, p, step, mode), region_of(regions, p, step - 1, mode)
+        x, y = (before.x, before.y) if step else (p.x, p.y)
+        dx, dy = seen.x - x - u * (region.x - x), seen.y - y - u * (region.y - y)
+        if _gauge_in(region, dx, dy, box) <= 1:
+            return True
+    return False
+
+
+@inlined
+def _pinball(p: Record, regions: Array, method: Record, level: float) -> float:
+    """The mean loss of the top mode's four quantiles, over the steps."""
+    loss = 0.0
+    for step in range(method.steps):
+        top = region_of(regions, p, step, 0)
+        for error, half in ((top.error_x, top.base_length), (top.error_y, top.base_width)):
+            over_lower, under_upper = error + half, half - error
+            loss += max(level * over_lower, (level - 1) * over_lower)
+            loss += max(level * under_upper, (level - 1) * under_upper)
+    return loss / (4 * method.steps)  # type: ignore[no-any-return]

@@ -1,0 +1,214 @@
+"""From the sums of one or more replays to the figures in summary.json."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from conformal_ros.config.settings import CLASSES
+from conformal_ros.jit import Array
+from conformal_ros.offline.metrics.audit import Findings
+from conformal_ros.offline.metrics.grading import MOTIONS
+from conformal_ros.offline.metrics.verdict import joint_verdict, verdict
+
+Figures = dict[str, Any]
+MIN_AGENTS = 20  # with fewer, resampling them says little
+_RESAMPLES = 2000
+_TIME_BINS = 48
+
+
+def summarise(replays: Sequence[Findings]) -> Figures:
+    """The figures of all the replays together. They share their settings."""
+    settings = replays[0].settings
+    pool = _Pool(replays)
+    labels, motions = np.divmod(np.arange(pool.kinds.shape[1]), len(MOTIONS))
+    overall = pool.figures(labels >= 0)
+    messages = np.concatenate([replay.messages for replay in replays])
+    counted = messages[messages["counted"] > 0]
+
+    def split(parts: dict[str, Array]) -> Figures:
+        return {name: pool.figures(where) for name, where in parts.items() if pool.has(where)}
+
+    groups = {}
+    for source in dict.fromkeys(pool.sources):
+        prefix = f"{source}, " if len(settings.prediction_topics) > 1 else ""
+        for kind, (label, motion) in enumerate(zip(labels, motions, strict=True)):
+            where = (np.arange(len(labels)) == kind) & (
+                (pool.sources == source)[:, None] | (not prefix)
+            )
+            groups[f"{prefix}{CLASSES[label]}, {MOTIONS[motion]}"] = where
+    by_group = split(groups)
+    graded = counted[counted["complete"] > 0]
+    blind_spots = _blind_spots(replays, counted, pool.kinds)
+    outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
+    table = verdict(overall, by_group, blind_spots, settings, MIN_AGENTS)
+    return {
+        "verdict": joint_verdict(table, {name: o["verdict"] for name, o in outputs.items()}),
+        "overall": overall,
+        "with_path": pool.figures(motions != MOTIONS.index("no path")),
+        "by_group": by_group,
+        "by_class": split({name: labels == label for label, name in enumerate(CLASSES)}),
+        "by_motion": split({name: motions == motion for motion, name in enumerate(MOTIONS)}),
+        "by_lead": _by_lead(replays),
+        "by_alpha": _by_alpha(replays, overall),
+        "over_time": _over_time(replays),
+        "all_agents_at_once": _share((graded["complete_missed"] == 0).sum(), len(graded)),
+        "blind_spots": blind_spots,
+        "other_outputs": outputs,
+    }
+
+
+class _Pool:
+    """The sums of every source of every replay."""
+
+    def __init__(self, replays: Sequence[Findings]) -> None:
+        self.kinds = np.concatenate([replay.kinds for replay in replays])
+        self.sources = np.array(
+            [t for replay in replays for t in replay.settings.prediction_topics]
+        )
+        self._replays, self._settings = replays, replays[0].settings
+
+    def has(self, where: Array) -> bool:
+        return bool((self.kinds["issued"] * where).any())
+
+    def figures(self, where: Array) -> Figures:
+        """Of the kinds that `where` selects, (kinds,) or (sources, kinds)."""
+        where = np.broadcast_to(where, self.kinds.shape)
+        sums = {name: self.kinds[name][where].sum() for name in self.kinds.dtype.names or ()}
+        complete, seen = sums["complete"], sums["complete"] + sums["partial"]
+        weights = self.kinds["trials" if sums["trials"] else "issued"] * where
+        allowed = (weights * np.repeat(self._settings.alphas, len(MOTIONS))).sum()
+
+        agents, parts = 0, []
+        chosen = np.split(where, np.cumsum([len(replay.kinds) for replay in self._replays]))
+        for replay, theirs in zip(self._replays, chosen, strict=False):
+            bits = theirs @ (1 << np.arange(theirs.shape[1]))
+            agents += int(np.count_nonzero((replay.agents & bits[:, None]).any(axis=0)))
+            parts.append(replay.clusters[theirs].sum(axis=0))
+        clusters = np.concatenate(parts)
+        return {
+            "target": _held(round(allowed, 9), weights.sum()),
+            "coverage": _held(sums["misses"], sums["trials"]),
+            "interval": _interval(clusters[:, :2], agents),
+            "interval_as_far_as_seen": (
+                _interval(clusters[:, 2:]) if self._settings.bounds_whole_futures else None
+            ),
+            "agents": agents,
+            "predictions": int(sums["issued"]),
+            "complete_futures": int(complete),
+            "coverage_of_complete_futures": _held(sums["complete_missed"], complete),
+            "coverage_as_far_as_seen": _held(
+                sums["complete_missed"] + sums["partial_missed"], seen
+            ),
+            "coverage_between_steps": _held(sums["strayed"], sums["watched"]),
+            "pull_aways": int(sums["pull_aways"]),
+            "coverage_of_pull_aways": _held(sums["pull_aways_missed"], sums["pull_aways"]),
+            "area": _share(sums["area"], sums["sized"]),
+            **{name: _share(sums[name], complete) for name in ("ade", "fde", "min_ade", "min_fde")},
+            "pinball_loss": _share(
+                sums["pinball"], complete * (self._settings.scale == "quantiles")
+            ),
+        }
+
+
+def _interval(clusters: Array, agents: int = 0) -> list[float] | None:
+    """The 95% percentile bootstrap of coverage, from each agent's trials and misses."""
+    clusters = clusters[clusters[:, 0] > 0]
+    if max(len(clusters), agents) < MIN_AGENTS:
+        return None
+    if not clusters[:, 1].any():  # resampling would claim certainty, so take the rule of three
+        return [1 - 3 / len(clusters), 1.0]
+    random = np.random.default_rng(0)
+    draws = (random.integers(len(clusters), size=len(clusters)) for _ in range(_RESAMPLES))
+    trials, misses = np.array([np.bincount(d, minlength=len(clusters)) @ clusters for d in draws]).T
+    return [float(end) for end in np.quantile(1 - misses / trials, [0.025, 0.975])]
+
+
+def _by_lead(replays: Sequence[Findings]) -> list[Figures]:
+    steps, step = np.stack([replay.steps for replay in replays]), replays[0].settings.step
+    return [
+        {
+            "lead": round((k + 1) * step, 6),
+            "coverage": _held(sums["missed"].sum(), sums["seen"].sum()),
+            **{
+                name: _share(sums[name].sum(), sums["sized"].sum())
+                for name in ("half_length", "half_width", "area", "error")
+            },
+        }
+        for k, sums in enumerate(steps.T)
+    ]
+
+
+def _by_alpha(replays: Sequence[Findings], overall: Figures) -> list[Figures]:
+    if overall["coverage"] is None:
+        return []
+    reached = {1.0: overall["coverage"]}
+    for factor in replays[0].other_alphas:
+        trials, misses = np.sum([replay.other_alphas[factor] for replay in replays], axis=0)
+        reached[factor] = _held(misses, trials)
+    alpha = 1 - overall["target"]
+    return [{"alpha": round(f * alpha, 9), "coverage": reached[f]} for f in sorted(reached)]
+
+
+def _over_time(replays: Sequence[Findings]) -> list[Figures]:
+    """By when the predictions were made, warm-up included. Recordings follow one another."""
+    lengths = [replay.messages["elapsed"].max() for replay in replays]
+    starts = np.cumsum([0, *lengths])
+    time = np.concatenate(
+        [r.messages["elapsed"] + s for r, s in zip(replays, starts, strict=False)]
+    )
+    messages = np.concatenate([replay.messages for replay in replays])
+    bins = int(np.clip(starts[-1] / replays[0].settings.horizon, 1, _TIME_BINS))
+    edges = np.linspace(0, max(starts[-1], 1e-3), bins + 1)
+    sums = {
+        n: np.histogram(time, edges, weights=messages[n])[0] for n in messages.dtype.names or ()
+    }
+    return [
+        {
+            "time": float(edges[i] + edges[i + 1]) / 2,
+            "coverage": _held(sums["misses"][i], sums["trials"][i]),
+            "trials": int(sums["trials"][i]),
+            "uncalibrated": _share(sums["borrowed"][i] + sums["fallback"][i], sums["issued"][i]),
+        }
+        for i in range(bins)
+    ]
+
+
+def _blind_spots(replays: Sequence[Findings], counted: Array, kinds: Array) -> Figures:
+    issued, partial = counted["issued"].sum(), kinds["partial"].sum()
+    counts = sum((replay.problems.counts for replay in replays), Counter[str]())
+    latest = {cause: text for r in replays for cause, text in r.problems.latest.items()}
+
+    def total(name: str) -> int:
+        return int(sum(group[name] for replay in replays for group in replay.groups.values()))
+
+    def seconds(name: str) -> float:
+        """During which at least one agent had such a region."""
+        spans = [np.diff(np.maximum.accumulate(r.messages["elapsed"])).clip(max=1) for r in replays]
+        flags = [(r.messages[name] * r.messages["counted"])[:-1] > 0 for r in replays]
+        return float(np.concatenate(spans) @ np.concatenate(flags))
+
+    return {
+        "predictions": int(issued),
+        "never_resolved": int(issued - partial - kinds["complete"].sum()),
+        "partly_resolved": int(partial),
+        "borrowed_share": _share(counted["borrowed"].sum(), issued),
+        "borrowed_seconds": seconds("borrowed"),
+        "fallback_share": _share(counted["fallback"].sum(), issued),
+        "fallback_seconds": seconds("fallback"),
+        "exact_share": _share(total("exact"), total("moving")),
+        "fallbacks_missed": total("fallback_misses"),
+        "infinite_regions_asked": total("unbounded"),
+        "misses_at_adaptation_limit": total("saturated"),
+        "input_problems": {c: {"count": counts[c], "latest": latest[c]} for c in sorted(counts)},
+        "notes": [f"{replay.name}: {note}" for replay in replays for note in replay.notes],
+    }
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _held(misses: float, trials: float) -> float | None:
+    return _share(trials - misses, trials)

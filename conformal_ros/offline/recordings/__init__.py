@@ -1,0 +1,1 @@
+"""Bags and tables of tracks, as streams of messages."""

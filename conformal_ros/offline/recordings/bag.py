@@ -1,0 +1,105 @@
+"""A rosbag2 bag as a recording: which files it has, and which topic holds the predictions."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path, PurePath
+
+import yaml
+
+from conformal_ros.errors import InputError
+from conformal_ros.messages.cloud import CLOUD, is_prediction_table
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS, PREDICTION_TYPES
+from conformal_ros.offline.recordings.bag_file import BagFile, Topic
+from conformal_ros.offline.recordings.definitions import check_definition, deserialize
+from conformal_ros.pipeline import GROWN_OBJECTS
+
+SUFFIXES = (".mcap", ".db3", ".zstd")
+
+
+class Bag:
+    """The .mcap or .db3 files are the truth; metadata.yaml only says which ones there should be."""
+
+    def __init__(self, path: Path, scratch: Path) -> None:
+        self._path = path.parent if path.name == "metadata.yaml" else path
+        self._losses: list[str] = []
+        files, promised = self._files() if self._path.is_dir() else ([path], 0)
+        self._bag_files = [BagFile(file, scratch) for file in files]
+        self._topics: Counter[Topic] = Counter()
+        for bag_file in self._bag_files:
+            self._topics.update(bag_file.counts)
+        if (found := self._topics.total()) < promised:
+            self._losses.append(f"metadata.yaml lists {promised} messages, but {found} are there")
+        self.types = {topic.name: topic.type for topic in self._topics}
+
+    @property
+    def notes(self) -> list[str]:
+        return self._losses + [bag_file.loss for bag_file in self._bag_files if bag_file.loss]
+
+    def count(self, names: Collection[str]) -> int:
+        return sum(count for topic, count in self._topics.items() if topic.name in names)
+
+    def messages(self, names: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
+        for bag_file in self._bag_files:
+            for topic, time, raw in bag_file.messages(names):
+                yield topic.name, time, raw
+
+    def check(self, name: str) -> None:
+        """Refuse a topic that is absent, or that would be misread."""
+        if not self.count([name]):
+            raise self._error(f"has no messages on {name}")
+        for topic in self._topics:
+            if topic.name == name:
+                if topic.type != self.types[name]:
+                    raise self._error(f"has more than one type on {name}")
+                check_definition(name, topic.type, topic.definition)
+
+    def prediction_topic(self) -> str:
+        """The only topic that surely holds predictions of other agents."""
+        sure = [name for name in self.types if self.count([name]) and self._holds_predictions(name)]
+        if len(sure) == 1:
+            return sure[0]
+        possible = [name for name, kind in self.types.items() if kind in PREDICTION_TYPES]
+        if candidates := sure or [name for name in possible if self.types[name] != CLOUD]:
+            raise self._error(
+                f"choose among {', '.join(candidates)} with -p prediction_topics:={candidates[0]}"
+            )
+        raise self._error("holds no predictions")
+
+    def _holds_predictions(self, name: str) -> bool:
+        if self.types[name] != CLOUD:
+            return self.types[name] in PREDICTED_OBJECTS and GROWN_OBJECTS not in name.split("/")
+        for _, _, raw in self.messages([name]):
+            try:
+                cloud = deserialize(raw, CLOUD)
+            except Exception:  # an unrelated topic may be anything
+                return False
+            if cloud.fields:
+                return is_prediction_table(cloud)
+        return False
+
+    def _error(self, message: str) -> InputError:
+        listing = [
+            f"{name} ({kind}, {self.count([name])} messages)" for name, kind in self.types.items()
+        ]
+        topics = f"its topics: {', '.join(listing)}" if listing else "no topic could be read"
+        return InputError("; ".join([f"{self._path}: {message}", topics, *self.notes]))
+
+    def _files(self) -> tuple[list[Path], int]:
+        """The files in order, and the number of messages that the metadata promises."""
+        files = [file for file in self._path.iterdir() if file.suffix in SUFFIXES]
+        files = [file for file in files if file.with_suffix("") not in files]  # half compressed
+        if not files:
+            raise InputError(f"{self._path}: is not a bag: it has no .mcap, .db3 or .zstd file")
+        files.sort(key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
+        try:
+            metadata = yaml.safe_load((self._path / "metadata.yaml").read_bytes())
+            about = metadata["rosbag2_bagfile_information"]
+            listed = [self._path / PurePath(name).name for name in about["relative_file_paths"]]
+            promised = int(about["message_count"])
+        except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError):
+            return files, 0
+        if not (present := [file for file in listed if file in files]):
+            return files, promised  # they were renamed or unpacked
+        self._losses += [f"{file.name} is missing" for file in listed if file not in files]
+        return present, promised

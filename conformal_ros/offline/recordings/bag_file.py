@@ -1,0 +1,138 @@
+"""One .mcap or .db3 file. If rosbags cannot open it, what precedes the damage is salvaged."""
+
+import contextlib
+import shutil
+import sqlite3
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from rosbags.rosbag2 import Reader
+
+from conformal_ros.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+class Topic(NamedTuple):
+    name: str
+    type: str
+    definition: str  # empty in Humble's sqlite3 bags
+
+
+Stored = tuple[Topic, int, bytes]  # with the time at which it was received
+
+
+class BagFile:
+    """The messages in one file.
+
+    Attributes:
+        counts: How many messages each topic has.
+        loss: What is known to be missing, if anything.
+    """
+
+    def __init__(self, path: Path, scratch: Path) -> None:
+        self.loss = ""
+        self._name, self._path = path.name, path
+        if path.suffix == ".zstd":
+            self._path = self._unpack(path, scratch / path.stem)
+        elif (journal := Path(f"{path}-wal")).exists() and journal.stat().st_size:
+            self._path = self._replay_journal(path, journal, scratch)
+        self.counts: Counter[Topic] = Counter()
+        try:
+            with Reader(self._path) as reader:
+                for c in reader.connections:
+                    self.counts[Topic(c.topic, c.msgtype, c.msgdef.data)] += c.msgcount
+            self._whole = True
+        except PermissionError:
+            raise
+        except Exception:  # damage surfaces as whatever the parser trips over
+            self._whole = False
+            self.counts = Counter(topic for topic, _, _ in self._salvage())
+            found = self.counts.total()
+            self.loss = f"{self._name} is cut short or damaged; {found} messages could be read"
+
+    def messages(self, names: Collection[str]) -> Iterator[Stored]:
+        """In the order in which they were received."""
+        for topic, time, raw in self._read(names) if self._whole else self._salvage():
+            if topic.name in names:
+                try:
+                    yield topic, time, zstd.decompress(raw) if raw[:4] == _ZSTD_MAGIC else raw
+                except zstd.ZstdError:
+                    self.loss = f"{self._name} has compressed messages that are damaged"
+
+    def _read(self, names: Collection[str]) -> Iterator[Stored]:
+        with Reader(self._path) as reader:
+            wanted = [c for c in reader.connections if c.topic in names]
+            unread = sum(c.msgcount for c in wanted)
+            try:
+                for c, time, raw in reader.messages(wanted) if wanted else ():
+                    unread -= 1
+                    yield Topic(c.topic, c.msgtype, c.msgdef.data), time, raw
+            except Exception as error:
+                self.loss = f"{self._name} is damaged ({error}); the rest of it was not read"
+            else:
+                if unread > 0:
+                    self.loss = f"{self._name} is damaged; {unread} messages could not be read"
+
+    def _salvage(self) -> Iterator[Stored]:
+        with contextlib.suppress(Exception):
+            yield from (_scan_mcap if self._path.suffix == ".mcap" else _scan_sqlite)(self._path)
+
+    def _unpack(self, path: Path, target: Path) -> Path:
+        if target.suffix not in (".mcap", ".db3"):
+            raise InputError(f"{path}: a compressed bag must end in .mcap.zstd or .db3.zstd")
+        with zstd.open(path, "rb") as packed, target.open("wb") as unpacked:
+            try:
+                while block := packed.read1():
+                    unpacked.write(block)
+            except (EOFError, zstd.ZstdError):
+                self.loss = f"{self._name} is cut short or damaged"
+        return target
+
+    @staticmethod
+    def _replay_journal(path: Path, journal: Path, scratch: Path) -> Path:
+        """A recorder that lost power leaves its last messages in the write-ahead log."""
+        copy = Path(shutil.copyfile(path, scratch / path.name))
+        shutil.copyfile(journal, scratch / journal.name)
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(copy)) as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return copy
+
+
+def _scan_mcap(path: Path) -> Iterator[Stored]:
+    from mcap.records import Channel, Message, Schema
+    from mcap.stream_reader import StreamReader
+
+    schemas, topics = {0: ("", "")}, {}
+    with path.open("rb") as file:
+        for record in StreamReader(file, validate_crcs=True).records:
+            if isinstance(record, Schema):
+                schemas[record.id] = record.name, record.data.decode(errors="replace")
+            elif isinstance(record, Channel):
+                topics[record.id] = Topic(record.topic, *schemas[record.schema_id])
+            elif isinstance(record, Message):
+                yield topics[record.channel_id], record.log_time, record.data
+
+
+def _scan_sqlite(path: Path) -> Iterator[Stored]:
+    uri = f"{path.resolve().as_uri()}?immutable=1"
+    with contextlib.closing(sqlite3.connect(uri, uri=True)) as db:
+        db.execute("PRAGMA writable_schema = ON")  # tolerates a file shorter than its header says
+        definitions = {}
+        if db.execute("PRAGMA table_info(message_definitions)").fetchall():
+            query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
+            definitions = dict(db.execute(query))
+        topics = {
+            key: Topic(name, kind, definitions.get(kind, ""))
+            for key, name, kind in db.execute("SELECT id, name, type FROM topics")
+        }
+        for key, time, raw in db.execute("SELECT topic_id, timestamp, data FROM messages"):
+            yield topics[key], time, raw

@@ -1,0 +1,189 @@
+"""A table of tracks (CSV and the like) as named, typed columns."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from conformal_ros.core.data.arrays import (
+    COVARIANCE_COLUMNS,
+    LABEL_OF,
+    QUANTILE_COLUMNS,
+    check_leads,
+    check_probabilities,
+)
+from conformal_ros.core.data.frame import agent_ids
+from conformal_ros.errors import InputError
+from conformal_ros.jit import Array
+
+_PER_SECOND = {"s": 1, "sec": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_MAX_REPEATS = 0.05  # the share of rows that a tracker's own duplicate ids could explain
+
+
+def _in_units(names: Sequence[str], units: Iterable[str]) -> tuple[str, ...]:
+    return (*names, *(f"{name}_{unit}" for unit in units for name in names))
+
+
+_NAMES = {
+    "t": _in_units(("t", "time", "timestamp", "stamp"), _PER_SECOND),
+    "frame": ("frame", "frame_id"),
+    "id": ("id", "track_id", "agent_id", "object_id", "trackid"),
+    **{n: _in_units((n, f"position_{n}", f"pos_{n}", f"{n}center"), ["m"]) for n in "xy"},
+    "yaw": ("yaw", "yaw_rad", "psi_rad"),
+    "class": ("class", "agent_type", "object_type", "label", "type"),
+    "lead": _in_units(("lead", "lead_time"), _PER_SECOND),
+    "body_length": ("length", "body_length"),
+    "body_width": ("width", "body_width"),
+    **{n: (n,) for n in ("mode", "probability", *COVARIANCE_COLUMNS, *QUANTILE_COLUMNS)},
+}
+
+
+def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array], list[str]]:
+    """The columns of a prediction table, with `stamp` and perhaps `lead` for `t`; and notes."""
+    cells = _cells(path)
+    headless = pd.to_numeric(cells.iloc[0], errors="coerce").notna().all()
+    if headless and cells.shape[1] != 4:
+        raise InputError(f"{path}: without a header, the columns must be: frame id x y")
+    headers = ["frame", "id", "x", "y"] if headless else [*map(_plain, cells.iloc[0])]
+    cells = cells.iloc[0 if headless else 1 :]
+    found, notes = _columns(path, headers)
+    if cells.empty:
+        raise InputError(f"{path}: has a header but no rows")
+
+    def numbers(name: str, required: bool) -> Array:
+        text = cells.iloc[:, found[name]]
+        values = pd.to_numeric(text, errors="coerce")
+        bad = values.isna() & ~text.str.lower().isin(["", "nan", "na", "n/a", "null"])
+        bad |= ~np.isfinite(values) & required
+        if bad.any():
+            raise InputError(
+                f"{path}:{bad.idxmax() + 1}: '{text[bad].iloc[0]}' in column "
+                f"'{headers[found[name]]}' is not a number; write numbers like 1234.5"
+            )
+        return values.to_numpy(float)  # type: ignore[no-any-return]
+
+    def per_second(name: str) -> float:
+        return _PER_SECOND.get(headers[found[name]].rpartition("_")[2], 1)
+
+    if frame_rate and "frame" not in found:
+        raise InputError(
+            f"{path}: --frame-rate needs a column called frame; rename the time column"
+        )
+    if "t" in found:
+        seconds = numbers("t", True) / per_second("t")
+        if frame_rate:
+            notes.append(f"--frame-rate is not used, since '{headers[found['t']]}' gives the time")
+    elif frame_rate:
+        seconds = numbers("frame", True) / frame_rate
+    else:
+        raise InputError(f"{path}: counts frames, not seconds: give --frame-rate, in Hz")
+    if np.abs(seconds).max() >= 2**31:
+        raise InputError(
+            f"{path}: times are too large for seconds: name the unit, as in t_ms or t_ns"
+        )
+
+    names = cells.iloc[:, found["id"]].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+    if (names == "").any():
+        raise InputError(f"{path}:{(names == '').idxmax() + 1}: the id is missing")
+    agent_of_row, agents = pd.factorize(names)
+    columns = {n: numbers(n, False) for n in found if n not in ("t", "frame", "id", "class")}
+    columns["stamp"] = np.round(seconds * 1e6).astype(np.int64) * 1000
+    columns["id"] = agent_ids(agents)[agent_of_row]
+    if "lead" in found:
+        columns["lead"] = columns["lead"] / per_second("lead")
+        check_leads(columns["lead"], f"{path}: the column 'lead'")
+    _check_rows(path, cells.index, agent_of_row, columns)
+    if "class" in found:
+        words = cells.iloc[:, found["class"]].str.lower()
+        columns["label"] = words.map(LABEL_OF).fillna(0).to_numpy(int)
+        if strange := sorted(set(words) - set(LABEL_OF)):
+            notes.append(f"these classes count as unknown: {', '.join(map(repr, strange[:10]))}")
+    return columns, notes
+
+
+def _check_rows(path: Path, lines: pd.Index, agent: Array, columns: dict[str, Array]) -> None:
+    """Refuse a table that can be read, but cannot mean what its columns say."""
+    if not (np.isfinite(columns["x"]) & np.isfinite(columns["y"])).any():
+        raise InputError(f"{path}: no row has both x and y")
+    keys = {name: columns[name] for name in ("stamp", "lead", "mode") if name in columns}
+    repeated = pd.DataFrame(keys, lines).assign(agent=agent).duplicated()
+    if repeated.mean() > _MAX_REPEATS:
+        raise InputError(
+            f"{path}:{repeated.idxmax() + 1}: this row repeats an earlier time and id, as "
+            f"{repeated.mean():.0%} do; put each scene in a file of its own, and tell "
+            "predictions apart by the columns lead and mode"
+        )
+    if "probability" in columns:
+        check_probabilities(columns["probability"], f"{path}: the column 'probability'")
+    if "lead" in columns:
+        ahead = columns["lead"] > 0
+        if not np.isin(agent[ahead], agent[~ahead]).any():
+            raise InputError(
+                f"{path}: no id has both predictions (a lead above 0) and observations "
+                "(a lead that is 0 or empty), so nothing could be judged"
+            )
+
+
+def _cells(path: Path) -> pd.DataFrame:
+    """Every cell as text, indexed by line, without empty rows and columns."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        # The separator is taken from the first line, so blank ones and Excel's hint must go,
+        # as must the comment mark that numpy puts before a header.
+        table = re.sub(r"\A\s*(sep=.\n|# +)?", "", text) or "\t"
+        cells = pd.read_csv(
+            io.StringIO(table),
+            sep=None,
+            engine="python",
+            header=None,
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}: is neither a bag nor a table in UTF-8; save it as that"
+        ) from error
+    except (ValueError, csv.Error) as error:
+        raise InputError(
+            f"{path}: cannot be read as a table that starts with its header: {error}"
+        ) from error
+    cells.index += text.count("\n", 0, len(text) - len(table))
+    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    filled = cells != ""
+    if not filled.any(axis=None):
+        raise InputError(f"{path}: is empty")
+    return cells.loc[filled.any(axis=1), filled.any(axis=0)]
+
+
+def _plain(header: str) -> str:
+    """'Time (ms)' is time_ms."""
+    return re.sub(r"\W+", "_", header.lower()).strip("_")
+
+
+def _columns(path: Path, headers: list[str]) -> tuple[dict[str, int], list[str]]:
+    """Where each known column is, and notes. Among synonyms, the earlier in `_NAMES` wins."""
+    found, notes = {}, []
+    for name, spellings in _NAMES.items():
+        present = [spelling for spelling in spellings if spelling in headers]
+        for spelling in present:
+            if headers.count(spelling) > 1:
+                raise InputError(f"{path}: has more than one column '{spelling}'; remove one")
+        if present:
+            found[name] = headers.index(present[0])
+        if len(present) > 1:
+            notes.append(f"of the columns {' and '.join(present)}, only {present[0]} is used")
+    missing = [
+        n for n in ("t", "id", "x", "y") if n not in found and (n != "t" or "frame" not in found)
+    ]
+    if missing:
+        raise InputError(
+            f"{path}: the first line must name the columns t, id, x, y; it lacks "
+            f"{', '.join(missing)} and has {', '.join(headers[:20])}"
+        )
+    return found, notes

@@ -1,0 +1,66 @@
+"""Self-contained HTML pages."""
+
+import base64
+import io
+from collections.abc import Sequence
+
+import jinja2
+from matplotlib.figure import Figure
+
+from conformal_ros.config.parameter_file import dump_settings
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.offline.metrics.audit import Case, Findings
+from conformal_ros.offline.metrics.summary import Figures
+from conformal_ros.offline.metrics.verdict import percent
+from conformal_ros.offline.report import plots, tables
+
+
+def render(template: str, **content: object) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    pages.filters.update(percent=percent, number=tables.number, png=_png, stamp=_stamp)
+    return pages.get_template(template).render(**content)
+
+
+def replay_report(
+    summary: Figures, replays: Sequence[Findings], worst: Sequence[tuple[str, Case]]
+) -> str:
+    box = replays[0].settings.shape == "box"
+    typical = max(replays, key=lambda replay: len(replay.typical))
+    misses = [[case] for _, case in worst]
+    each = {recording["name"]: recording["overall"] for recording in summary["recordings"]}
+    return render(
+        "replay.html",
+        **summary,
+        warnings=tables.warnings(summary),
+        parameters=dump_settings(replays[0].settings),
+        recording_table=tables.coverage_table("recording", each),
+        group_table=tables.coverage_table("group", summary["by_group"]),
+        class_table=tables.coverage_table("class", summary["by_class"]),
+        motion_table=tables.coverage_table("motion", summary["by_motion"]),
+        output_table=tables.output_table(summary),
+        lead_table=tables.lead_table(summary),
+        time_plot=plots.over_time(summary),
+        group_plot=plots.by_group(summary),
+        lead_plot=plots.by_lead_and_alpha(summary),
+        typical=typical,
+        typical_plot=plots.scenes([typical.typical], box, 1, 5.2) if typical.typical else None,
+        worst=worst,
+        worst_plot=plots.scenes(misses, box, 3, 3 * -(-len(misses) // 3)) if misses else None,
+    )
+
+
+def _png(figure: Figure) -> str:
+    """A raster, whose size does not depend on how much is drawn."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=150)
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _stamp(nanoseconds: int) -> str:
+    seconds, rest = divmod(abs(nanoseconds), SECOND)
+    return f"{'-' * (nanoseconds < 0)}{seconds}.{rest:09d}"

@@ -1,0 +1,115 @@
+"""The pictures of the replay report."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from conformal_ros.core.data.records import FALLBACK
+from conformal_ros.core.data.regions import ROW, SHAPE_BOX
+from conformal_ros.display.drawing import BLUE, GREY, INK, ORANGE, RED, birds_eye, panels
+from conformal_ros.jit import Array
+from conformal_ros.offline.metrics.audit import Case
+from conformal_ros.offline.metrics.summary import Figures
+from conformal_ros.offline.metrics.verdict import is_short
+
+
+def over_time(summary: Figures) -> Figure:
+    figure, (ax, below) = panels(2, 1, 9.6, 3.8, height_ratios=[3, 1])
+    bins = summary["over_time"]
+    time, weight = _column(bins, "time"), _column(bins, "trials")
+    ax.plot(time, _column(bins, "coverage"), color=BLUE, linewidth=1.2)
+    ax.scatter(time, _column(bins, "coverage"), 6 + 40 * weight / max(weight.max(), 1), BLUE)
+    if summary["overall"]["target"] is not None:
+        ax.axhline(summary["overall"]["target"], color=INK, linestyle=":", label="target")
+    if summary["skip"] and len(summary["recordings"]) == 1:
+        ax.axvspan(
+            0, min(summary["skip"], time[-1] + time[0]), color=GREY, alpha=0.2, label="skipped"
+        )
+    _legend(ax)
+    below.bar(time, np.nan_to_num(_column(bins, "uncalibrated")), 1.8 * time[0], color=ORANGE)
+    below.set(xlabel="seconds into the recording", ylabel="borrowed\nor fallback", ylim=(0, 1))
+    ax.set(ylabel="coverage")
+    for panel in (ax, below):
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
+        panel.set_xlim(0, time[-1] + time[0])
+    return figure
+
+
+def by_group(summary: Figures) -> Figure:
+    groups = {"all": summary["overall"], **summary["by_group"]}
+    groups = {name: figures for name, figures in groups.items() if figures["coverage"] is not None}
+    figure, (ax,) = panels(1, 1, 9.6, 0.9 + 0.27 * len(groups))
+    for row, figures in enumerate(groups.values()):
+        colour = RED if is_short(figures) else BLUE if figures["interval"] else GREY
+        ax.plot([figures["target"]] * 2, [row - 0.5, row + 0.5], ":", color=INK)
+        ax.plot(
+            figures["interval"] or [], [row] * len(figures["interval"] or []), color=colour, lw=2
+        )
+        ax.plot(figures["coverage"], row, "o", color=colour)
+    ax.set_yticks(range(len(groups)), [name.replace("$", r"\$") for name in groups])
+    ax.set(xlabel="coverage, with its 95% interval; the dotted line is the target")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.invert_yaxis()
+    return figure
+
+
+def by_lead_and_alpha(summary: Figures) -> Figure:
+    figure, (held, size, asked) = panels(1, 3, 9.6, 3.1)
+    steps = summary["by_lead"]
+    lead = _column(steps, "lead")
+    held.plot(lead, _column(steps, "coverage"), ".-", color=BLUE)
+    held.set(title="Coverage of each step", xlabel="lead time (s)")
+    size.plot(lead, _column(steps, "half_length"), ".-", color=BLUE, label="half length")
+    size.plot(lead, _column(steps, "half_width"), ".--", color=BLUE, label="half width")
+    size.plot(lead, _column(steps, "error"), ".-", color=ORANGE, label="predictor's error")
+    size.set(title="Mean size (m)", xlabel="lead time (s)", ylim=(0, None))
+    _legend(size)
+    requested = 1 - _column(summary["by_alpha"], "alpha")
+    asked.plot(requested, _column(summary["by_alpha"], "coverage"), "o-", color=BLUE)
+    asked.plot(*[[requested.min(initial=0.95), 1]] * 2, ":", color=INK)
+    asked.set(title="Reached against requested", xlabel="requested, 1 − α")
+    for axis in (held.yaxis, asked.xaxis, asked.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def scenes(groups: Sequence[Sequence[Case]], box: bool, columns: int, height: float) -> Figure:
+    """A bird's-eye view of each group of cases, in metres from its first agent."""
+    figure, axes = panels(-(-len(groups) // columns), columns, 9.6, height)
+    for n, (ax, cases) in enumerate(zip(axes, groups, strict=False), 1):
+        _scene(ax, cases, box)
+        ax.set_title(str(n) if columns > 1 else "", loc="left", fontweight="bold")
+    for ax in axes[len(groups) :]:
+        ax.set_visible(False)
+    return figure
+
+
+def _scene(ax: Axes, cases: Sequence[Case], box: bool) -> None:
+    origin, paths, truths = cases[0].start, [], []
+    for case in cases:
+        regions, start = case.regions, case.start - origin
+        centres = regions["x"] + 1j * regions["y"] - origin
+        predicted = centres - (regions["shift_x"] + 1j * regions["shift_y"])
+        truth = centres + regions["error_x"] + 1j * regions["error_y"]
+        paths += [np.append(start, path) for path in predicted.T]
+        truths.append(np.append(start, truth[: case.seen, 0]))
+    regions = np.concatenate([case.regions.ravel() for case in cases])
+    if len(cases) > 1:  # a fallback is so large that it would hide the scene
+        regions = regions[regions["status"] != FALLBACK]
+    rows = np.zeros(len(regions), ROW)
+    rows["x"], rows["y"] = regions["x"] - origin.real, regions["y"] - origin.imag
+    rows["half_length"], rows["half_width"] = regions["half_length"], regions["half_width"]
+    rows["yaw"], rows["shape"] = np.arctan2(regions["sin"], regions["cos"]), SHAPE_BOX * box
+    birds_eye(ax, rows, paths, truths, [case.missed for case in cases])
+
+
+def _column(rows: Sequence[Figures], name: str) -> Array:
+    return np.array([row[name] for row in rows], float)
+
+
+def _legend(ax: Axes) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize=9)

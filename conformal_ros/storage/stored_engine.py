@@ -1,0 +1,24 @@
+"""The engine as Python users get it: the core's, with its calibration file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from conformal_ros.config.settings import Settings
+from conformal_ros.core import engine
+from conformal_ros.pipeline import REGIONS
+from conformal_ros.storage import calibration_file
+
+
+class Engine(engine.Engine):
+    """Learns how wrong predictions are, and bounds them. It starts from `calibration_file`."""
+
+    def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
+        super().__init__(settings, sources)
+        path = calibration_file.path_of(self.settings)
+        self._parts = calibration_file.load(path) if self.settings.calibration_file else {}
+        calibration_file.apply(path, self._parts, self)
+
+    def save(self, path: Path | str) -> None:
+        """Write a calibration file. It keeps any other parts of the one that it started from."""
+        ours = {calibration_file.part_name(REGIONS, self.settings): calibration_file.part_of(self)}
+        calibration_file.save(Path(path).expanduser(), self._parts | ours)

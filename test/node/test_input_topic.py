@@ -1,0 +1,48 @@
+"""What an input says of a backlog, over real DDS, with the ages given by the test."""
+
+import pytest
+from rclpy.duration import Duration
+from sensor_msgs.msg import PointCloud2
+
+from conformal_ros import Settings
+from conformal_ros.node.health import ERROR, OK, WARN
+from conformal_ros.node.input_topic import DEPTH, InputTopic
+from support.wire import CLOUD
+
+
+@pytest.mark.parametrize(
+    ("burst", "age", "waited", "level", "words"),
+    [
+        (
+            40,
+            0.3,
+            0.2,
+            WARN,
+            "overload: 75.0% of recent messages were dropped, and tables are 0.30",
+        ),
+        (40, 2.5, 2.4, ERROR, "tables are 2.50 s old"),
+        (5, 2.5, 2.4, ERROR, "overload: 0.0%"),
+        (DEPTH, 0.1, 0.0, OK, "receiving"),
+        (DEPTH, 2.5, 0.0, WARN, "clock mismatch"),
+        (DEPTH, 500, 0.5, WARN, "clock mismatch"),
+        (1, -2.5, 0.0, WARN, "clock mismatch"),
+    ],
+)
+def test_only_the_nodes_own_backlog_is_overload(rig, burst, age, waited, level, words):
+    topic, answered = f"{rig.namespace}/in", []
+
+    def receive(input_topic, raw, _):
+        answered.append(raw)
+        input_topic.note_used(0, age, waited)
+
+    publisher = rig.peer.create_publisher(PointCloud2, topic, 100)
+    input_topic = InputTopic(rig.peer, topic, CLOUD, Settings(prediction_topics=[topic]), receive)
+    input_topic.follow_graph()
+    rig.wait(publisher.get_subscription_count, running=False)
+    for _ in range(burst):
+        publisher.publish(PointCloud2())
+    assert publisher.wait_for_all_acked(Duration(seconds=30))
+    rig.wait(lambda: len(answered) == min(burst, DEPTH), running=False)
+    status = input_topic.status(0.5, 1)
+    assert (status.level, words in status.message) == (level, True)
+    assert input_topic.status(3, 1).message.startswith("silent")  # a pause, whatever came before

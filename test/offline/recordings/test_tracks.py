@@ -1,0 +1,151 @@
+import numpy as np
+import pytest
+
+from conformal_ros import Settings
+from conformal_ros.offline.recordings.recording import Input, open_recording
+from support import needs
+
+ROWS = [
+    (n / 4, name, n * speed, 2.5, kind)
+    for n in range(8)
+    for name, speed, kind in [(7, 0.5, "car"), (12, 0.25, "pedestrian")]
+]
+
+
+def text(header="t,id,x,y,class", separator=",", rows=ROWS):
+    return (
+        "\n".join(
+            [header.replace(",", separator), *(separator.join(map(str, row)) for row in rows)]
+        )
+        + "\n"
+    )
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content):
+        (tmp_path / "t.csv").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+        return tmp_path / "t.csv"
+
+    return write
+
+
+def tables(path, frame_rate=None, **settings):
+    with open_recording(Input(path, frame_rate), Settings(**settings)) as recording:
+        pipeline = recording.pipeline()
+        return [pipeline.engine.step(received.frame) for received in recording.frames(pipeline)]
+
+
+def content(regions):
+    return [(table.stamp, table.rows.tobytes()) for table in regions]
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        *(text(separator=separator) for separator in (";", "\t", " ", ", ", "|")),
+        "\ufeff" + text().replace("\n", "\r\n"),
+        text("T,ID,X,Y,Class").replace("car", "CAR"),
+        text("Time (s),Track ID,x [m],y [m],type"),
+        text().replace("\n", "\n\n") + ",,,,\n",
+        "\n" + text(),
+        "# " + text(separator=" "),
+        text("Time (sec),trackId,xCenter,pos_y [m],class"),
+        "sep=;\r\n" + text(separator=";"),
+        text().replace("\n", ",\n"),
+        text(rows=sorted(ROWS, key=lambda row: -row[1])),
+        text(rows=[[f'"{cell}"' for cell in row] for row in ROWS]),
+        text(
+            "frame_id,timestamp_ms,track_id,x,y,agent_type,note",
+            rows=[(9, r[0] * 1000, *r[1:], "a b") for r in ROWS],
+        ),
+        text().replace("pedestrian", "person").replace(",7,", ",7.0,"),
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_clean_result(file, variant):
+    assert content(tables(file(variant))) == content(tables(file(text())))
+
+
+def test_frames_without_a_header_need_a_rate(file, refused):
+    bare = text("", "\t", [(t * 20, float(name), x, y) for t, name, x, y, _ in ROWS]).lstrip()
+    assert "--frame-rate" in refused(file(bare))
+    assert "column called frame" in refused(file(text()), "--frame-rate", 10)
+    assert content(tables(file(bare), 20)) == content(tables(file(text("t,id,x,y,other"))))
+
+
+def test_the_built_in_predictor_keeps_the_velocity_of_the_last_step(file):
+    rows = [(n / 4, "a", (n / 4) ** 2, 0) for n in range(9)] + [(9, "a", 0, 0)]
+    regions = tables(file(text("t,id,x,y", rows=rows)), scale="lead")
+    assert regions[8].rows["x"] == pytest.approx(4 + 3.5 * regions[8].rows["t"])
+    assert [table.rows["flags"][0] for table in regions] == [1] + [0] * 8 + [1]
+
+
+def test_a_table_can_carry_a_predictors_output(file):
+    rows = [(0, "a", "", "", "", 1, 1), (0, "a", 3, 0, 0.2, 7, 1), (0, "a", 3, 1, 0.8, 1, -2)]
+    (regions,) = tables(file(text("t,id,lead,mode,probability,x,y", rows=rows)))
+    assert regions.tubes[["x", "y"]][:, 1].tolist() == [(1, 0.5), (2, 1)]
+    assert regions.tubes["probability"][:, 0] == pytest.approx([0.8, 0.2])
+
+
+def test_a_modes_probability_may_stand_in_any_of_its_rows(file):
+    rows = [(0, "a", 0, 0, 1, 0, 0), (0, "a", 1, 0, 0.2, 1, 0), (0, "a", 3, 0, "", 3, 0)]
+    rows += [(0, "a", 1, 1, 0.8, 0, 1), (0, "a", 3, 1, "", 0, 3)]
+    (regions,) = tables(file(text("t,id,Lead time (s),mode,probability,x,y", rows=rows)))
+    assert regions.tubes["probability"][:, 0] == pytest.approx([0.8, 0.2])
+
+
+@pytest.mark.parametrize("delay", [0, 0.02])
+def test_stamps_between_predictions_only_observe(file, replay, delay):
+    rows = [(n / 10, "a", 0, n / 10, 0) for n in range(200)]
+    rows += [(n / 2 + delay, "a", 3, n / 2 + delay + 3, 0) for n in range(30)]
+    figures = replay(file(text("t,id,lead,x,y", rows=rows)))["overall"]
+    assert (figures["predictions"], figures["complete_futures"]) == (30, 30)
+    assert figures["ade"] == pytest.approx(0, abs=1e-5)
+
+
+def test_a_column_that_is_passed_over_is_named(file, replay):
+    rows = [(n, *row) for n, row in enumerate(ROWS)]
+    (note,) = replay(file(text("label,t,id,x,y,class", rows=rows)))["blind_spots"]["notes"]
+    assert note.endswith("of the columns class and label, only class is used")
+
+
+@pytest.mark.parametrize(
+    ("variant", "message"),
+    [
+        (text(separator=";").replace(".", ","), "t.csv:2: '0,0' in column 't' is not a number"),
+        (text().replace("1.5,7,3.0", "1.5,7,three"), "t.csv:14: 'three' in column 'x'"),
+        (text().replace("1.5,7,", "1.5,,"), "t.csv:14: the id is missing"),
+        (text("t,id,east,y,class"), "lacks x"),
+        (text("t,id,x,y,X"), "more than one column 'x'"),
+        (text(rows=[(t * 1000, *rest) for t, *rest in ROWS]), "name the unit"),
+        (text(rows=[(t + 1.7e12, *rest) for t, *rest in ROWS]), "name the unit"),
+        (text() + "1,2,3,4,5,6,7\n", "line 18"),
+        (text(rows=[]), "no rows"),
+        (text().encode("utf-16"), "UTF-8"),
+        ("", "t.csv: is empty"),
+        ("t,id,lead,x,y\n0,a,0,0,0\n0,a,500,1,1\n", "must be seconds ahead"),
+        (text(rows=ROWS * 2), "t.csv:18: this row repeats an earlier time and id"),
+        (text().replace(",2.5,", ",,"), "no row has both x and y"),
+        ("t,id,lead,x,y\n0,7,0,0,0\n0,p7,1,1,1\n", "no id has both predictions"),
+        ("t,id,lead,x,y,probability\n0,a,0,0,0,\n0,a,1,1,1,-0.3\n", "not their logs"),
+    ],
+)
+def test_a_doubtful_table_is_refused_in_one_line(file, refused, variant, message):
+    assert message in refused(file(variant))
+
+
+def test_a_missing_position_and_a_strange_class_are_reported(file, replay):
+    blind = replay(file(text().replace("1.5,7,3.0", "1.5,7,").replace("car", "tram")))[
+        "blind_spots"
+    ]
+    assert blind["input_problems"]["position"]["count"] == 1
+    assert "'tram'" in blind["notes"][0]
+
+
+def test_the_hotel_scene_replays_as_the_field_exchanges_it(replay):
+    hotel = needs.data("data/tracks/hotel.txt")
+    summary = replay(hotel, "--frame-rate", 25, "-p", "step:=0.4", "-p", "horizon:=4.8")
+    assert summary["blind_spots"]["predictions"] == len(np.loadtxt(hotel))
+    assert summary["overall"]["coverage"] > 0.885
