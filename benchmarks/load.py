@@ -66,11 +66,10 @@ class Bounder:
     """Bytes in, bytes out, as the node does it, starting with full windows."""
 
     def __init__(self, load: Load) -> None:
-        self.pipeline = Pipeline(SETTINGS)
+        self.pipeline = Pipeline(SETTINGS, deserialize)
         self.pipeline.set_type(TOPIC, wire.OBJECTS)
         for _ in range(FILLING):
             self.answer(load.next())
 
     def answer(self, raw: bytes) -> bytes:
-        frame = self.pipeline.decode(TOPIC, raw, deserialize)
-        return write_regions(self.pipeline.feed(TOPIC, frame, self.pipeline.engine))
+        return write_regions(self.pipeline.receive(TOPIC, raw).regions)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from conformal_ros.messages.cloud import prediction_cloud, read_regions
     from conformal_ros.planning.clearance import Ego
     from conformal_ros.planning.reader import NoRegionsError, RegionReader
-    from conformal_ros.storage.stored_engine import Engine
+    from conformal_ros.storage.stored_engine import StoredEngine as Engine
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,13 +41,14 @@ _NAMES_BY_MODULE = {
     "messages.cloud": ("prediction_cloud", "read_regions"),
     "config.parameter_file": ("InputError", "Settings", "load_settings"),
     "planning.reader": ("Ego", "NoRegionsError", "RegionReader"),
-    "storage.stored_engine": ("Engine",),
+    "storage.stored_engine": ("StoredEngine",),
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` does not wait for numba."""
+    ours = "StoredEngine" if name == "Engine" else name
     for module, names in _NAMES_BY_MODULE.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        if ours in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), ours)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,15 +3,13 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import Frame, agent_ids, agent_name
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.core.engine import Deliver, Engine
 from conformal_ros.errors import InputError
-from conformal_ros.messages.autoware import PREDICTED, read_objects, with_boxes, with_objects
 from conformal_ros.messages.inputs import (
     PATH,
     PREDICTED_OBJECTS,
@@ -20,10 +18,18 @@ from conformal_ros.messages.inputs import (
     checked_type,
     read_frame,
 )
-from conformal_ros.planning.growth import grown_sizes
+from conformal_ros.planning.growth import grow_objects
 from conformal_ros.storage import calibration_file
+from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
 
-REGIONS, GROWN_OBJECTS = "regions", "grown_objects"
+
+class Answer(NamedTuple):
+    """All that came of one message."""
+
+    frame: Frame | None = None  # as decoded; None if the message was refused
+    trusted: bool = False  # it was new, and its stamp could be learned from
+    regions: Regions | None = None  # None for an observation, or a repeated message
+    grown: bytes | None = None  # Autoware's objects, if they are wanted
 
 
 def settings_by_output(settings: Settings) -> dict[str, Settings]:
@@ -43,8 +49,8 @@ class Pipeline:
         types: The message type of each topic, once `set_type` has been told it.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, deserialize: Deserialize) -> None:
+        self.settings, self._deserialize = settings, deserialize
         self.topics = settings.prediction_topics
         self.engines = {
             output: Engine(theirs, self.topics)
@@ -65,9 +71,16 @@ class Pipeline:
         self.types[topic] = full
         return full
 
-    def start_from(self, path: Path, parts: Mapping[str, calibration_file.Part]) -> None:
+    def start_from(self, path: Path, parts: Mapping[str, calibration_file.Part]) -> list[str]:
+        """Restore each output's calibration. Returns a warning for each that the file lacks."""
         for output, engine in self.engines.items():
             calibration_file.apply(path, parts, engine, output)
+        return [
+            f"{path} has no calibration for the {output}, which start on the very large fallback "
+            "bound; make one with 'conformal-ros calibrate' and these settings"
+            for output in self.engines
+            if parts and calibration_file.part_name(output, self.settings) not in parts
+        ]
 
     def parts(self) -> dict[str, calibration_file.Part]:
         return {
@@ -80,47 +93,55 @@ class Pipeline:
             self.engines[output].retune(theirs)
         self.settings = settings
 
-    def decode(self, topic: str, raw: bytes, deserialize: Deserialize) -> Frame:
-        return read_frame(raw, self.types[topic], topic, self.settings.horizon, deserialize)
+    def receive(self, topic: str, message: bytes | Frame, deliver: Deliver | None = None) -> Answer:
+        """Take one message. If it is refused, that is counted in `problems`.
 
-    def feed(
-        self, topic: str, frame: Frame, engine: Engine, deliver: Deliver | None = None
-    ) -> Regions | None:
-        """Give one of the engines a frame. An observation or a repeat gets no answer."""
-        refusal = None
-        for source in self._observed_by(topic):
-            try:
-                engine.observe(self._named_for(source, topic, frame), source, topic)
-            except InputError as error:  # the other sources may be in the right frame
-                refusal = error
-        if topic in self.topics:
-            regions = engine.step(frame, self.topics.index(topic), deliver)
-            return regions if regions.stamp == frame.stamp else None
-        if refusal:
-            raise refusal
-        return None
-
-    def grow(self, topic: str, frame: Frame, raw: bytes) -> bytes | None:
-        """Feed the engine of the grown objects. An Autoware prediction comes back grown."""
-        engine = self.engines.get(GROWN_OBJECTS)
-        regions = self.feed(topic, frame, engine) if engine else None
-        if engine is None or regions is None:
-            return None
-        if self.types.get(topic) not in PREDICTED_OBJECTS:
-            return None
-        tubes, placed = regions.tubes, engine.predictions["modes"] > 0
-        own, carried = np.split(tubes, [np.count_nonzero(placed)])
-        if len(carried):
-            raw, found = with_objects(raw, self._objects.get(topic, raw), carried[:, 0])
-            frame = read_objects(raw, PREDICTED, self.settings.horizon)
-            tubes = np.concatenate([own, carried[found]], dtype=tubes.dtype)
-            placed = np.append(placed, found[found])
-        if engine.sources[self.topics.index(topic)].regions is regions:  # its stamp is trusted
-            self._objects[topic] = raw
-        return with_boxes(raw, grown_sizes(frame, tubes, placed))
+        `deliver` gets the regions as soon as they exist, before any learning or other output.
+        """
+        try:
+            frame = message if isinstance(message, Frame) else self._decode(topic, message)
+            trusted, regions = self._feed(self.engine, topic, frame, deliver)
+            grown = None
+            if engine := self.engines.get(GROWN_OBJECTS):
+                _, top_modes = self._feed(engine, topic, frame)
+                if (
+                    top_modes
+                    and isinstance(message, bytes)
+                    and self.types[topic] in PREDICTED_OBJECTS
+                ):
+                    earlier = self._objects.get(topic, message)
+                    whole, grown = grow_objects(
+                        message, frame, top_modes, engine.predictions, earlier
+                    )
+                    self._objects[topic] = whole if trusted else earlier
+        except InputError as error:
+            self.refuse(topic, error)
+            return Answer()
+        return Answer(frame, trusted, regions, grown)
 
     def refuse(self, topic: str, error: InputError) -> None:
         self.problems.note(error.cause, f"{topic}: refused: {error}")
+
+    def _decode(self, topic: str, raw: bytes) -> Frame:
+        return read_frame(raw, self.types[topic], topic, self.settings.horizon, self._deserialize)
+
+    def _feed(
+        self, engine: Engine, topic: str, frame: Frame, deliver: Deliver | None = None
+    ) -> tuple[bool, Regions | None]:
+        """Whether an engine trusted the frame, and its answer if it gives one."""
+        refusal, trusted = None, True
+        for source in self._observed_by(topic):
+            try:
+                engine.observe(self._named_for(source, topic, frame), source, topic)
+                trusted &= engine.sources[source].trusted
+            except InputError as error:  # the other sources may be in the right frame
+                refusal = error
+        if topic in self.topics:
+            regions = engine.step(frame, source := self.topics.index(topic), deliver)
+            return engine.sources[source].trusted, regions if regions.stamp == frame.stamp else None
+        if refusal:
+            raise refusal
+        return trusted, None
 
     def _observed_by(self, topic: str) -> Sequence[int]:
         """Lists of equal length pair up in order. Otherwise every topic observes every source."""

@@ -1,6 +1,6 @@
 import pytest
 
-from conformal_ros import InputError, Settings
+from conformal_ros import Settings
 from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.pipeline import Pipeline
 from support import wire
@@ -10,13 +10,12 @@ from support.streams import crowd, total
 def play(predictions, observations, frames=60):
     """Each argument maps a topic to its type. All topics tell of the same agent."""
     settings = Settings(prediction_topics=list(predictions), observation_topics=list(observations))
-    pipeline, traffic = Pipeline(settings), crowd(6, 1)
+    pipeline, traffic = Pipeline(settings, deserialize), crowd(6, 1)
     for topic, type_name in (predictions | observations).items():
         pipeline.set_type(topic, type_name)
     for n in range(frames):
         for topic, type_name in (predictions | observations).items():
-            frame = pipeline.decode(topic, wire.encode(traffic, n, type_name), deserialize)
-            pipeline.feed(topic, frame, pipeline.engine)
+            pipeline.receive(topic, wire.encode(traffic, n, type_name))
     return pipeline
 
 
@@ -47,18 +46,16 @@ def test_paths_pair_with_their_observations_in_order_or_are_refused():
     pipeline = play(paths, {"/oa": wire.POSE, "/ob": wire.ODOMETRY})
     assert total(pipeline.engine, "weight") == 60
     assert pipeline.output_topic("regions", "/a") == "regions/a"
-    with pytest.raises(InputError, match="could observe any of the paths"):
-        play(paths, dict.fromkeys(["/x", "/y", "/z"], wire.POSE))
+    problems = play(paths, dict.fromkeys(["/x", "/y", "/z"], wire.POSE)).problems
+    assert "could observe any of the paths" in problems.latest["type"]
 
 
 def test_an_empty_path_does_not_lose_an_agent_that_is_observed():
     pipeline = play({"/p": wire.PATH}, {"/o": wire.ODOMETRY})
 
     def answer(time):
-        frame = pipeline.decode(
-            "/p", wire.serialise(wire.PATH, {"header": wire.header(time)}), deserialize
-        )
-        return pipeline.feed("/p", frame, pipeline.engine).rows
+        raw = wire.serialise(wire.PATH, {"header": wire.header(time)})
+        return pipeline.receive("/p", raw).regions.rows
 
     assert answer(106)["x"] == pytest.approx([crowd(6, 1).places[-1, 0].real + 0.4] * 7, abs=0.05)
     assert not pipeline.problems.counts
@@ -68,7 +65,7 @@ def test_an_empty_path_does_not_lose_an_agent_that_is_observed():
 def tell(pipeline, topic, type_name, time, **content):
     pipeline.set_type(topic, type_name)
     raw = wire.serialise(type_name, {"header": wire.header(time), **content})
-    return pipeline.feed(topic, pipeline.decode(topic, raw, deserialize), pipeline.engine)
+    return pipeline.receive(topic, raw).regions
 
 
 def odometry(pipeline, time, name, x):
@@ -77,7 +74,7 @@ def odometry(pipeline, time, name, x):
 
 @pytest.mark.parametrize("leads", [[0.1, 1, 3], [-0.2, 1, 3], [3]])
 def test_a_late_observation_is_not_taken_for_the_present(leads):
-    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]))
+    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]), deserialize)
     pipeline.set_type("/p", wire.PATH)
     odometry(pipeline, 9.7, "car", 97.0)
     poses = [{"header": wire.header(10 + t), "pose": wire.pose(100.0 + 10 * t)} for t in leads]
@@ -87,13 +84,13 @@ def test_a_late_observation_is_not_taken_for_the_present(leads):
 
 
 def test_agents_may_share_an_odometry_topic_in_any_order():
-    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]))
+    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]), deserialize)
     pipeline.set_type("/p", wire.CLOUD)
     traffic = crowd(6, 3)
     for n in range(60):
         for agent, delay in enumerate([0, 0, 0.02]):
             odometry(pipeline, 100 + n / 10 - delay, str(agent), traffic.places[n, agent])
-        pipeline.feed("/p", traffic.frame(n), pipeline.engine)
+        pipeline.receive("/p", traffic.frame(n))
     assert (total(pipeline.engine, "complete"), pipeline.problems.counts) == (30 + 30 + 29, {})
     odometry(pipeline, 105.9, "0", 0.0)
     assert pipeline.problems.latest["stamp"].startswith("/o: the stamp 105.900 is repeated")
@@ -101,8 +98,23 @@ def test_agents_may_share_an_odometry_topic_in_any_order():
 
 def test_a_path_is_not_graded_against_several_agents():
     pipeline = play({"/p": wire.PATH}, {"/o": wire.ODOMETRY}, frames=1)
-    with pytest.raises(InputError, match="tells of '0' and of 'other', but a Path is one agent"):
-        odometry(pipeline, 100.1, "other", 50.0)
-    for time, name in [(100.2, "other"), (100.3, "0")]:  # nobody can tell which is the path's
-        with pytest.raises(InputError, match="a Path is one agent"):
-            odometry(pipeline, time, name, 50.0)
+    # Nobody can tell which of the two is the path's, so both are refused from then on.
+    for time, name in [(100.1, "other"), (100.2, "other"), (100.3, "0")]:
+        odometry(pipeline, time, name, 50.0)
+    assert pipeline.problems.counts == {"type": 3}
+    assert "tells of '0' and of 'other', but a Path is one" in pipeline.problems.latest["type"]
+
+
+def test_one_call_says_all_that_came_of_a_message():
+    pipeline, traffic = Pipeline(Settings(prediction_topics=["/p"]), deserialize), crowd(1, 2)
+    pipeline.set_type("/p", wire.OBJECTS)
+    first, second = (wire.encode(traffic, n, wire.OBJECTS) for n in (0, 1))
+    restamped = wire.encode(traffic, 1, wire.OBJECTS, start=100.1)
+    answers = [pipeline.receive("/p", raw) for raw in (first, first, second, restamped, first[:99])]
+    assert [(bool(a.frame), a.trusted, bool(a.regions)) for a in answers] == [
+        (True, True, True),
+        (True, False, True),
+        (True, True, True),
+        (True, False, False),
+        (False, False, False),
+    ]

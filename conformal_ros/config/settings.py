@@ -133,7 +133,7 @@ class Settings:
         "tracking",
         "How thresholds answer misses: by scaling them, by moving alpha, by the rolling window "
         "alone, or not at all (split conformal, from calibration_file).",
-        choices=("tracking", "aci", "none", "frozen"),
+        choices=("tracking", "aci", "none", "frozen"),  # modules in core/calibration/adaptations
     )
     gain: float = _declare(
         float,
@@ -159,7 +159,7 @@ class Settings:
         "learned",
         "What sets a region's relative size: a model learned online, which also corrects the "
         "centre; the lead time alone; or the predictor's own covariance or quantiles.",
-        choices=("learned", "lead", "covariance", "quantiles"),
+        choices=("learned", "lead", "covariance", "quantiles"),  # modules in core/model/scales
     )
     quantile_level: float = _declare(
         float,
@@ -269,14 +269,14 @@ class Settings:
         return 2 if self.shape == "box" and self.coverage in ("bonferroni", "per_step") else 1
 
     @property
-    def channels(self) -> int:
+    def thresholds(self) -> int:
         """Thresholds per group."""
         return self.steps * self.axes if self.coverage in ("bonferroni", "per_step") else 1
 
     @property
     def shares(self) -> int:
         """The number of thresholds that divide alpha between them."""
-        return self.channels if self.coverage == "bonferroni" else self.axes
+        return self.thresholds if self.coverage == "bonferroni" else self.axes
 
     @property
     def alphas(self) -> tuple[float, ...]:
@@ -284,13 +284,19 @@ class Settings:
         return tuple(self.class_alpha[name] or self.alpha for name in CLASSES)
 
     @property
-    def bounds_whole_futures(self) -> bool:
+    def frozen(self) -> bool:
+        """Whether the calibration comes from a file, and nothing more is learned."""
+        return self.adaptation == "frozen"
+
+    @property
+    def whole_futures(self) -> bool:
+        """Whether alpha bounds a miss at any step, and not the misses of steps."""
         return self.coverage in ("tube", "bonferroni")
 
     @property
     def scores_depend_on_alpha(self) -> bool:
         """Frozen scores were taken over the modes that APS kept at one alpha."""
-        return self.adaptation == "frozen" and self.modes == "aps"
+        return self.frozen and self.modes == "aps"
 
     @property
     def speed_cuts(self) -> tuple[float, ...]:
@@ -350,12 +356,7 @@ class Settings:
             "'class_alpha' needs a calibration for each class: add class to 'group_by'",
         )
         yield (
-            self.adaptation == "frozen" and not self.calibration_file,
-            "'adaptation: frozen' learns nothing, so it needs a 'calibration_file'; "
-            "make one with 'conformal-ros calibrate'",
-        )
-        yield (
-            self.confidence > 0 and self.adaptation != "frozen",
+            self.confidence > 0 and not self.frozen,
             "'confidence' holds for independent scores only: set 'adaptation: frozen'",
         )
         yield (

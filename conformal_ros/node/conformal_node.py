@@ -137,7 +137,7 @@ class ConformalNode(LifecycleNode):
     def _reset(self, _: object, response: Any) -> Any:
         if not self._session:
             response.message = "the node is not configured"
-        elif self.settings.adaptation == "frozen":
+        elif self.settings.frozen:
             response.message = "a frozen calibration could never be learned again"
         else:
             self._session.reset()

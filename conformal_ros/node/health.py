@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from conformal_ros.errors import Problems
-from conformal_ros.pipeline import REGIONS, Pipeline
+from conformal_ros.pipeline import Pipeline
+from conformal_ros.storage.calibration_file import REGIONS
 
 OK, WARN, ERROR = range(3)
 WINDOW = 60.0  # seconds over which coverage is judged

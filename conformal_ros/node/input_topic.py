@@ -8,12 +8,14 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
+from conformal_ros.messages.geometry import Message
 from conformal_ros.messages.inputs import PREDICTED_OBJECTS, checked_type
 from conformal_ros.node.health import ERROR, OK, WARN, Status
-from conformal_ros.pipeline import GROWN_OBJECTS
+from conformal_ros.storage.calibration_file import GROWN_OBJECTS
 
 DEPTH = 10  # messages; under overload the oldest are dropped, so no backlog grows
 _DDS_DEPTH = 100  # messages that can arrive during one answer and still be counted
@@ -28,6 +30,10 @@ def message_class(type_name: str) -> Any:
         raise InputError(
             f"the type {type_name} is missing: install {package} and source its workspace", "type"
         ) from error
+
+
+def deserialize(raw: bytes, type_name: str) -> Message:
+    return deserialize_message(raw, message_class(type_name))
 
 
 class InputTopic:

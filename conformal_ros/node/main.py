@@ -3,7 +3,6 @@
 import gc
 import os
 import signal
-import sys
 from argparse import Namespace
 
 import rclpy
@@ -17,8 +16,6 @@ from conformal_ros.node.parameters import split_arguments
 
 def run(args: Namespace) -> int:
     given, for_ros = split_arguments(args.ros_args)
-    # numba imports it to look for BLAS, which no kernel uses; that is a tenth of the start-up.
-    sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
     node: ConformalNode | None = None
     stopping = False
 

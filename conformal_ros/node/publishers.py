@@ -14,7 +14,8 @@ from conformal_ros.messages.inputs import PREDICTED_OBJECTS
 from conformal_ros.messages.markers import write_markers, write_notice
 from conformal_ros.node.input_topic import DEPTH, message_class
 from conformal_ros.node.keepout import Keepout
-from conformal_ros.pipeline import GROWN_OBJECTS, REGIONS, Pipeline
+from conformal_ros.pipeline import Pipeline
+from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
 
 
 class Publishers:

@@ -4,15 +4,13 @@ import time
 from concurrent.futures import Future
 
 from rclpy.node import Node
-from rclpy.serialization import deserialize_message
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.errors import InputError
-from conformal_ros.messages.geometry import Message
 from conformal_ros.node.health import OK, WARN, Health, Status
-from conformal_ros.node.input_topic import InputTopic, message_class
+from conformal_ros.node.input_topic import InputTopic, deserialize
 from conformal_ros.node.publishers import Publishers
 from conformal_ros.node.store import Store
 from conformal_ros.pipeline import Pipeline
@@ -74,7 +72,7 @@ class Session:
         return self._store.save(self._pipeline)
 
     def reset(self) -> None:
-        types, self._pipeline = self._pipeline.types, Pipeline(self._pipeline.settings)
+        types, self._pipeline = self._pipeline.types, Pipeline(self._pipeline.settings, deserialize)
         self._pipeline.types, self._health = types, Health()
         self._store.note_reset()
 
@@ -117,19 +115,14 @@ class Session:
             self._health.note_latency(time.monotonic() - arrived)
 
         try:
-            frame = pipeline.decode(topic, raw, _deserialize)
-            unused = _unused(pipeline)
-            regions = pipeline.feed(topic, frame, pipeline.engine, deliver)
-            # What is optional comes second, so that it never delays the table.
-            if grown := pipeline.grow(topic, frame, raw):
+            frame, trusted, regions, grown = pipeline.receive(topic, raw, deliver)
+            if grown:
                 self._publishers.publish_grown(topic, grown)
-            if _unused(pipeline) == unused:
+            if frame and trusted:
                 age = (self._node.get_clock().now().nanoseconds - frame.stamp) / SECOND
                 input_topic.note_used(started, age, started - arrived)
                 if regions:
                     self._publishers.publish_pictures(topic, regions)
-        except InputError as error:
-            pipeline.refuse(topic, error)
         except Exception as error:  # a fault of ours must cost one message, not the node
             pipeline.problems.note("internal", f"{topic}: failed on a message: {error!r}")
 
@@ -138,11 +131,3 @@ class Session:
             return [self._node.resolve_topic_name(topic) for topic in topics]
         except RuntimeError as error:
             raise InputError(f"one of {', '.join(topics)} is not a valid topic name") from error
-
-
-def _unused(pipeline: Pipeline) -> int:
-    return sum(pipeline.problems.counts[cause] for cause in ("stamp", "repeat", "hung tracker"))
-
-
-def _deserialize(raw: bytes, type_name: str) -> Message:
-    return deserialize_message(raw, message_class(type_name))

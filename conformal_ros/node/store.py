@@ -16,6 +16,7 @@ from pathlib import Path
 from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
 from conformal_ros.node.health import ERROR, OK, WARN, Status
+from conformal_ros.node.input_topic import deserialize
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage import calibration_file
 from conformal_ros.storage.calibration_file import Part
@@ -28,7 +29,7 @@ class Store:
         self._side = self._path  # named in `starting_pipeline`
         self._ours: str | None = None  # the digest of the content that we may replace
         self._refusal = ""  # why the file could not be used at the start
-        self._writable = bool(settings.calibration_file) and settings.adaptation != "frozen"
+        self._writable = bool(settings.calibration_file) and not settings.frozen
         self._level, self._message = OK, "no 'calibration_file', so a restart starts cold"
         self._writer = ThreadPoolExecutor(1)
         self._saving: Future[tuple[bool, str]] | None = None
@@ -36,8 +37,9 @@ class Store:
 
     def starting_pipeline(self) -> Pipeline:
         """Warm if the file can be used. If not, a cold node is safer than none."""
-        pipeline = Pipeline(self._settings)
+        pipeline = Pipeline(self._settings, deserialize)
         if not self._settings.calibration_file:
+            calibration_file.starting_parts(self._settings)  # which refuses frozen settings
             return pipeline
         kind = [(part.meaning, part.sources) for part in pipeline.parts().values()]
         tag = hashlib.sha256(repr(kind).encode()).hexdigest()[:8]
@@ -47,9 +49,8 @@ class Store:
             return pipeline
         try:
             digest = _digest(self._path)  # first, so that a change meanwhile is not taken for ours
-            pipeline, self._parts = self._read(self._path)
+            pipeline, self._parts, cold = self._read(self._path)
             self._ours = digest
-            cold = calibration_file.cold_outputs(self._path, self._parts, pipeline.engines)
             self._level = WARN if cold else OK
             self._message = "; ".join(cold) or f"started from {self._path}"
         except InputError as error:
@@ -58,7 +59,7 @@ class Store:
             self._refusal = str(error)
             self._note_side("Starting cold, and saving to")
         with contextlib.suppress(InputError, OSError):  # there is no side file to use
-            resumed, parts = self._read(self._side)
+            resumed, parts, _ = self._read(self._side)
             if self._writable and (self._ours is None or self._is_superseded_by(parts)):
                 pipeline, self._parts, self._ours = resumed, parts, None
                 self._note_side("Started from")
@@ -94,10 +95,9 @@ class Store:
         failed = self._saving is not None and not (self._saving.done() and self._saving.result()[0])
         return self._writable and (failed or pipeline.engine.messages != self._saved_messages)
 
-    def _read(self, path: Path) -> tuple[Pipeline, dict[str, Part]]:
-        pipeline, parts = Pipeline(self._settings), calibration_file.load(path)
-        pipeline.start_from(path, parts)
-        return pipeline, parts
+    def _read(self, path: Path) -> tuple[Pipeline, dict[str, Part], list[str]]:
+        pipeline, parts = Pipeline(self._settings, deserialize), calibration_file.load(path)
+        return pipeline, parts, pipeline.start_from(path, parts)
 
     def _is_superseded_by(self, side: dict[str, Part]) -> bool:
         """The later file wins, but a new one from `calibrate`, known by its split part, always."""
@@ -111,7 +111,7 @@ class Store:
 
     def _write(self, parts: dict[str, Part]) -> tuple[bool, str]:
         if not self._writable:
-            frozen = self._settings.adaptation == "frozen"
+            frozen = self._settings.frozen
             return False, "a frozen calibration is never saved" if frozen else self._message
         try:
             real = self._path.resolve()

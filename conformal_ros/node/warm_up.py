@@ -1,24 +1,32 @@
 """Compile or load every kernel that the node can reach, so that no message waits for numba."""
 
+import dataclasses
+
+import numpy as np
+
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.calibration.windows import fill
-from conformal_ros.core.engine import Engine
-from conformal_ros.messages.autoware import PREDICTED, read_objects
+from conformal_ros.core.data.regions import ROW
 from conformal_ros.messages.cdr import Writer
-from conformal_ros.planning.growth import grown_sizes
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS
+from conformal_ros.node.input_topic import deserialize
+from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.keepout import keepout_mask
 
 
 def warm_up(settings: Settings) -> None:
-    """Kernels take the method as data, so one message under any settings reaches them all."""
-    message = Writer().header(1, "map").numbers("I", 1, *[0] * 6)  # one object, with no class
-    message.numbers("d", *[0] * (43 + 42 + 42)).numbers("I", 0, 0, 0).numbers("d", 1, 1, 1)
-    frame = read_objects(message.finish(), PREDICTED, settings.horizon)
-    engine = Engine(Settings(window=30))
-    regions = engine.step(frame)
+    """Every stage calls its kernels even for a message with no agents."""
+    topics = {
+        "prediction_topics": ["/topic"],
+        "prediction_types": [],
+        "observation_topics": [],
+        "observation_types": [],
+    }
+    pipeline = Pipeline(settings.updated(topics), deserialize)
+    pipeline.set_type("/topic", PREDICTED_OBJECTS[0])
+    no_objects = Writer().header(1, settings.fixed_frames[0]).numbers("I", 0).finish()
+    regions = pipeline.receive("/topic", no_objects).regions
     if settings.calibration_file:
-        fill(engine.calibration.windows, 0, frame.agents["x"].copy())
-    if settings.grown_objects_lead:
-        grown_sizes(frame, regions.tubes, engine.predictions["modes"] > 0)
-    if settings.keepout_lead:
-        keepout_mask([regions], regions.rows["t"][1], 1.0, 1)
+        fill(pipeline.engine.calibration.quantiles.windows, 0, np.zeros(0))
+    if settings.keepout_lead and regions:
+        keepout_mask([dataclasses.replace(regions, rows=np.zeros(1, ROW))], 1.0, 1.0, 1, 1.0)

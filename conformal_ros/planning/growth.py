@@ -7,23 +7,43 @@ import math
 
 import numpy as np
 
-from conformal_ros.core.data.frame import MAX_MODES, YAW, Frame, T, X, Y
-from conformal_ros.core.model.resampling import Paths, rank_paths
-from conformal_ros.core.tracking.admission import NO_SPREAD
+from conformal_ros.core.data.frame import YAW, Frame, T, X, Y
+from conformal_ros.core.data.regions import Regions
+from conformal_ros.core.model.resampling import Paths, paths_of, rank_paths
 from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.messages.autoware import PREDICTED, read_objects, with_boxes, with_objects
 from conformal_ros.planning.support import region_axes, region_reach
 
 Pose = tuple[float, float, float, float]  # t, x, y, yaw
 
 
-def grown_sizes(frame: Frame, tubes: Array, placed: Array) -> Array:
+def grow_objects(
+    raw: bytes, frame: Frame, regions: Regions, predictions: Array, earlier: bytes
+) -> tuple[bytes, bytes]:
+    """Autoware's message with the objects that are carried on; and that with its boxes grown.
+
+    Args:
+        raw, frame: The message, and what it decodes to.
+        regions, predictions: What an engine made of it, for the top modes alone.
+        earlier: The first result for the message before, which has the objects that are missing.
+    """
+    tubes, placed = regions.tubes, predictions["modes"] > 0
+    own, carried = np.split(tubes, [np.count_nonzero(placed)])
+    if len(carried):
+        raw, found = with_objects(raw, earlier, carried[:, 0])
+        frame = read_objects(raw, PREDICTED)
+        tubes = np.concatenate([own, carried[found]], dtype=tubes.dtype)
+        placed = np.append(placed, found[found])
+    return raw, with_boxes(raw, _grown_sizes(frame, tubes, placed))
+
+
+def _grown_sizes(frame: Frame, tubes: Array, placed: Array) -> Array:
     """The length and width of each agent's box, (agents, 2); NaN where it is not `placed`.
 
     `tubes` has one for each placed agent, which ends at the lead time that the boxes hold to.
     """
     sizes, found = np.full((len(placed), 2), np.nan), np.zeros((len(tubes), 2))
-    paths = Paths(frame.paths, frame.points, NO_SPREAD, np.zeros(MAX_MODES, np.int64))
-    _grow(frame.agents[placed], paths, tubes, found)
+    _grow(frame.agents[placed], paths_of(frame), tubes, found)
     sizes[placed] = found
     return sizes
 

@@ -17,11 +17,12 @@ import numpy as np
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.calibration.groups import group_count
-from conformal_ros.core.calibration.snapshot import restore, snapshot
 from conformal_ros.core.engine import Engine
+from conformal_ros.core.snapshot import restore, snapshot
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 
+REGIONS, GROWN_OBJECTS = "regions", "grown_objects"  # the outputs with a calibration of their own
 FORMAT, VERSION = "conformal_ros calibration", 1
 
 
@@ -37,13 +38,13 @@ def path_of(settings: Settings) -> Path:
 
 
 def part_name(output: str, settings: Settings) -> str:
-    """Split conformal needs scores of its own: one per agent, from agents that shaped nothing."""
+    """Split conformal needs its own scores: one per agent, from agents that trained no scale."""
     return f"{output}_split" if settings.adaptation == "frozen" else output
 
 
 def part_of(engine: Engine) -> Part:
     sources = [source.name for source in engine.sources]
-    return Part(_meaning(engine.settings), sources, snapshot(engine.calibration))
+    return Part(_meaning(engine.settings), sources, snapshot(engine))
 
 
 def save(path: Path, parts: Mapping[str, Part]) -> None:
@@ -64,6 +65,16 @@ def save(path: Path, parts: Mapping[str, Part]) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def starting_parts(settings: Settings) -> dict[str, Part]:
+    """Those of `calibration_file`, if there is one."""
+    if settings.frozen and not settings.calibration_file:
+        raise InputError(
+            "'adaptation: frozen' learns nothing, so it needs a 'calibration_file'; "
+            "make one with 'conformal-ros calibrate'"
+        )
+    return load(path_of(settings)) if settings.calibration_file else {}
 
 
 def load(path: Path) -> dict[str, Part]:
@@ -97,7 +108,7 @@ def load(path: Path) -> dict[str, Part]:
         raise _damaged(path) from error
 
 
-def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = "regions") -> None:
+def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = REGIONS) -> None:
     """Start a new engine from its part of the file at `path`."""
     part = parts.get(part_name(output, engine.settings))
     if part is None:
@@ -118,19 +129,9 @@ def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = "
     per_source = group_count(engine.settings, 1)
     try:
         stored = [divmod(g, per_source) for g in part.arrays["group"].tolist()]
-        restore(engine.calibration, part.arrays, [sources[s] * per_source + g for s, g in stored])
+        restore(engine, part.arrays, [sources[s] * per_source + g for s, g in stored])
     except (ValueError, LookupError, TypeError) as error:
         raise _damaged(path) from error
-
-
-def cold_outputs(path: Path, parts: Mapping[str, Part], engines: Mapping[str, Engine]) -> list[str]:
-    """A warning for each output that the file has no part for."""
-    return [
-        f"{path} has no calibration for the {output}, which start on the very large fallback "
-        "bound; make one with 'conformal-ros calibrate' and these settings"
-        for output, engine in engines.items()
-        if part_name(output, engine.settings) not in parts
-    ]
 
 
 def _matching_sources(path: Path, part: Part, engine: Engine) -> list[int]:

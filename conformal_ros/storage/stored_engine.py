@@ -1,21 +1,21 @@
-"""The engine as Python users get it: the core's, with its calibration file."""
+"""The engine with its calibration file. Python users get it as `conformal_ros.Engine`."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from conformal_ros.config.settings import Settings
-from conformal_ros.core import engine
-from conformal_ros.pipeline import REGIONS
+from conformal_ros.core.engine import Engine
 from conformal_ros.storage import calibration_file
+from conformal_ros.storage.calibration_file import REGIONS
 
 
-class Engine(engine.Engine):
+class StoredEngine(Engine):
     """Learns how wrong predictions are, and bounds them. It starts from `calibration_file`."""
 
     def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
         super().__init__(settings, sources)
         path = calibration_file.path_of(self.settings)
-        self._parts = calibration_file.load(path) if self.settings.calibration_file else {}
+        self._parts = calibration_file.starting_parts(self.settings)
         calibration_file.apply(path, self._parts, self)
 
     def save(self, path: Path | str) -> None:

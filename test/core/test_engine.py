@@ -19,7 +19,7 @@ def walker(time, place=None, name="a", speed=1.0, **details):
 
 
 def scores(engine):
-    return int(engine.calibration.windows.pushed.sum())
+    return int(engine.calibration.quantiles.windows.pushed.sum())
 
 
 def warm(**settings):
@@ -182,7 +182,7 @@ def test_a_looping_bag_keeps_the_calibration_and_drops_what_waits():
     assert scores(engine) == learned
     assert total(engine, "unresolved") == 300
     assert engine.problems.counts == {"stamp": 1, "rewind": 1}
-    assert engine.calibration.groups["in_flight"].sum() == 90
+    assert engine.calibration.groups.records["in_flight"].sum() == 90
 
 
 @pytest.mark.parametrize("odd", [104.55, 104.9, 0, 50, 109, 1e9])
@@ -198,9 +198,9 @@ def test_one_odd_stamp_teaches_nothing_and_changes_nothing(odd):
 
 def test_a_far_future_stamp_does_not_fade_the_peak_in_flight():
     engine = warm()
-    peak = engine.calibration.groups["peak"].max()
+    peak = engine.calibration.groups.records["peak"].max()
     engine.step(walker(1e6, speed=4, labels=["car"]))
-    assert engine.calibration.groups["peak"].max() == peak
+    assert engine.calibration.groups.records["peak"].max() == peak
 
 
 def test_a_stamp_that_no_header_holds_is_refused():
@@ -298,7 +298,7 @@ def test_a_full_queue_still_publishes_and_says_so(monkeypatch):
     result = run(crowd(10, 100))
     assert (result.last["half_length"] > 0).all()
     assert result.engine.problems.counts["overload"] > 0
-    assert len(result.engine.sources[0].pending.queue.regions) == 4096
+    assert len(result.engine.sources[0].pending.queue.batch.regions) == 4096
 
 
 def test_a_flood_of_ids_is_bounded_and_reported():

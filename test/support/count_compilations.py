@@ -16,18 +16,16 @@ from support.wire import encode
 
 
 def work(settings, predicted, observed):
-    pipeline, traffic = Pipeline(settings), crowd(4, 0 if "Cloud" in predicted else 20)
+    pipeline, traffic = Pipeline(settings, deserialize), crowd(4, 0 if "Cloud" in predicted else 20)
     for topic, kind in (("/p", predicted), ("/o", observed)):
         pipeline.set_type(topic, kind)
     for n in range(40):
         for topic, kind in pipeline.types.items():
             raw = encode(traffic if topic == "/p" else crowd(4, 2), n, kind)
-            frame = pipeline.decode(topic, raw, deserialize)
-            if regions := pipeline.feed(topic, frame, pipeline.engine):
+            if regions := pipeline.receive(topic, raw).regions:
                 write_regions(regions), write_markers(regions, 1)
                 keepout_mask([regions], settings.keepout_lead, 2.0, settings.keepout_cells)
-            pipeline.grow(topic, frame, raw)
-    apply("", pipeline.parts(), Pipeline(settings).engine)
+    apply("", pipeline.parts(), Pipeline(settings, deserialize).engine)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,19 @@
 """How agents are split into groups: by source, class, speed band and whether they have a path."""
 
 import itertools
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from conformal_ros.config.settings import CLASSES, Settings
-from conformal_ros.core.data.method import LABELS
-from conformal_ros.jit import Record, inlined
+from conformal_ros.core.data.method import LABELS, SECOND
+from conformal_ros.core.data.records import NO_TRACK, Batch
+from conformal_ros.jit import Array, Record, inlined, kernel
+
+_PEAK_MEMORY = 120.0  # seconds
+_FEWEST_IN_FLIGHT = 16
 
 TALLIES = (
     *("issued", "borrowed", "fallback"),  # predictions published
@@ -23,15 +29,17 @@ GROUP = np.dtype(
     [
         *((name, "f8") for name in TALLIES),
         ("in_flight", "f8"),
-        ("peak", "f8"),  # of in_flight, fading
-        ("growth", "f8"),  # learned: added to the power of the lead in sigma
-        ("aspect", "f8"),  # learned: half the log of length / width
-        ("stretch", "f8"),  # exp(aspect)
-        ("mean_log_step", "f8"),  # weighted by area
+        ("peak", "f8"),  # the recent maximum of in_flight
         ("stamp", "i8"),  # of the last message that used the group,
-        ("settled", "i8"),  # and that message's number
+        ("message", "i8"),  # and that message's number
     ]
 )
+
+
+class Groups(NamedTuple):
+    records: Array  # (groups,) GROUP
+    thresholds: Array  # (groups, thresholds of a group) THRESHOLD
+    in_use: Array  # the groups of the message that is being answered
 
 
 def group_count(settings: Settings, sources: int) -> int:
@@ -39,8 +47,49 @@ def group_count(settings: Settings, sources: int) -> int:
     return sources * LABELS * (len(settings.speed_cuts) + 1) * 2
 
 
+@kernel
+def assign_groups(
+    batch: Batch, tracks: Array, source: int, now: int, groups: Array, method: Record, in_use: Array
+) -> int:
+    """Put each prediction in its group. Lists those groups in `in_use`, and returns how many."""
+    count = 0
+    for prediction in batch.predictions:
+        if not prediction.modes:
+            continue
+        band = _speed_band(prediction, tracks, method)
+        prediction.group = _group_of(method, source, prediction.label, band, prediction.pathless)
+        group = groups[prediction.group]
+        if group.message != prediction.message:
+            elapsed = max(now - group.stamp, 0) if group.stamp else 0
+            group.peak *= math.exp(-elapsed / SECOND / _PEAK_MEMORY)
+            group.stamp, group.message, in_use[count] = now, prediction.message, prediction.group
+            count += 1
+    return count
+
+
 @inlined
-def group_of(method: Record, source: int, label: int, band: int, pathless: bool) -> int:
+def gain_of(group: Record, method: Record) -> float:
+    """A step size. Overlapping predictions are correlated, so `gain` is divided by their number."""
+    return method.gain / max(group.peak, _FEWEST_IN_FLIGHT)  # type: ignore[no-any-return]
+
+
+@inlined
+def alpha_of(method: Record, group: int) -> float:
+    return method.alpha[label_of(method, group)]  # type: ignore[no-any-return]
+
+
+@inlined
+def _speed_band(prediction: Record, tracks: Array, method: Record) -> int:
+    band, before = 0, 0 if prediction.track == NO_TRACK else tracks[prediction.track].band
+    for cut in range(method.bands - 1):
+        band += _is_above(prediction.speed, method.cuts[cut], before > cut)
+    if prediction.learnable:
+        tracks[prediction.track].band = band
+    return band
+
+
+@inlined
+def _group_of(method: Record, source: int, label: int, band: int, pathless: bool) -> int:
     kind = source * method.by_source * LABELS + label * method.by_class
     return (kind * method.bands + band) * 2 + pathless  # type: ignore[no-any-return]
 
@@ -56,7 +105,7 @@ def band_of(method: Record, group: int) -> int:
 
 
 @inlined
-def is_above(speed: float, cut: float, was_above: bool) -> bool:
+def _is_above(speed: float, cut: float, was_above: bool) -> bool:
     """Hysteresis: an agent passes a cut at once, but falls back only when it is clearly slower."""
     return speed > (cut - min(0.3 * cut, 0.5) if was_above else cut)
 

@@ -38,14 +38,14 @@ def empty_windows(count: int, capacity: int) -> Windows:
 
 def scores_of(windows: Windows, w: int) -> Array:
     """The scores in one window, oldest first."""
-    n = size(windows, w)
+    n = window_size(windows, w)
     places = np.roll(windows.places[w, :n], -int(windows.pushed[w]))
     keys: Array = windows.heaps["key"][w][places & 1, places >> 1]
     return np.where(places & 1 == LOWER, -keys, keys)
 
 
 @inlined
-def size(windows: Windows, w: int) -> int:
+def window_size(windows: Windows, w: int) -> int:
     return windows.sizes[w, LOWER] + windows.sizes[w, UPPER]  # type: ignore[no-any-return]
 
 
@@ -64,7 +64,7 @@ def push(windows: Windows, w: int, score: float) -> None:
 @inlined
 def select(windows: Windows, w: int, rank: int) -> float:
     """The rank-th smallest score: infinity past the last, minus infinity before the first."""
-    if rank > size(windows, w):
+    if rank > window_size(windows, w):
         return math.inf
     if rank < 1:
         return -math.inf
@@ -132,7 +132,7 @@ def _roll(windows: Windows, scores: Array, alpha: float, quantiles: Array) -> No
             raise ValueError("a score is NaN; none of the scores were added")
     for i in range(len(scores)):
         push(windows, 0, scores[i])
-        quantiles[i] = select(windows, 0, conformal_rank(size(windows, 0), alpha))
+        quantiles[i] = select(windows, 0, conformal_rank(window_size(windows, 0), alpha))
 
 
 class RollingQuantile:

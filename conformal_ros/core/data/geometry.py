@@ -1,10 +1,10 @@
-"""A quick atan2. A message needs thousands of angles, and only to the precision of a float32."""
+"""Angles, and whether a point is in a region."""
 
 import math
 
 import numpy as np
 
-from conformal_ros.jit import inlined
+from conformal_ros.jit import Record, inlined
 
 _PARTS = 1024
 _ARCTAN = np.arctan(np.arange(_PARTS + 2) / _PARTS)
@@ -14,6 +14,8 @@ _SLOPE = np.diff(_ARCTAN)
 @inlined
 def direction(y: float, x: float) -> float:
     """atan2(y, x) to within 1e-7, for a finite vector that is not zero.
+
+    A message needs thousands of angles, and only to the precision of a float32, so this is a table.
 
     >>> angles = np.linspace(-3.14, 3.14, 9999)
     >>> bool(max(abs(direction(math.sin(a), math.cos(a)) - a) for a in angles) < 1e-7)
@@ -25,3 +27,30 @@ def direction(y: float, x: float) -> float:
     angle = _ARCTAN[index] + (place - index) * _SLOPE[index]
     angle = math.pi / 2 - angle if steep else angle
     return math.copysign(math.pi - angle if x < 0 else angle, y)
+
+
+@inlined
+def along_and_across(region: Record, dx: float, dy: float) -> tuple[float, float]:
+    """The distances, on a region's two axes, of an offset from its centre."""
+    return abs(region.cos * dx + region.sin * dy), abs(region.cos * dy - region.sin * dx)
+
+
+@inlined
+def norm(u: float, v: float, box: bool) -> float:
+    """The size of the unit box or disc that just reaches (u, v)."""
+    return max(u, v) if box else math.sqrt(u * u + v * v)
+
+
+@inlined
+def relative_distance(region: Record, dx: float, dy: float, box: bool) -> float:
+    """Of an offset from a region's centre: at most 1 inside the region."""
+    along, across = along_and_across(region, dx, dy)
+    return norm(along / region.half_length, across / region.half_width, box)
+
+
+@inlined
+def predictor_error(region: Record) -> float:
+    """Metres from the predicted point, before the centre was shifted, to where the agent went."""
+    return math.sqrt(
+        (region.error_x + region.shift_x) ** 2 + (region.error_y + region.shift_y) ** 2
+    )

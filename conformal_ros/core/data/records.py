@@ -1,11 +1,14 @@
-"""The records that pass between the engine's kernels: a prediction and its regions."""
+"""The records that pass between the stages: predictions, their regions, and what became of them."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from conformal_ros.core.data.history import History
 from conformal_ros.jit import Array, Record, inlined
 
 CALIBRATED, BORROWED, FALLBACK = range(3)
-NO_TRACK = -1
+NO_TRACK = UNSEEN = -1
 
 # One agent in one message.
 PREDICTION = np.dtype(
@@ -19,14 +22,14 @@ PREDICTION = np.dtype(
         ("stride", "i8"),  # from a region to the same mode's at the next step
         ("x", "f8"),
         ("y", "f8"),
+        ("speed", "f8"),
         ("score", "f8"),  # the largest so far,
-        ("worst_lean", "f4"),  # with the lean and step at which it occurred
+        ("worst_along_share", "f4"),  # with that share and the step at which it occurred
         ("worst_step", "i4"),
         ("last_vx", "f4"),  # the track's velocities at the stamp, or NaN
         ("last_vy", "f4"),
         ("mean_vx", "f4"),
         ("mean_vy", "f4"),
-        ("speed", "f4"),
         *((name, "f4") for name in ("yaw", "body_length", "body_width")),  # the yaw can be NaN
         ("seen_at", "f4"),  # seconds after the stamp of the observation behind x, y, or NaN
         ("track", "i4"),
@@ -56,6 +59,7 @@ REGION = np.dtype(
         ("error_y", "f4"),
         ("probability", "f4"),
         ("body_yaw", "f4"),
+        ("path", "i4"),  # its index in the frame, while the message is being answered
         ("status", "u1"),
         ("empty", "u1"),  # a bit for each axis on which ACI asked for the empty set
         ("capped", "?"),
@@ -65,11 +69,69 @@ REGION = np.dtype(
 )
 
 
-@inlined
-def region_of(regions: Array, prediction: Record, step: int, mode: int) -> Record:
-    """`regions` is a ring whose length is a power of two.
+# What became of one step of one prediction. Index 0 of a pair is along the heading, 1 across it.
+OUTCOME = np.dtype(
+    [
+        ("prediction", "i8"),  # its index in the batch
+        ("x", "f8"),  # where the agent was
+        ("y", "f8"),
+        ("score", "f8"),
+        ("axis_score", "f8", (2,)),
+        ("along_share", "f4"),  # 1 if the score is all along the heading, -1 if it is all across
+        ("step", "i2"),  # or UNSEEN: the agent left before the next step
+        ("nearest", "i2"),  # the mode that came closest
+        ("axis_missed", "u1", (2,)),
+        ("missed", "?"),
+        ("first_miss", "?"),
+        ("last", "?"),  # of this prediction
+    ],
+    align=True,
+)
 
-    A message's regions lie step by step, so those that fall due together are read in one sweep.
-    """
-    index = prediction.first_region + step * prediction.stride + mode
-    return regions[np.uint64(index & (len(regions) - 1))]
+# For one threshold of one group: a miss or a hit to adapt to, a score for its window, or both.
+FEEDBACK = np.dtype(
+    [
+        ("agent", "u8", (2,)),  # its first id
+        ("score", "f8"),  # or NaN
+        ("miss", "f8"),
+        ("weight", "f8"),
+        ("along_share", "f4"),
+        ("group", "i4"),
+        ("threshold", "i2"),
+        ("step", "i2"),
+    ],
+    align=True,
+)
+
+
+class Batch(NamedTuple):
+    """Predictions with their regions: those of one message, or all that wait for their agents."""
+
+    predictions: Array  # PREDICTION
+    regions: Array  # REGION; a ring whose length is a power of two
+
+
+class Judged(NamedTuple):
+    """What one message settled about earlier predictions. It lasts until the next message."""
+
+    batch: Batch  # the waiting predictions
+    outcomes: Array  # OUTCOME
+    feedback: Array  # FEEDBACK
+    history: History
+
+
+@inlined
+def region_index(prediction: Record, step: Any, mode: Any) -> Any:
+    """A message's regions lie step by step, so those that fall due together are adjacent."""
+    return prediction["first_region"] + step * prediction["stride"] + mode
+
+
+@inlined
+def region_of(batch: Batch, prediction: Record, step: int, mode: int) -> Record:
+    return batch.regions[np.uint64(region_index(prediction, step, mode) & (len(batch.regions) - 1))]
+
+
+def published_regions(batch: Batch, prediction: Record, steps: int) -> Array:
+    """A copy of a prediction's regions, (steps, published modes)."""
+    where = region_index(prediction, np.arange(steps)[:, None], np.arange(prediction["kept"]))
+    return batch.regions[where % len(batch.regions)]  # type: ignore[no-any-return]

@@ -6,9 +6,9 @@ import numpy as np
 
 from conformal_ros.core.data.frame import is_angle
 from conformal_ros.core.data.geometry import direction
-from conformal_ros.core.data.method import BOX, lead_of
-from conformal_ros.core.data.records import region_of
-from conformal_ros.jit import Array, Record, inlined
+from conformal_ros.core.data.method import lead_of
+from conformal_ros.core.data.records import Batch, region_of
+from conformal_ros.jit import Array, Record, inlined, kernel
 
 SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
 FLAG_NO_PATH, FLAG_CAPPED, FLAG_CARRIED = 1, 2, 8
@@ -44,39 +44,52 @@ class Regions:
         return self.rows.reshape(tubes, -1) if tubes else self.rows.reshape(0, 1)
 
 
+@kernel
+def tabulate(batch: Batch, method: Record, table: Array) -> None:
+    rows = 0
+    for prediction in batch.predictions:
+        rows += write_rows(batch, prediction, method, table[rows:])
+
+
 @inlined
-def tabulate(method: Record, p: Record, regions: Array, table: Array) -> int:
+def write_rows(batch: Batch, prediction: Record, method: Record, table: Array) -> int:
     """Write one agent's published modes to `table`, of KERNEL_ROW. Returns the number of rows."""
     times = method.steps + 1
-    for mode in range(p.kept):
-        first, tube = region_of(regions, p, 0, mode), table[mode * times :]
+    for mode in range(prediction.kept):
+        first, tube = region_of(batch, prediction, 0, mode), table[mode * times :]
         now = tube[0]
-        _describe(now, p, method)
+        _describe(now, prediction, method)
         now.mode, now.probability, now.status = mode, first.probability, first.status
-        now.body_yaw = p.yaw if is_angle(p.yaw) else first.body_yaw
+        now.body_yaw = prediction.yaw if is_angle(prediction.yaw) else first.body_yaw
         now.yaw = direction(first.sin, first.cos)
         for step in range(method.steps):
             tube[step + 1] = now
-            row, region = tube[step + 1], region_of(regions, p, step, mode)
+            row, region = tube[step + 1], region_of(batch, prediction, step, mode)
             row.t, row.x, row.y = lead_of(method, step), region.x, region.y
             row.yaw, row.body_yaw = direction(region.sin, region.cos), region.body_yaw
             row.half_length, row.half_width = region.half_length, region.half_width
             row.status = region.status
             row.flags |= FLAG_CAPPED * region.capped
-    return p.kept * times  # type: ignore[no-any-return]
+    return prediction.kept * times  # type: ignore[no-any-return]
 
 
 @inlined
-def _describe(row: Record, p: Record, method: Record) -> None:
+def _describe(row: Record, prediction: Record, method: Record) -> None:
     """The agent as it is now."""
-    row.id[0], row.id[1] = p.id[0], p.id[1]
+    row.id[0], row.id[1] = prediction.id[0], prediction.id[1]
     for byte in range(7):
         row.padding[byte] = 0
-    row.t, row.x, row.y, row.label, row.alpha = 0.0, p.x, p.y, p.label, method.alpha[p.label]
+    row.t, row.x, row.y, row.label, row.alpha = (
+        0.0,
+        prediction.x,
+        prediction.y,
+        prediction.label,
+        method.alpha[prediction.label],
+    )
     row.half_length = row.half_width = method.min_radius
-    row.shape = SHAPE_BOX if method.shape == BOX else SHAPE_ELLIPSE
-    row.flags = FLAG_NO_PATH * p.pathless
-    row.body_length, row.body_width = p.body_length, p.body_width
+    row.shape = SHAPE_BOX if method.box else SHAPE_ELLIPSE
+    row.flags = FLAG_NO_PATH * prediction.pathless
+    row.body_length, row.body_width = prediction.body_length, prediction.body_width
 
 
 def outlines(rows: Array, corners: int) -> Array:

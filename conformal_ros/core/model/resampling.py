@@ -5,14 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.data.frame import MAX_COORDINATE, YAW, T, X, Y, is_angle, is_place
-from conformal_ros.core.data.method import COVARIANCE, QUANTILES, TOP_MODE, lead_of
-from conformal_ros.core.data.records import region_of
-from conformal_ros.jit import Array, Record, inlined, outlined
+from conformal_ros.core.data.frame import (
+    MAX_COORDINATE,
+    MAX_MODES,
+    YAW,
+    Frame,
+    T,
+    X,
+    Y,
+    is_angle,
+    is_place,
+)
+from conformal_ros.core.data.method import lead_of
+from conformal_ros.core.data.records import Batch, region_of
+from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 _CREEP = 0.1  # m/s: a slower path has no direction
-_MIN_SIGMA = 0.01  # metres
 _MIN_INTERVAL = 1e-6  # seconds between the points of a path
+NO_SPREAD = np.zeros((0, 0))
 _MAX_SPEED = 1e4  # m/s; a reported velocity beyond it is noise
 
 
@@ -23,35 +33,71 @@ class Paths(NamedTuple):
     ranked: Array  # (MAX_MODES,) scratch: one agent's usable paths, most probable first
 
 
+def paths_of(frame: Frame, spread: Array = NO_SPREAD) -> Paths:
+    return Paths(frame.paths, frame.points, spread, np.empty(MAX_MODES, np.int64))
+
+
+@kernel
+def resample(agents: Array, given: Paths, message: int, method: Record, batch: Batch) -> int:
+    """Place the centres and axes of every region.
+
+    Returns how many agents are at a guess: a point of another time than the stamp.
+    """
+    stride = first = guessed = 0
+    for agent in agents:
+        stride += _most_modes(agent, method)
+    for i in range(len(agents)):
+        agent, prediction = agents[i], batch.predictions[i]
+        prediction.message, prediction.first_region, prediction.stride = message, first, stride
+        first += _most_modes(agent, method)
+        _resample_agent(agent, given, method, prediction, batch)
+        prediction.kept = prediction.modes
+        first_step = region_of(batch, prediction, 0, 0)
+        predicted = (
+            math.sqrt((first_step.x - prediction.x) ** 2 + (first_step.y - prediction.y) ** 2)
+            / method.step
+        )
+        prediction.speed = max(
+            _reported_speed(agent), predicted
+        )  # so a foreseen start counts as moving
+        guessed += prediction.modes > 0 and prediction.pathless and math.isnan(prediction.seen_at)
+    return guessed
+
+
 @inlined
-def resample(agent: Record, given: Paths, method: Record, p: Record, regions: Array) -> None:
-    """Place the centre and the axes of each of one agent's regions."""
-    usable = rank_paths(agent, given, p.seen_at <= 0)
-    if usable and p.seen_at != 0:
+def _resample_agent(
+    agent: Record, given: Paths, method: Record, prediction: Record, batch: Batch
+) -> None:
+    usable = rank_paths(agent, given, prediction.seen_at <= 0)
+    if usable and prediction.seen_at != 0:
         path = given.paths[given.ranked[0]]
-        p.x, p.y = _start_of(given.points[path.first_point : path.first_point + path.points], p)
-    elif p.seen_at < 0 and not math.isnan(p.mean_vx):
-        p.x, p.y = p.x - p.mean_vx * p.seen_at, p.y - p.mean_vy * p.seen_at
-    p.pathless = usable == 0
-    p.modes = 1 if method.modes == TOP_MODE else max(usable, 1)
-    if not is_place(p.x, p.y):
-        p.modes, p.learnable = 0, False
-    elif p.pathless:
-        _coast(agent, p, method, regions)
+        prediction.x, prediction.y = _start_of(
+            given.points[path.first_point : path.first_point + path.points], prediction
+        )
+    elif prediction.seen_at < 0 and not math.isnan(prediction.mean_vx):
+        prediction.x, prediction.y = (
+            prediction.x - prediction.mean_vx * prediction.seen_at,
+            prediction.y - prediction.mean_vy * prediction.seen_at,
+        )
+    prediction.pathless = usable == 0
+    prediction.modes = 1 if method.top_mode_only else max(usable, 1)
+    if not is_place(prediction.x, prediction.y):
+        prediction.modes, prediction.learnable = 0, False
+    elif prediction.pathless:
+        _coast(agent, prediction, method, batch)
     else:
         total = 0.0
         for mode in range(usable):
             total += _weight(given.paths[given.ranked[mode]])
-        for mode in range(p.modes):
-            path = given.paths[given.ranked[mode]]
-            probability = _weight(path) / total if total else 1 / usable
-            _follow(agent, p, mode, path, probability, given, method, regions)
+        for mode in range(prediction.modes):
+            probability = _weight(given.paths[given.ranked[mode]]) / total if total else 1 / usable
+            _follow(agent, prediction, mode, probability, given, method, batch)
 
 
 @inlined
-def most_modes(agent: Record, method: Record) -> int:
+def _most_modes(agent: Record, method: Record) -> int:
     """The most modes that an agent can turn out to have."""
-    return 1 if method.modes == TOP_MODE else max(agent.paths, 1)
+    return 1 if method.top_mode_only else max(agent.paths, 1)
 
 
 @inlined
@@ -88,7 +134,7 @@ def rank_paths(agent: Record, given: Paths, placed: bool) -> int:
 
 
 @inlined
-def reported_speed(agent: Record) -> float:
+def _reported_speed(agent: Record) -> float:
     """In m/s; 0 where the input has none."""
     speed = math.sqrt(agent.vx * agent.vx + agent.vy * agent.vy)
     return speed if speed <= _MAX_SPEED else 0.0
@@ -100,9 +146,9 @@ def _weight(path: Record) -> float:
 
 
 @outlined
-def _start_of(points: Array, p: Record) -> tuple[float, float]:
+def _start_of(points: Array, prediction: Record) -> tuple[float, float]:
     """Where an agent is at the stamp: on its path, or on the way there from its last sighting."""
-    t, x, y, row = p.seen_at, p.x, p.y, 0
+    t, x, y, row = prediction.seen_at, prediction.x, prediction.y, 0
     if not t < 0 < points[0, T]:
         row = 1
         while points[row, T] < 0:
@@ -113,45 +159,43 @@ def _start_of(points: Array, p: Record) -> tuple[float, float]:
 
 
 @outlined
-def _coast(agent: Record, p: Record, method: Record, regions: Array) -> None:
+def _coast(agent: Record, prediction: Record, method: Record, batch: Batch) -> None:
     """An agent with no path keeps the velocity that it reported, or stays where it is."""
-    speed = reported_speed(agent)
+    speed = _reported_speed(agent)
     vx, vy = (agent.vx, agent.vy) if speed else (0.0, 0.0)
     oriented = speed > _CREEP
     cos, sin = (vx / speed, vy / speed) if oriented else (1.0, 0.0)
     for step in range(method.steps):
-        region, lead = region_of(regions, p, step, 0), lead_of(method, step)
-        region.x, region.y = p.x + vx * lead, p.y + vy * lead
+        region, lead = region_of(batch, prediction, step, 0), lead_of(method, step)
+        region.x, region.y = prediction.x + vx * lead, prediction.y + vy * lead
         region.cos, region.sin, region.oriented = cos, sin, oriented
         region.body_yaw = agent.yaw if is_angle(agent.yaw) else math.atan2(sin, cos)
         region.probability = 1.0
-        region.base_length = region.base_width = 0.0
+        region.base_length = region.base_width = region.shift_x = region.shift_y = 0.0
 
 
 @inlined
 def _follow(
     agent: Record,
-    p: Record,
+    prediction: Record,
     mode: int,
-    path: Record,
     probability: float,
     given: Paths,
     method: Record,
-    regions: Array,
+    batch: Batch,
 ) -> None:
     """Interpolate one path. Past its end, it goes on at its last velocity."""
-    first, end = path.first_point, path.first_point + path.points
-    points, spread, row = given.points[first:end], given.spread[first:end], 0
-    x, y, cos, sin, oriented = p.x, p.y, 1.0, 0.0, False
+    path = given.paths[given.ranked[mode]]
+    points, row = given.points[path.first_point : path.first_point + path.points], 0
+    x, y, cos, sin, oriented = prediction.x, prediction.y, 1.0, 0.0, False
     for step in range(method.steps):
         lead = lead_of(method, step)
-        while row < len(points) - 1 and points[np.uint64(row), T] < lead - _MIN_INTERVAL:
-            row += 1
+        row = _row_at(points, lead, row)
         before = max(row - 1, 0)
         a, b = points[np.uint64(before)], points[np.uint64(row)]
-        t0, x0, y0 = (a[T], a[X], a[Y]) if row else (0.0, p.x, p.y)
+        t0, x0, y0 = (a[T], a[X], a[Y]) if row else (0.0, prediction.x, prediction.y)
         u = (lead - t0) / (b[T] - t0)
-        region = region_of(regions, p, step, mode)
+        region = region_of(batch, prediction, step, mode)
         region.x, region.y = x0 + u * (b[X] - x0), y0 + u * (b[Y] - y0)
 
         # Axes follow the path, not the quaternions, which trackers flip or leave at zero.
@@ -160,42 +204,33 @@ def _follow(
         if moved > _CREEP * method.step:
             cos, sin, oriented = dx * (1 / moved), dy * (1 / moved), True
         region.cos, region.sin, region.oriented = cos, sin, oriented
-        region.probability = probability
-        region.base_length = region.base_width = 0.0
+        region.probability, region.path = probability, given.ranked[mode]
+        region.base_length = region.base_width = region.shift_x = region.shift_y = 0.0
 
         yaw = a[YAW] if u < 0.5 else b[YAW]
         if not is_angle(yaw):
             yaw = agent.yaw if not oriented and is_angle(agent.yaw) else math.atan2(sin, cos)
         region.body_yaw = yaw
-        if method.scale == COVARIANCE or method.scale == QUANTILES:
-            _spread(region, points, spread, before, row, u, method.scale)
-
-
-@outlined
-def _spread(
-    region: Record, points: Array, spread: Array, before: int, row: int, u: float, scale: int
-) -> None:
-    """Take the axes from the predictor's uncertainty, `u` of the way between two points."""
-    u = min(u, 1.0)
-    if before == row or points[before, T] <= 0:
-        before = row  # nothing is known of the spread before the first predicted point
-    a, b = spread[before], spread[row]
-    if scale == COVARIANCE:
-        xx, xy, yy = _mix(a, b, 0, u), _mix(a, b, 1, u), _mix(a, b, 2, u)
-        middle, reach = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
-        angle = math.atan2(2 * xy, xx - yy) / 2
-        region.cos, region.sin = math.cos(angle), math.sin(angle)
-        region.sigma_length = math.sqrt(max(middle + reach, _MIN_SIGMA**2))
-        region.sigma_width = math.sqrt(max(middle - reach, _MIN_SIGMA**2))
-    else:
-        x_lo, x_hi = _mix(a, b, 0, u), _mix(a, b, 1, u)
-        y_lo, y_hi = _mix(a, b, 2, u), _mix(a, b, 3, u)
-        region.cos, region.sin = 1.0, 0.0
-        region.base_length, region.base_width = (x_hi - x_lo) / 2, (y_hi - y_lo) / 2
-        region.shift_x = (x_lo + x_hi) / 2 - _mix(points[before], points[row], X, u)
-        region.shift_y = (y_lo + y_hi) / 2 - _mix(points[before], points[row], Y, u)
 
 
 @inlined
-def _mix(a: Array, b: Array, column: int, u: float) -> float:
-    return a[column] + u * (b[column] - a[column])  # type: ignore[no-any-return]
+def _row_at(points: Array, lead: float, row: int) -> int:
+    """The first point from `row` on that is not before `lead`, or else the last."""
+    while row < len(points) - 1 and points[np.uint64(row), T] < lead - _MIN_INTERVAL:
+        row += 1
+    return row
+
+
+@inlined
+def interpolated(given: Paths, values: Array, column: int, region: Record, lead: float) -> float:
+    """A column of `given.spread` or `given.points`, on a region's path at its lead.
+
+    Before the first predicted point and past the last, it is that point's.
+    """
+    path = given.paths[region.path]
+    row = path.first_point + _row_at(given.points[path.first_point :][: path.points], lead, 0)
+    if row == path.first_point or given.points[row - 1, T] <= 0:
+        return values[row, column]  # type: ignore[no-any-return]
+    start, end = given.points[row - 1, T], given.points[row, T]
+    a, b = values[row - 1, column], values[row, column]
+    return a + min((lead - start) / (end - start), 1.0) * (b - a)  # type: ignore[no-any-return]

@@ -1,15 +1,12 @@
 """What a frame must be before the engine touches it. A refusal changes nothing."""
 
-import numpy as np
-
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import MAX_AGENTS, MAX_MODES, Frame, too_many
 from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.model.resampling import NO_SPREAD, Paths, paths_of
 from conformal_ros.errors import InputError
-from conformal_ros.jit import Array
 
 MAX_REGIONS = 2**20  # in one message
-NO_SPREAD = np.zeros((0, 0))
 
 
 def admit_agents(frame: Frame, settings: Settings) -> str:
@@ -28,22 +25,14 @@ def admit_agents(frame: Frame, settings: Settings) -> str:
     return frame_id
 
 
-def admit_paths(frame: Frame, settings: Settings) -> tuple[int, Array]:
-    """Refuse paths that cannot be bounded.
-
-    Returns the most tubes that the table can have, and the spread that the scale uses.
-    """
+def admit_paths(frame: Frame, settings: Settings, spread: str) -> Paths:
+    """Refuse paths that cannot be bounded, or lack the `spread` that the scale needs."""
     modes = frame.agents["paths"].tolist()  # quicker than numpy at the usual sizes
     if max(modes, default=0) > MAX_MODES:
         raise too_many("modes for one agent", max(modes), MAX_MODES)
-    tubes = sum(modes) + modes.count(0)
-    if (regions := tubes * settings.steps) > MAX_REGIONS:
+    if (regions := (sum(modes) + modes.count(0)) * settings.steps) > MAX_REGIONS:
         raise too_many("regions (agents x modes x steps)", regions, MAX_REGIONS)
-    if settings.scale not in ("covariance", "quantiles") or not modes:
-        return tubes, NO_SPREAD
-    spread: Array | None = getattr(frame, settings.scale)
-    if spread is None:
-        raise InputError(
-            f"'scale: {settings.scale}' needs a table with {settings.scale} columns", "scale"
-        )
-    return tubes, spread
+    values = getattr(frame, spread) if spread and modes else NO_SPREAD
+    if values is None:
+        raise InputError(f"'scale: {settings.scale}' needs a table with {spread} columns", "scale")
+    return paths_of(frame, values)

@@ -1,7 +1,8 @@
 """Agents that a message lacks keep their last regions for a short time, moved on to its stamp."""
 
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.data.regions import FLAG_CARRIED, tabulate
+from conformal_ros.core.data.records import Batch
+from conformal_ros.core.data.regions import FLAG_CARRIED, write_rows
 from conformal_ros.core.tracking.pending import Queue
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.jit import Array, Record, inlined, kernel
@@ -12,35 +13,39 @@ _JITTER = 1.05
 
 @kernel
 def find_missing(
-    tracks: Tracks, queue: Queue, stamp: int, previous: int, carry_time: float
+    tracks: Tracks, queue: Queue, stamp: int, previous: int, method: Record
 ) -> tuple[int, int]:
     """Put the queue's slots of the predictions to carry on in `tracks.missing`.
 
     However slow the topic, an agent of the `previous` message is carried through this one.
     Returns how many predictions there are, and how many modes they have.
     """
-    ledger, count, modes = tracks.ledger[0], 0, 0
-    for track in tracks.slots[: ledger.used if carry_time else 0]:
-        absent = track.serial != 0 and track.named_in != ledger.messages
-        if absent and track.sightings >= _ESTABLISHED and track.predicted >= queue.ends[0].tail:
+    counters, count, modes = tracks.counters[0], 0, 0
+    for index in range(counters.used if method.carry_time else 0):
+        track, established = tracks.slots[index], tracks.history.counts[index] >= _ESTABLISHED
+        absent = track.serial != 0 and track.named_in != counters.messages
+        if absent and established and track.predicted >= queue.ends[0].tail:
             slot = track.predicted & (len(queue.due) - 1)
-            p = queue.predictions[slot]
-            recent = stamp - p.stamp <= _JITTER * carry_time * SECOND or p.stamp == previous
-            if recent and p.id[0] == track.id[0] and p.id[1] == track.id[1]:
+            prediction = queue.batch.predictions[slot]
+            recent = (
+                stamp - prediction.stamp <= _JITTER * method.carry_time * SECOND
+                or prediction.stamp == previous
+            )
+            if recent and prediction.id[0] == track.id[0] and prediction.id[1] == track.id[1]:
                 tracks.missing[count] = slot
-                count, modes = count + 1, modes + p.kept
+                count, modes = count + 1, modes + prediction.kept
     return count, modes
 
 
 @kernel
-def carry_on(queue: Queue, slots: Array, stamp: int, method: Record, table: Array) -> None:
+def carry_on(waiting: Batch, slots: Array, stamp: int, method: Record, table: Array) -> None:
     """Write the rows of the predictions in `slots` to `table`, as of `stamp`."""
     rows, times = 0, method.steps + 1
     for slot in slots:
-        p = queue.predictions[slot]
-        tabulate(method, p, queue.regions, table[rows:])
-        for _ in range(p.kept):
-            _advance(table[rows : rows + times], (stamp - p.stamp) / method.step_ns)
+        prediction = waiting.predictions[slot]
+        write_rows(waiting, prediction, method, table[rows:])
+        for _ in range(prediction.kept):
+            _advance(table[rows : rows + times], (stamp - prediction.stamp) / method.step_ns)
             rows += times
 
 

@@ -2,10 +2,8 @@
 
 import enum
 
+from conformal_ros.core.data.history import MAX_GAP
 from conformal_ros.core.data.method import SECOND
-
-# The longest time between observations that is still one track: 1 Hz, with some jitter.
-MAX_GAP = SECOND + SECOND // 20
 
 
 class Tick(enum.Enum):

@@ -1,31 +1,157 @@
-"""The state of one prediction topic: its frame, its clocks, its agents and what waits for them."""
+"""One stream of predictions: its frame, its clocks, its tracks and its waiting predictions."""
 
 from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
 
 from conformal_ros.core.data.frame import Frame
-from conformal_ros.core.data.regions import Regions
-from conformal_ros.core.tracking.clock import Clock
-from conformal_ros.core.tracking.pending import Pending
-from conformal_ros.core.tracking.tracks import empty_tracks
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.records import PREDICTION, Batch
+from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Regions, tabulate
+from conformal_ros.core.tracking.association import NO_OBSERVER, associate
+from conformal_ros.core.tracking.carry import carry_on, find_missing
+from conformal_ros.core.tracking.clock import Clock, Tick
+from conformal_ros.core.tracking.pending import MAX_WAITING_REGIONS, Pending
+from conformal_ros.core.tracking.repeats import repeats_positions, should_have_moved
+from conformal_ros.core.tracking.tracks import MAX_TRACKS, empty_tracks
+from conformal_ros.errors import InputError, Problems
+from conformal_ros.jit import Array, Record
+
+_HUNG = 0.5  # seconds of repeated messages; fewer come from a timer that outruns its tracker
 
 
 class Source:
-    def __init__(self, name: str, steps: int) -> None:
-        self.name = name
+    """An observation `topic` keeps its own time. The predictions' topic is None.
+
+    Args:
+        memory: How many numbers the scale keeps for each track.
+        abandon: Told of waiting predictions that will never be judged.
+
+    Attributes:
+        trusted: Whether the last frame was new, and had a stamp that could be learned from.
+        regions: The answer to the last such frame of predictions.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        method: Record,
+        memory: int,
+        problems: Problems,
+        abandon: Callable[[Array], None],
+    ) -> None:
+        self.name, self.trusted = name, False
         self.frame_id: str | None = None
-        self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)  # None: the predictions'
-        self.frames: dict[str | None, Frame] = {}  # by topic, the last with a trusted stamp
-        self.regions: Regions | None = None  # the last answer to such a frame
-        self.tracks = empty_tracks()
-        self.pending = Pending(steps)
-        self._steps = steps
+        self.regions: Regions | None = None
+        self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)
+        self.tracks, self.pending = empty_tracks(memory), Pending(int(method["steps"]))
+        self._method, self._problems, self._abandon = method, problems, abandon
+        self._frames: dict[str | None, Frame] = {}  # the last of each topic with a trusted stamp
 
     @property
     def now(self) -> int:
         """The latest trusted stamp of a prediction or an observation."""
         return max([clock.now or 0 for clock in self.clocks.values()])
 
-    def forget(self) -> None:
-        """Drop the tracks and the waiting predictions."""
-        self.tracks, self.pending = empty_tracks(), Pending(self._steps)
-        self.frames.clear()
+    def enter_frame(self, frame_id: str, topic: str | None = None) -> None:
+        """Predictions may move to another frame. Observations must be in the predictions' frame."""
+        if frame_id != (self.frame_id or frame_id):
+            if topic is not None:
+                raise InputError(
+                    f"observations in '{frame_id}' cannot be compared with predictions in "
+                    f"'{self.frame_id}': publish both in one frame",
+                    "frame",
+                )
+            self.note("frame", f"the frame changed from '{self.frame_id}' to '{frame_id}'")
+            self._forget()
+        self.frame_id = frame_id
+
+    def is_repeat(self, frame: Frame, topic: str | None = None) -> bool:
+        """Whether a frame only re-stamps the last one, although its agents were moving."""
+        last = self._frames.get(topic)
+        if last is None or not repeats_positions(frame, last):
+            return False
+        tracked = np.zeros(len(last.agents), PREDICTION)
+        associate(
+            self.tracks, last.agents, last.stamp, 0, False, NO_OBSERVER, self._method, tracked
+        )
+        if not should_have_moved(frame, last, tracked):
+            return False
+        if (age := (frame.stamp - last.stamp) / SECOND) < _HUNG:
+            self.note("repeat", "a message only re-stamps the last one, and is ignored", 1, topic)
+        else:
+            text = f"the tracker has hung: it has re-stamped the same message for {age:.1f} s"
+            self.note("hung tracker", text, 1, topic)
+        self.trusted = False
+        return True
+
+    def associate(
+        self, frame: Frame, predictions: Array, observes: bool, topic: str | None = None
+    ) -> None:
+        """Join the agents to their tracks, and start one of `predictions` for each."""
+        clock = self.clocks[topic]
+        tick = clock.tick(frame.stamp)
+        if tick is Tick.REWOUND:
+            self.note("rewind", "time went back; waiting predictions were dropped", 1, topic)
+            self._forget()
+            self.clocks.clear()  # a topic that stays quiet must not hold `now` in the future
+            self.clocks[topic] = clock
+        if tick is not Tick.ODD:
+            self._frames[topic] = frame
+
+        # Agents that share a topic, with a message each, need not take turns in order of time.
+        lone = topic is not None and len(frame.agents) == 1
+        sighted, nowhere, duplicates, untracked = associate(
+            self.tracks,
+            frame.agents,
+            frame.stamp,
+            self.now,
+            tick is not Tick.ODD or (lone and clock.is_recent(frame.stamp)),
+            list(self.clocks).index(topic) if observes else NO_OBSERVER,
+            self._method,
+            predictions,
+        )
+        self.trusted = tick is not Tick.ODD or sighted > 0
+        if not self.trusted:
+            text = f"{clock.complaint(frame.stamp)}; that message was not learned from"
+            self.note("stamp", text, 1, topic)
+        self.note("position", "an agent has no finite position", nowhere, topic)
+        self.note("duplicate id", "agents share an id; none is learned from", duplicates, topic)
+        self.note("overload", f"over {MAX_TRACKS} ids within a second", untracked, topic)
+
+    def table(self, frame: Frame, batch: Batch, tubes: int) -> Regions:
+        """The rows of a batch's `tubes` published modes, and then those of agents carried on."""
+        queue, method, missing, carried = self.pending.queue, self._method, 0, 0
+        if self.trusted:
+            previous = self.regions.stamp if self.regions else 0
+            missing, carried = find_missing(self.tracks, queue, frame.stamp, previous, method)
+        times = int(method["steps"]) + 1
+        rows = np.empty((tubes + carried) * times, KERNEL_ROW)
+        tabulate(batch, method, rows)
+        slots = self.tracks.missing[:missing]
+        carry_on(queue.batch, slots, frame.stamp, method, rows[tubes * times :])
+        regions = Regions(frame.stamp, frame.frame_id, np.ndarray(len(rows), ROW, rows))
+        self.regions = regions if self.trusted else self.regions
+        return regions
+
+    def wait_for_outcomes(self, batch: Batch) -> None:
+        if not self.pending.add(batch, self.tracks, self._method):
+            self._abandon(batch.predictions[batch.predictions["learnable"]])
+            self.note("overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")
+
+    def restart(self) -> None:
+        self._forget()
+        self.clocks.clear()
+        self.frame_id = None
+
+    def note(self, cause: str, message: str, count: int = 1, topic: str | None = None) -> None:
+        if count:
+            name = topic or self.name
+            self._problems.note(cause, f"{name}: {message}" if name else message, count)
+
+    def _forget(self) -> None:
+        self._abandon(self.pending.unfinished())
+        self.tracks = empty_tracks(self.tracks.memory.shape[1])
+        self.pending = Pending(int(self._method["steps"]))
+        self._frames.clear()

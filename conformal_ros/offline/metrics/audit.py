@@ -9,8 +9,8 @@ import numpy as np
 from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.frame import agent_name
 from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.records import Batch, Judged, published_regions
 from conformal_ros.core.engine import Engine
-from conformal_ros.core.tracking.source import Source
 from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record
 from conformal_ros.offline.metrics import grading
@@ -74,12 +74,10 @@ class Audit:
         self._messages = np.zeros(messages + 2, grading.MESSAGE_SUMS)
         candidates = np.linspace(1, messages, _CANDIDATE_FRAMES + 2)[1:-1]
         self._messages["pictured"][candidates.astype(int)] = 1
-        self._sums = {
-            source: Sums(
-                self._kinds[s], self._clusters[s], self._known[s], self._steps, self._messages
-            )
-            for s, source in enumerate(engine.sources)
-        }
+        self._sums = [
+            Sums(self._kinds[s], self._clusters[s], self._known[s], self._steps, self._messages)
+            for s in range(sources)
+        ]
         self._times: dict[int, tuple[int, int]] = {}  # by source: its clock, and time elapsed
         self._frames: dict[int, list[Case]] = {}
         self._worst: dict[bytes, Case] = {}
@@ -120,52 +118,48 @@ class Audit:
             other_alphas=self._others,
         )
 
-    def _count(
-        self, factor: float, engine: Engine, source: Source, outcomes: Array, _: Array
-    ) -> None:
-        found = grading.count_trials(source.pending.queue, outcomes, engine.method, self._messages)
+    def _count(self, factor: float, engine: Engine, _source: int, judged: Judged) -> None:
+        found = grading.count_trials(judged, engine.method, self._messages)
         trials, misses = self._others[factor]
         self._others[factor] = trials + found[0], misses + found[1]
 
-    def _grade(self, source: Source, outcomes: Array, _: Array) -> None:
-        engine, queue = self._engine, source.pending.queue
+    def _grade(self, source: int, judged: Judged) -> None:
+        engine, batch, outcomes = self._engine, judged.batch, judged.outcomes
         worst, outside, pictured = grading.grade(
-            queue,
-            source.tracks,
-            outcomes,
+            judged,
             engine.method,
             self._moving,
             engine.settings.quantile_level,
             self._sums[source],
         )
         if worst >= 0:
-            self._keep_if_worst(queue.predictions[worst], queue.regions, outside)
+            self._keep_if_worst(batch.predictions[worst], batch, outside)
         if pictured:
-            closed = queue.predictions[outcomes["prediction"][outcomes["last"]]]
-            for p in closed[
+            closed = batch.predictions[outcomes["prediction"][outcomes["last"]]]
+            for prediction in closed[
                 (self._messages["pictured"][closed["message"]] > 0) & (closed["seen"] > 0)
             ]:
-                if self._messages["counted"][p["message"]]:
-                    self._frames.setdefault(p["message"], []).append(self._case(p, queue.regions))
+                if self._messages["counted"][prediction["message"]]:
+                    self._frames.setdefault(prediction["message"], []).append(
+                        self._case(prediction, batch)
+                    )
 
-    def _keep_if_worst(self, p: Record, regions: Array, outside: float) -> None:
+    def _keep_if_worst(self, prediction: Record, batch: Batch, outside: float) -> None:
         """Each agent gets one place, and those without a path share one, or they would take all."""
-        place = b"" if p["pathless"] else p["id"].tobytes()
+        place = b"" if prediction["pathless"] else prediction["id"].tobytes()
         if place not in self._worst or outside > self._worst[place].outside:
-            self._worst[place] = self._case(p, regions, outside)
+            self._worst[place] = self._case(prediction, batch, outside)
         if len(self._worst) > WORST_MISSES:
             del self._worst[min(self._worst, key=lambda key: self._worst[key].outside)]
 
-    def _case(self, p: Record, ring: Array, outside: float = 0.0) -> Case:
-        steps = self._engine.settings.steps
-        where = p["first_region"] + p["stride"] * np.arange(steps)[:, None] + np.arange(p["kept"])
+    def _case(self, prediction: Record, batch: Batch, outside: float = 0.0) -> Case:
         return Case(
-            int(p["stamp"]),
-            agent_name(p["id"]),
-            CLASSES[p["label"]] + (", no path" if p["pathless"] else ""),
-            complex(p["x"], p["y"]),
-            ring[where % len(ring)],
-            int(p["seen"]),
-            bool(p["missed"]),
+            int(prediction["stamp"]),
+            agent_name(prediction["id"]),
+            CLASSES[prediction["label"]] + (", no path" if prediction["pathless"] else ""),
+            complex(prediction["x"], prediction["y"]),
+            published_regions(batch, prediction, self._engine.settings.steps),
+            int(prediction["seen"]),
+            bool(prediction["missed"]),
             outside,
         )

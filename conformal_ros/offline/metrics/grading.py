@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.data.frame import id_hash
-from conformal_ros.core.data.method import AVERAGE, BOX, LABELS, PER_STEP, QUANTILES, lead_of
-from conformal_ros.core.data.records import BORROWED, FALLBACK, region_of
-from conformal_ros.core.tracking.pending import Queue, gauge
-from conformal_ros.core.tracking.tracks import HISTORY, Tracks
+from conformal_ros.core.data.geometry import predictor_error, relative_distance
+from conformal_ros.core.data.history import History, remembered, sighting
+from conformal_ros.core.data.method import LABELS, lead_of
+from conformal_ros.core.data.records import BORROWED, FALLBACK, Batch, Judged, region_of
 from conformal_ros.jit import Array, Record, inlined, kernel
 
 MOTIONS = ("still", "moving", "no path")
@@ -47,46 +47,44 @@ class Sums(NamedTuple):
 
 
 @inlined
-def _kind(p: Record, moving_speed: float) -> int:
-    motion = 2 if p.pathless else 1 if p.speed > moving_speed else 0
-    return p.label * len(MOTIONS) + motion  # type: ignore[no-any-return]
+def _kind(prediction: Record, moving_speed: float) -> int:
+    motion = 2 if prediction.pathless else 1 if prediction.speed > moving_speed else 0
+    return prediction.label * len(MOTIONS) + motion  # type: ignore[no-any-return]
 
 
 @inlined
-def _trials(p: Record, method: Record) -> tuple[int, int]:
+def _trials(prediction: Record, method: Record) -> tuple[int, int]:
     """A closed prediction's trials, and how many of them missed."""
-    if method.coverage == PER_STEP or method.coverage == AVERAGE:
-        return p.seen + 0, p.missed + 0
-    return (1, min(p.missed, 1)) if p.seen == method.steps else (0, 0)
+    if not method.whole_futures:
+        return prediction.seen + 0, prediction.missed + 0
+    return (1, min(prediction.missed, 1)) if prediction.seen == method.steps else (0, 0)
 
 
 @kernel
 def count_issued(predictions: Array, message: Record, moving_speed: float, kinds: Array) -> None:
-    for p in predictions:
-        if p.modes:
-            kinds[_kind(p, moving_speed)].issued += message.counted
+    for prediction in predictions:
+        if prediction.modes:
+            kinds[_kind(prediction, moving_speed)].issued += message.counted
             message.issued += 1
-            message.borrowed += p.status == BORROWED
-            message.fallback += p.status == FALLBACK
+            message.borrowed += prediction.status == BORROWED
+            message.fallback += prediction.status == FALLBACK
 
 
 @kernel
-def count_trials(queue: Queue, outcomes: Array, method: Record, messages: Array) -> tuple[int, int]:
+def count_trials(judged: Judged, method: Record, messages: Array) -> tuple[int, int]:
     """Trials and misses alone, for an engine that runs beside the audited one."""
     trials = misses = 0
-    for outcome in outcomes:
-        p = queue.predictions[outcome.prediction]
-        if outcome.last and messages[p.message].counted:
-            more, missed = _trials(p, method)
+    for outcome in judged.outcomes:
+        prediction = judged.batch.predictions[outcome.prediction]
+        if outcome.last and messages[prediction.message].counted:
+            more, missed = _trials(prediction, method)
             trials, misses = trials + more, misses + missed
     return trials, misses
 
 
 @kernel
 def grade(
-    queue: Queue,
-    tracks: Tracks,
-    outcomes: Array,
+    judged: Judged,
     method: Record,
     moving_speed: float,
     quantile_level: float,
@@ -94,100 +92,89 @@ def grade(
 ) -> tuple[int, float, bool]:
     """Returns the slot of the worst miss, its metres outside, and whether any is to be pictured."""
     worst, furthest, pictured = -1, 0.0, False
-    for outcome in outcomes:
-        p = queue.predictions[outcome.prediction]
-        if not (outcome.last and p.seen):
+    for outcome in judged.outcomes:
+        prediction = judged.batch.predictions[outcome.prediction]
+        if not (outcome.last and prediction.seen):
             continue
-        message = sums.messages[p.message]
-        trials, misses = _trials(p, method)
+        message = sums.messages[prediction.message]
+        trials, misses = _trials(prediction, method)
         message.trials += trials
         message.misses += misses
         if not message.counted:
             continue
         pictured |= message.pictured != 0
-        k = _kind(p, moving_speed)
+        k = _kind(prediction, moving_speed)
         kind = sums.kinds[k]
-        _add_trials(sums, k, p, trials, misses)
-        outside, area = _grade_steps(p, queue.regions, method, sums.steps)
+        _add_trials(sums, k, prediction, trials, misses)
+        outside, area = _grade_steps(prediction, judged.batch, method, sums.steps)
         if outside > furthest:
             worst, furthest = outcome.prediction, outside
-        if p.seen < method.steps:
+        if prediction.seen < method.steps:
             kind.partial += 1
-            kind.partial_missed += p.missed > 0
+            kind.partial_missed += prediction.missed > 0
             continue
         message.complete += 1
-        message.complete_missed += p.missed > 0
-        _grade_future(p, queue.regions, method, moving_speed, kind)
-        _grade_between_steps(p, queue.regions, tracks, method, kind)
-        if p.status != FALLBACK:
+        message.complete_missed += prediction.missed > 0
+        _grade_future(prediction, judged.batch, method, moving_speed, kind)
+        _grade_between_steps(prediction, judged.batch, judged.history, method, kind)
+        if prediction.status != FALLBACK:
             kind.sized += 1
             kind.area += area / method.steps
-        if method.scale == QUANTILES:
-            kind.pinball += _pinball(p, queue.regions, method, quantile_level)
+        if method.signed_scores:
+            kind.pinball += _pinball(prediction, judged.batch, method, quantile_level)
     return worst, furthest, pictured
 
 
 @inlined
-def _add_trials(sums: Sums, k: int, p: Record, trials: int, misses: int) -> None:
-    """An agent is its id: the same one on two topics, or in each loop of a bag, is no news."""
-    agent = id_hash(p.first_id)
+def _add_trials(sums: Sums, k: int, prediction: Record, trials: int, misses: int) -> None:
+    """An agent is its first id, so it counts once across topics and the loops of a bag."""
+    agent = id_hash(prediction.first_id)
     kind, cluster = sums.kinds[k], sums.clusters[k, agent % CLUSTERS]
     sums.known[agent % HASHES] |= min(trials, 1) << k
     kind.trials += trials
     kind.misses += misses
-    for column, count in enumerate((trials, misses, 1, min(p.missed, 1))):
+    for column, count in enumerate((trials, misses, 1, min(prediction.missed, 1))):
         cluster[column] += count
 
 
 @inlined
-def _gauge_in(region: Record, dx: float, dy: float, box: bool) -> float:
-    """At most 1 if the offset from the region's centre is inside it."""
-    along, across = abs(region.cos * dx + region.sin * dy), abs(region.cos * dy - region.sin * dx)
-    return gauge(along / region.half_length, across / region.half_width, box)
-
-
-@inlined
-def _error(region: Record) -> float:
-    """Of the predictor itself, before the centre was shifted."""
-    return math.sqrt(
-        (region.error_x + region.shift_x) ** 2 + (region.error_y + region.shift_y) ** 2
-    )
-
-
-@inlined
-def _grade_steps(p: Record, regions: Array, method: Record, steps: Array) -> tuple[float, float]:
+def _grade_steps(
+    prediction: Record, batch: Batch, method: Record, steps: Array
+) -> tuple[float, float]:
     """Returns how far outside the agent got, and the sum of the areas."""
     furthest = area = 0.0
-    for step in range(p.seen):
-        outside = math.inf if p.missed else 0.0
-        for mode in range(p.kept if p.missed else 0):
-            region = region_of(regions, p, step, mode)
-            size = _gauge_in(region, region.error_x, region.error_y, method.shape == BOX)
+    for step in range(prediction.seen):
+        outside = math.inf if prediction.missed else 0.0
+        for mode in range(prediction.kept if prediction.missed else 0):
+            region = region_of(batch, prediction, step, mode)
+            size = relative_distance(region, region.error_x, region.error_y, method.box)
             distance = math.sqrt(region.error_x**2 + region.error_y**2)
             outside = min(outside, distance * (1 - 1 / size) if size > 1 else 0.0)
         furthest = max(furthest, outside)
-        sums, top = steps[step], region_of(regions, p, step, 0)
+        sums, top = steps[step], region_of(batch, prediction, step, 0)
         sums.seen += 1
         sums.missed += outside > 0
-        union = _union_area(p, regions, step, method.shape == BOX)
+        union = _union_area(prediction, batch, step, method.box)
         area += union
-        if p.status != FALLBACK and not p.pathless:
+        if prediction.status != FALLBACK and not prediction.pathless:
             sums.sized += 1
             sums.half_length += top.half_length
             sums.half_width += top.half_width
             sums.area += union
-            sums.error += _error(top)
+            sums.error += predictor_error(top)
     return furthest, area
 
 
 @inlined
-def _union_area(p: Record, regions: Array, step: int, box: bool) -> float:
+def _union_area(prediction: Record, batch: Batch, step: int, box: bool) -> float:
     """An unbiased estimate: a later mode adds its area if a random point of it is new."""
     union = 0.0
-    for mode in range(p.kept):
-        region, new = region_of(regions, p, step, mode), True
+    for mode in range(prediction.kept):
+        region, new = region_of(batch, prediction, step, mode), True
         if mode:
-            n = (p.serial * 31 + p.message * 7919 + step * 101 + mode) % len(_IN_DISC)
+            n = (prediction.serial * 31 + prediction.message * 7919 + step * 101 + mode) % len(
+                _IN_DISC
+            )
             point = _IN_SQUARE[n] if box else _IN_DISC[n]
             u, v = point.real * region.half_length, point.imag * region.half_width
             x, y = (
@@ -195,8 +182,8 @@ def _union_area(p: Record, regions: Array, step: int, box: bool) -> float:
                 region.y + region.sin * u + region.cos * v,
             )
             for earlier in range(mode):
-                other = region_of(regions, p, step, earlier)
-                new &= _gauge_in(other, x - other.x, y - other.y, box) > 1
+                other = region_of(batch, prediction, step, earlier)
+                new &= relative_distance(other, x - other.x, y - other.y, box) > 1
         union += new * (4.0 if box else math.pi) * region.half_length * region.half_width
     return union
 
@@ -208,15 +195,15 @@ _IN_SQUARE = 2 * _SPREAD[0] - 1 + 1j * (2 * _SPREAD[1] - 1)
 
 @inlined
 def _grade_future(
-    p: Record, regions: Array, method: Record, moving_speed: float, kind: Record
+    prediction: Record, batch: Batch, method: Record, moving_speed: float, kind: Record
 ) -> None:
     kind.complete += 1
-    kind.complete_missed += p.missed > 0
+    kind.complete_missed += prediction.missed > 0
     min_ade = min_fde = math.inf
-    for mode in range(p.modes):
+    for mode in range(prediction.modes):
         ade = fde = 0.0
         for step in range(method.steps):
-            fde = _error(region_of(regions, p, step, mode))
+            fde = predictor_error(region_of(batch, prediction, step, mode))
             ade += fde / method.steps
         min_ade, min_fde = min(min_ade, ade), min(min_fde, fde)
         if mode == 0:
@@ -225,51 +212,62 @@ def _grade_future(
     kind.min_ade += min_ade
     kind.min_fde += min_fde
 
-    end = region_of(regions, p, method.steps - 1, 0)
-    travelled = math.hypot(end.x + end.error_x - p.x, end.y + end.error_y - p.y)
-    if p.speed <= moving_speed < travelled / lead_of(method, method.steps - 1) and not p.pathless:
+    end = region_of(batch, prediction, method.steps - 1, 0)
+    travelled = math.hypot(end.x + end.error_x - prediction.x, end.y + end.error_y - prediction.y)
+    if (
+        prediction.speed <= moving_speed < travelled / lead_of(method, method.steps - 1)
+        and not prediction.pathless
+    ):
         kind.pull_aways += 1
-        kind.pull_aways_missed += p.missed > 0
+        kind.pull_aways_missed += prediction.missed > 0
 
 
 @inlined
 def _grade_between_steps(
-    p: Record, regions: Array, tracks: Tracks, method: Record, kind: Record
+    prediction: Record, batch: Batch, history: History, method: Record, kind: Record
 ) -> None:
     """Test every observation up to the horizon, if the track still remembers them all."""
-    history, count = tracks.history[p.track], tracks.slots[p.track].sightings
-    if count > HISTORY and history[count % HISTORY].stamp > p.stamp:
+    count = remembered(history, prediction.track)
+    if (
+        count < history.counts[prediction.track]
+        and sighting(history, prediction.track, count - 1).stamp > prediction.stamp
+    ):
         return
-    strayed = p.missed > 0
-    for n in range(count - 1, max(count - HISTORY, 0) - 1, -1):
-        seen = history[n % HISTORY]
-        place = (seen.stamp - p.stamp) / method.step_ns
+    strayed = prediction.missed > 0
+    for age in range(count):
+        seen = sighting(history, prediction.track, age)
+        place = (seen.stamp - prediction.stamp) / method.step_ns
         if strayed or place < 1e-4:
             break
         step = math.ceil(place - 1e-4) - 1
         if step < method.steps:
-            strayed = not _holds_between(p, regions, step, place - step, seen, method.shape == BOX)
+            strayed = not _holds_between(prediction, batch, step, place - step, seen, method.box)
     kind.watched += 1
     kind.strayed += strayed
 
 
 @inlined
-def _holds_between(p: Record, regions: Array, step: int, u: float, seen: Record, box: bool) -> bool:
-    for mode in range(p.kept):
-        region, before = region_of(regions, p, step, mode), region_of(regions, p, step - 1, mode)
-        x, y = (before.x, before.y) if step else (p.x, p.y)
+def _holds_between(
+    prediction: Record, batch: Batch, step: int, u: float, seen: Record, box: bool
+) -> bool:
+    for mode in range(prediction.kept):
+        region, before = (
+            region_of(batch, prediction, step, mode),
+            region_of(batch, prediction, step - 1, mode),
+        )
+        x, y = (before.x, before.y) if step else (prediction.x, prediction.y)
         dx, dy = seen.x - x - u * (region.x - x), seen.y - y - u * (region.y - y)
-        if _gauge_in(region, dx, dy, box) <= 1:
+        if relative_distance(region, dx, dy, box) <= 1:
             return True
     return False
 
 
 @inlined
-def _pinball(p: Record, regions: Array, method: Record, level: float) -> float:
+def _pinball(prediction: Record, batch: Batch, method: Record, level: float) -> float:
     """The mean loss of the top mode's four quantiles, over the steps."""
     loss = 0.0
     for step in range(method.steps):
-        top = region_of(regions, p, step, 0)
+        top = region_of(batch, prediction, step, 0)
         for error, half in ((top.error_x, top.base_length), (top.error_y, top.base_width)):
             over_lower, under_upper = error + half, half - error
             loss += max(level * over_lower, (level - 1) * over_lower)

@@ -92,7 +92,7 @@ class _Pool:
             "coverage": _held(sums["misses"], sums["trials"]),
             "interval": _interval(clusters[:, :2], agents),
             "interval_as_far_as_seen": (
-                _interval(clusters[:, 2:]) if self._settings.bounds_whole_futures else None
+                _interval(clusters[:, 2:]) if self._settings.whole_futures else None
             ),
             "agents": agents,
             "predictions": int(sums["issued"]),
@@ -106,9 +106,7 @@ class _Pool:
             "coverage_of_pull_aways": _held(sums["pull_aways_missed"], sums["pull_aways"]),
             "area": _share(sums["area"], sums["sized"]),
             **{name: _share(sums[name], complete) for name in ("ade", "fde", "min_ade", "min_fde")},
-            "pinball_loss": _share(
-                sums["pinball"], complete * (self._settings.scale == "quantiles")
-            ),
+            "pinball_loss": _share(sums["pinball"], complete) if sums["pinball"] else None,
         }
 
 

@@ -100,7 +100,7 @@ def _evidence(overall: Figures, settings: Settings, min_agents: int) -> str:
             f"A confidence interval needs {min_agents}."
         )
     what = "steps held their agent"
-    if settings.bounds_whole_futures:
+    if settings.whole_futures:
         what = f"the {overall['complete_futures']} complete futures were held at every step"
     low, high = map(percent, overall["interval"])
     return (

@@ -12,7 +12,7 @@ from conformal_ros.messages.cloud import CLOUD, is_prediction_table
 from conformal_ros.messages.inputs import PREDICTED_OBJECTS, PREDICTION_TYPES
 from conformal_ros.offline.recordings.bag_file import BagFile, Topic
 from conformal_ros.offline.recordings.definitions import check_definition, deserialize
-from conformal_ros.pipeline import GROWN_OBJECTS
+from conformal_ros.storage.calibration_file import GROWN_OBJECTS
 
 SUFFIXES = (".mcap", ".db3", ".zstd")
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tqdm import tqdm
+
 from conformal_ros.config.settings import Settings
-from conformal_ros.core.data.frame import Frame
 from conformal_ros.errors import InputError
 from conformal_ros.messages.inputs import checked_type
 from conformal_ros.offline.recordings.bag import SUFFIXES, Bag
-from conformal_ros.offline.recordings.definitions import deserialize
-from conformal_ros.pipeline import Pipeline
+from conformal_ros.pipeline import Answer, Pipeline
 
 if TYPE_CHECKING:
     from conformal_ros.offline.recordings.table_recording import TableRecording
@@ -25,18 +25,11 @@ class Input(NamedTuple):
     frame_rate: float | None = None
 
 
-class Received(NamedTuple):
-    topic: str
-    time: int  # when the recorder received it
-    frame: Frame
-    raw: bytes  # empty for a table
-
-
 class Recording:
     """An open input. Its `settings` are those given, with the topics as this recording has them."""
 
-    def __init__(self, store: "Bag | TableRecording", settings: Settings) -> None:
-        self.settings, self._store = settings, store
+    def __init__(self, path: Path, store: "Bag | TableRecording", settings: Settings) -> None:
+        self.settings, self._path, self._store = settings, path, store
         self._topics = {*settings.prediction_topics, *settings.observation_topics}
         self.predictions = store.count(settings.prediction_topics)
 
@@ -44,28 +37,26 @@ class Recording:
     def notes(self) -> list[str]:
         return self._store.notes
 
-    def pipeline(self) -> Pipeline:
-        pipeline = Pipeline(self.settings)
-        self.declare_types(pipeline)
-        return pipeline
-
-    def declare_types(self, pipeline: Pipeline) -> None:
+    def play(self, pipeline: Pipeline, progress: bool = True) -> Iterator[tuple[str, int, Answer]]:
+        """Give a pipeline each message. Yields its topic, when it was received, and the answer."""
         for topic in self._topics:
             pipeline.set_type(topic, self._store.types[topic])
-
-    def frames(self, pipeline: Pipeline) -> Iterator[Received]:
-        """Every message that can be decoded. The others are counted in `pipeline.problems`."""
-        for topic, time, content in self._store.messages(self._topics):
-            raw = content if isinstance(content, bytes) else b""
-            if isinstance(content, bytes):
-                try:
-                    content = pipeline.decode(topic, raw, deserialize)
-                except InputError as error:
-                    content = error
-            if isinstance(content, InputError):
-                pipeline.refuse(topic, content)
+        messages, quiet = self._store.messages(self._topics), None if progress else True
+        total = self._store.count(self._topics)
+        for topic, time, message in tqdm(
+            messages, total=total, unit=" messages", leave=False, disable=quiet
+        ):
+            if isinstance(message, InputError):
+                pipeline.refuse(topic, message)
             else:
-                yield Received(topic, time, content, raw)
+                yield topic, time, pipeline.receive(topic, message)
+
+    def refuse_if_useless(self, pipeline: Pipeline) -> None:
+        """A replay in which nothing could be learned must not pass for one that worked."""
+        problems, answered = pipeline.problems, pipeline.engine.messages
+        if not answered or 0 < answered - 1 == problems.counts["stamp"]:
+            causes = [*problems.latest.values(), *self.notes] or ["it has no messages"]
+            raise InputError(f"{self._path}: nothing could be used: {'; '.join(causes)}")
 
 
 @contextlib.contextmanager
@@ -92,7 +83,7 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
             predictions, observations = [table_recording.TOPIC], store.observers
         topics = {"prediction_topics": predictions, "observation_topics": observations}
         types: dict[str, list[str]] = {"prediction_types": [], "observation_types": []}
-        yield Recording(store, settings.updated(topics | types))
+        yield Recording(path, store, settings.updated(topics | types))
 
 
 def _absolute(topics: tuple[str, ...]) -> list[str]:

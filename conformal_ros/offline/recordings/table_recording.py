@@ -8,8 +8,8 @@ import numpy as np
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.arrays import frame_from_columns
 from conformal_ros.core.data.frame import Frame
+from conformal_ros.core.data.history import MAX_GAP
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.tracking.clock import MAX_GAP
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.cloud import CLOUD

@@ -61,11 +61,11 @@ class Bench:
 
     def _jobs(self, point: Point, span: tuple[float, float]) -> list[Replay]:
         # What counts as moving stays put, or the search could define the hard agents away.
-        settings, moving = self._start.updated(point), self._start.moving_speed
-        return [
-            Replay(source, settings, span=span, moving_speed=moving, all_outputs=False)
-            for source in self.sources
-        ]
+        settings, moving = (
+            self._start.updated({**point, "grown_objects_lead": 0}),
+            self._start.moving_speed,
+        )
+        return [Replay(source, settings, span=span, moving_speed=moving) for source in self.sources]
 
     @staticmethod
     def _problem(source: Input, result: Result) -> str:

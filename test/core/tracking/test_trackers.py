@@ -226,4 +226,4 @@ def test_regions_that_could_not_be_delivered_do_not_count():
             engine.step(traffic.frame(n))
     engine.restart()
     assert (total(engine, "issued"), total(engine, "closed")) == (450, 450)
-    assert not engine.calibration.groups["in_flight"].any()
+    assert not engine.calibration.groups.records["in_flight"].any()

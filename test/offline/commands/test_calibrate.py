@@ -38,7 +38,8 @@ def test_a_restored_engine_goes_on_as_the_saved_one_would(tmp_path, settings):
 def test_a_file_of_version_1_opens_whole():
     path = needs.ROOT / "test/data/calibration_v1.npz"
     stored, again = np.load(path), calibration_file.part_of(started(path, window=200)).arrays
-    assert {f"regions.{name}" for name in again} == {n for n in stored if n.startswith("regions.")}
+    learned = {n for n in stored if n.startswith("regions.") and stored[n].any()}
+    assert {f"regions.{name}" for name in again} == learned
     assert all(np.array_equal(array, stored[f"regions.{name}"]) for name, array in again.items())
     for adaptation in ("tracking", "frozen"):
         assert (
@@ -100,8 +101,8 @@ def calibrated(tmp_path, traffic, **settings):
 def test_frozen_thresholds_are_the_quantile_of_one_score_per_agent(tmp_path, confidence):
     path = calibrated(tmp_path, crowd(10, 150), **PLAIN)
     engine = started(path, adaptation="frozen", confidence=confidence, **PLAIN)
-    (window,) = np.flatnonzero(engine.calibration.windows.pushed)
-    scores = scores_of(engine.calibration.windows, window)
+    (window,) = np.flatnonzero(engine.calibration.quantiles.windows.pushed)
+    scores = scores_of(engine.calibration.quantiles.windows, window)
     assert len(scores) == 150
     radii = run(crowd(20, 5, 0.5, seed=1), engine).last["half_length"]
     assert radii == pytest.approx(conformal_quantile(scores, 0.1, confidence) * LEADS[-1], rel=1e-5)

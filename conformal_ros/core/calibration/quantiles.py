@@ -1,0 +1,131 @@
+"""Q: the conformal quantile of a group's recent scores, or at first of a similar group's."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from conformal_ros.core.calibration.groups import Groups, alpha_of, band_of, label_of
+from conformal_ros.core.calibration.rank import confident_rank, conformal_rank
+from conformal_ros.core.calibration.windows import Windows, empty_windows, push, select, window_size
+from conformal_ros.core.data.method import PEDESTRIAN
+from conformal_ros.core.data.records import BORROWED, CALIBRATED, FALLBACK
+from conformal_ros.errors import InputError
+from conformal_ros.jit import Array, Record, inlined, kernel, outlined
+
+MIN_SCORES = 30
+MIN_QUANTILE = 0.05  # so that a spell of zero errors does not shrink regions to nothing
+MAX_SCORES = 150_000_000  # over all windows; only those in use take memory
+
+THRESHOLD = np.dtype(
+    [
+        ("value", "f8"),  # Q, which the adaptation may then change; infinite for the fallback
+        ("status", "i8"),
+        ("lender", "i8"),  # the group whose scores gave it, or -1
+    ]
+)
+
+
+class Quantiles(NamedTuple):
+    thresholds: Array  # (groups, thresholds of a group) THRESHOLD
+    windows: Windows  # one for each threshold
+    shares: int  # equal parts into which a group's alpha is split
+
+
+def empty_quantiles(groups: int, each: int, shares: int, window: int) -> Quantiles:
+    if groups * each * window > MAX_SCORES:
+        raise InputError(
+            f"{groups} groups with {each} windows of {window} scores each are more "
+            f"than {MAX_SCORES} scores: lower 'window', or use fewer steps or groups"
+        )
+    return Quantiles(
+        np.zeros((groups, each), THRESHOLD), empty_windows(groups * each, window), shares
+    )
+
+
+@kernel
+def add_scores(quantiles: Quantiles, news: Array) -> None:
+    for feedback in news:
+        if not math.isnan(feedback.score):
+            push(
+                quantiles.windows,
+                window_of(quantiles, feedback.group, feedback.threshold),
+                feedback.score,
+            )
+
+
+@kernel
+def read_quantiles(quantiles: Quantiles, in_use: Array, alpha_shift: Array, method: Record) -> None:
+    """Set the thresholds of the groups `in_use` to Q, at their alpha plus `alpha_shift`."""
+    for g in in_use:
+        for t in range(quantiles.thresholds.shape[1]):
+            threshold, lender = quantiles.thresholds[g, t], g
+            if not has_enough(quantiles, g, t, method):
+                lender = _lender(quantiles, g, t, alpha_shift, method)
+            value = (
+                _quantile(quantiles, lender, t, alpha_shift, method) if lender >= 0 else math.inf
+            )
+            if not method.signed_scores and value > -math.inf:  # which is ACI's empty set
+                value = max(value, MIN_QUANTILE)
+            threshold.value, threshold.lender = value, lender
+            threshold.status = (
+                FALLBACK if value == math.inf else CALIBRATED if lender == g else BORROWED
+            )
+
+
+@inlined
+def window_of(quantiles: Quantiles, g: int, t: int) -> int:
+    return g * quantiles.thresholds.shape[1] + t  # type: ignore[no-any-return]
+
+
+@inlined
+def has_enough(quantiles: Quantiles, g: int, t: int, method: Record) -> bool:
+    n = window_size(quantiles.windows, window_of(quantiles, g, t))
+    return n >= MIN_SCORES and _rank(n, alpha_of(method, g) / quantiles.shares, method) <= n
+
+
+@outlined
+def _rank(n: int, alpha: float, method: Record) -> int:
+    if method.confidence:
+        return confident_rank(n, alpha, 1 - (1 - method.confidence) / method.thresholds)
+    return conformal_rank(n, alpha)
+
+
+@outlined
+def _quantile(quantiles: Quantiles, g: int, t: int, alpha_shift: Array, method: Record) -> float:
+    window = window_of(quantiles, g, t)
+    alpha = alpha_of(method, g) / quantiles.shares + alpha_shift[g, t]
+    return select(
+        quantiles.windows, window, _rank(window_size(quantiles.windows, window), alpha, method)
+    )
+
+
+@outlined
+def _lender(quantiles: Quantiles, g: int, t: int, alpha_shift: Array, method: Record) -> int:
+    """The group to borrow from, or -1: the widest of those that are most alike.
+
+    The same class comes before another, and the same speed before a higher one. Slower groups
+    never lend, and pedestrians neither lend to other classes nor borrow from them.
+    """
+    label, band = label_of(method, g), band_of(method, g)
+    lender, least_unlike, widest = -1, math.inf, -math.inf
+    for other in range(g % 2, len(quantiles.thresholds), 2):  # with a path, or without, as this one
+        theirs, faster = label_of(method, other), band_of(method, other) - band
+        unlike = 2 * faster + (theirs != label)
+        if faster < 0 or (theirs == PEDESTRIAN) != (label == PEDESTRIAN) or unlike > least_unlike:
+            continue
+        if method.alpha[theirs] <= method.alpha[label] and has_enough(quantiles, other, t, method):
+            quantile = _quantile(quantiles, other, t, alpha_shift, method)
+            if quantile < math.inf and (quantile > widest or unlike < least_unlike):
+                lender, least_unlike, widest = other, unlike, quantile
+    return lender
+
+
+@inlined
+def first_lender(groups: Groups, g: int) -> int:
+    """The group that another borrows from in its first message, or else -1.
+
+    A scale should copy what it learned of the lender, since the threshold was measured on that.
+    """
+    threshold = groups.thresholds[g, 0]
+    return threshold.lender if threshold.status == BORROWED and not groups.records[g].issued else -1

@@ -1,0 +1,51 @@
+"""The score: how far the agent was from the centre, in units of sigma.
+
+A step's score is the smallest threshold at which one of the published modes would have held the
+agent. A prediction's score is the largest of its steps'.
+"""
+
+import math
+
+from conformal_ros.core.data.geometry import along_and_across, norm, relative_distance
+from conformal_ros.core.data.records import Batch, region_of
+from conformal_ros.jit import Record, inlined
+
+
+@inlined
+def score_step(batch: Batch, prediction: Record, outcome: Record, method: Record) -> None:
+    """Complete an outcome that says where the agent was, and add it to its prediction."""
+    outcome.score, outcome.missed, nearest = math.inf, True, math.inf
+    for mode in range(prediction.modes):
+        region = region_of(batch, prediction, outcome.step, mode)
+        dx, dy = outcome.x - region.x, outcome.y - region.y
+        region.error_x, region.error_y = dx, dy
+        if mode >= prediction.kept:
+            continue
+        if dx * dx + dy * dy < nearest:
+            nearest, outcome.nearest = dx * dx + dy * dy, mode
+        outcome.missed &= relative_distance(region, dx, dy, method.box) > 1
+
+        along, across = along_and_across(region, dx, dy)
+        u = (along - region.base_length) / region.sigma_length
+        v = (across - region.base_width) / region.sigma_width
+        score = norm(u, v, method.box)
+        if score < outcome.score:
+            outcome.score, outcome.axis_score[0], outcome.axis_score[1] = score, u, v
+            outcome.axis_missed[0] = along > region.half_length
+            outcome.axis_missed[1] = across > region.half_width
+            share = (
+                math.copysign(1.0, u - v)
+                if method.box
+                else (u * u - v * v) / (score * score + 1e-30)
+            )
+            outcome.along_share = share if region.oriented else 0.0
+
+    outcome.first_miss = outcome.missed and not prediction.missed
+    prediction.seen += 1
+    prediction.missed += outcome.missed
+    if outcome.score > prediction.score:
+        prediction.score, prediction.worst_step, prediction.worst_along_share = (
+            outcome.score,
+            outcome.step,
+            outcome.along_share,
+        )

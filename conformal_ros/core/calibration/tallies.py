@@ -1,0 +1,66 @@
+"""Running counts of what was published and how it did, for whoever watches the node."""
+
+from conformal_ros.core.calibration.groups import Groups
+from conformal_ros.core.data.geometry import predictor_error
+from conformal_ros.core.data.records import BORROWED, FALLBACK, UNSEEN, Batch, region_of
+from conformal_ros.jit import Array, Record, inlined, kernel
+
+_MOVING = 0.5  # m/s
+_EXACT = 0.002  # metres, which allows for positions that are rounded to millimetres
+
+
+@kernel
+def count_published(predictions: Array, groups: Groups) -> None:
+    for prediction in predictions:
+        if prediction.modes:
+            group = groups.records[prediction.group]
+            group.issued += 1
+            group.borrowed += prediction.status == BORROWED
+            if prediction.status == FALLBACK:
+                group.fallback += 1
+                group.unbounded += _asks_for_infinity(
+                    groups.thresholds[prediction.group], prediction.group
+                )
+            group.in_flight += prediction.learnable
+            group.peak = max(group.peak, group.in_flight)
+
+
+@kernel
+def count_outcomes(batch: Batch, outcomes: Array, groups: Array, method: Record) -> None:
+    for outcome in outcomes:
+        prediction = batch.predictions[outcome.prediction]
+        group = groups[prediction.group]
+        if not method.whole_futures:
+            group.weight += outcome.step != UNSEEN
+            group.misses += outcome.missed
+        elif outcome.last:
+            group.weight += 1.0 if prediction.missed else prediction.seen / method.steps
+            group.misses += prediction.missed > 0
+        group.fallback_misses += outcome.first_miss and prediction.status == FALLBACK
+        if outcome.step == 0 and prediction.speed > _MOVING:
+            group.moving += 1
+            group.exact += _repeats_a_path(batch, prediction)
+        if outcome.last:
+            group.in_flight -= 1
+            group.closed += 1
+            group.unresolved += prediction.seen == 0
+            group.complete += prediction.seen == method.steps
+            group.complete_missed += prediction.seen == method.steps and prediction.missed > 0
+
+
+@inlined
+def _asks_for_infinity(thresholds: Array, g: int) -> bool:
+    """Whether a group falls back although it has enough scores, as ACI can demand."""
+    asks = False
+    for threshold in thresholds:
+        asks |= threshold.status == FALLBACK and threshold.lender == g
+    return asks
+
+
+@inlined
+def _repeats_a_path(batch: Batch, prediction: Record) -> bool:
+    """Whether the first step came true exactly, as when a tracker coasts along the prediction."""
+    exact = False
+    for mode in range(prediction.modes):
+        exact |= predictor_error(region_of(batch, prediction, 0, mode)) < _EXACT
+    return exact

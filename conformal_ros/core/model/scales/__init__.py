@@ -1,0 +1,45 @@
+"""A scale says how large each region is relative to the others: its sigma. It may move its centre.
+
+Coverage is enforced by the calibration for any scale, so a better one only saves area. Each choice
+of the parameter `scale` is the module of that name in here, with a subclass of `BaseScale` called
+`Scale`.
+"""
+
+import importlib
+
+from conformal_ros.core.calibration.calibration import Calibration
+from conformal_ros.core.data.records import Batch, Judged
+from conformal_ros.core.model.resampling import Paths
+from conformal_ros.core.tracking.tracks import Tracks
+from conformal_ros.jit import Array
+
+
+class BaseScale:
+    """Kernels that set sigma must skip a prediction whose `modes` is 0, as a loop over them does.
+
+    Attributes:
+        state: What it has learned, by name, with a row for each group. It is saved and restored.
+    """
+
+    spread = ""  # the attribute of `Frame` that it needs, if any, which comes as `Paths.spread`
+    signed_scores = False  # it gives regions a base size, from which they can also shrink
+    track_memory = 0  # how many numbers it keeps for each track, in `Tracks.memory`
+
+    def __init__(self, calibration: Calibration) -> None:
+        self.calibration, self.method = calibration, calibration.method
+        self.state: dict[str, Array] = {}
+
+    def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> None:
+        """Set each region's `sigma_length` and `sigma_width`, and perhaps its shift or base."""
+        raise NotImplementedError
+
+    def learn(self, judged: Judged, tracks: Tracks) -> None:
+        """Learn from outcomes. If the method is `frozen`, `state` must not change."""
+
+    @property
+    def learns(self) -> bool:
+        return bool(self.state)
+
+
+def scale_class(name: str) -> type[BaseScale]:
+    return importlib.import_module(f"{__name__}.{name}").Scale  # type: ignore[no-any-return]

@@ -1,0 +1,78 @@
+"""`scale: lead`: sigma is the lead time. Each group learns only the ratio of length to width."""
+
+import math
+
+import numpy as np
+
+from conformal_ros.core.calibration.calibration import Calibration
+from conformal_ros.core.calibration.groups import Groups, alpha_of, gain_of
+from conformal_ros.core.calibration.quantiles import first_lender
+from conformal_ros.core.data.method import lead_of
+from conformal_ros.core.data.records import CALIBRATED, Batch, Judged, region_of
+from conformal_ros.core.model.resampling import Paths
+from conformal_ros.core.model.scales import BaseScale
+from conformal_ros.core.tracking.tracks import Tracks
+from conformal_ros.jit import Array, Record, inlined, kernel
+
+_NEAR = 1.35  # a score within this factor of the threshold is on the region's edge
+_RATE = 0.05
+PULL_TO_ZERO = 0.2
+
+
+class Scale(BaseScale):
+    def __init__(self, calibration: Calibration) -> None:
+        super().__init__(calibration)
+        self._aspect = np.zeros(len(calibration.groups.records))  # half the log of length / width
+        self.state = {"aspect": self._aspect} if not self.method["disc"] else {}
+
+    def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> None:
+        _predict(batch, self.calibration.groups, self._aspect, self.method)
+
+    def learn(self, judged: Judged, tracks: Tracks) -> None:
+        _learn(judged.feedback, self.calibration.groups, self._aspect, self.method)
+
+
+@inlined
+def set_sigma(region: Record, sigma: float, stretch: float) -> None:
+    """Longer along the path by `stretch`, and narrower by as much, where it has a direction."""
+    region.sigma_length = sigma * (stretch if region.oriented else 1.0)
+    region.sigma_width = sigma * (1 / stretch if region.oriented else 1.0)
+
+
+@inlined
+def edge_rate(feedback: Record, groups: Groups, method: Record) -> float:
+    """The step size for a region's proportions, which only scores near its edge inform."""
+    threshold = groups.thresholds[feedback.group, feedback.threshold]
+    near = threshold.value / _NEAR < feedback.score < threshold.value * _NEAR
+    if method.frozen or threshold.status != CALIBRATED or not near:
+        return 0.0
+    alpha = alpha_of(method, feedback.group) / method.shares * method.thresholds
+    return gain_of(groups.records[feedback.group], method) / max(alpha, 0.05) * _RATE
+
+
+@inlined
+def next_aspect(aspect: float, feedback: Record, rate: float, method: Record) -> float:
+    """At a given coverage, area is least when agents reach the edge on both axes equally."""
+    if method.disc or method.axes == 2:
+        return aspect
+    return min(max(aspect + rate * (feedback.along_share - PULL_TO_ZERO * aspect), -1.5), 1.5)
+
+
+@kernel
+def _predict(batch: Batch, groups: Groups, aspect: Array, method: Record) -> None:
+    for g in groups.in_use:
+        lender = first_lender(groups, g)
+        aspect[g] = aspect[g if lender < 0 else lender]
+    for prediction in batch.predictions:
+        for mode in range(prediction.kept):
+            stretch = math.exp(aspect[prediction.group])
+            for step in range(method.steps):
+                set_sigma(region_of(batch, prediction, step, mode), lead_of(method, step), stretch)
+
+
+@kernel
+def _learn(news: Array, groups: Groups, aspect: Array, method: Record) -> None:
+    for feedback in news:
+        rate = edge_rate(feedback, groups, method)
+        if rate:
+            aspect[feedback.group] = next_aspect(aspect[feedback.group], feedback, rate, method)

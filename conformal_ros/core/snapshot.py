@@ -1,0 +1,55 @@
+"""What an engine has learned, as plain arrays that do not depend on its layout in memory."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from conformal_ros.core.calibration.quantiles import window_of
+from conformal_ros.core.calibration.windows import Windows, fill, scores_of
+from conformal_ros.core.engine import Engine
+from conformal_ros.jit import Array
+
+
+def snapshot(engine: Engine) -> dict[str, Array]:
+    """A copy, for the groups in use. Each array but `scores` has a row for each of them."""
+    records = engine.calibration.groups.records
+    groups = np.flatnonzero(records["issued"] + records["peak"])  # the latter, if restored
+    scores = [[scores_of(*window) for window in _windows(engine, g)] for g in groups.tolist()]
+    counts = np.array([[*map(len, windows)] for windows in scores], int)
+    return {
+        "group": groups,
+        "counts": counts.reshape(len(groups), len(_windows(engine, 0))),
+        "scores": np.concatenate([np.zeros(0), *itertools.chain(*scores)]),
+        **{name: array[groups] for name, array in _state(engine).items()},
+    }
+
+
+def restore(engine: Engine, arrays: Mapping[str, Array], groups: Sequence[int]) -> None:
+    """Put a snapshot into a new engine, its rows at `groups`."""
+    for name, array in _state(engine).items():
+        if name in arrays or name not in engine.calibration.adaptation.state:
+            array[groups] = arrays[name][:, : array.shape[1]] if array.ndim > 1 else arrays[name]
+    windows = [window for g in groups for window in _windows(engine, g)]
+    parts = np.split(arrays["scores"].astype(float), np.cumsum(arrays["counts"]))[:-1]
+    for window, scores in zip(windows, parts, strict=True):
+        fill(*window, scores)
+
+
+def adopt_shape(engine: Engine, teacher: Engine) -> None:
+    """Take all that a teacher learned about where regions lie, but nothing about their size."""
+    if engine.mode_sets and teacher.mode_sets:
+        engine.mode_sets.quantiles = teacher.mode_sets.quantiles
+    for name, array in engine.scale.state.items():
+        array[...] = teacher.scale.state[name]
+
+
+def _state(engine: Engine) -> dict[str, Array]:
+    peak = engine.calibration.groups.records["peak"]
+    return {"peak": peak, **engine.calibration.adaptation.state, **engine.scale.state}
+
+
+def _windows(engine: Engine, g: int) -> list[tuple[Windows, int]]:
+    """One for each of a group's thresholds, and then that of its mode sets."""
+    owners = [owner.quantiles for owner in (engine.calibration, engine.mode_sets) if owner]
+    return [(q.windows, window_of(q, g, t)) for q in owners for t in range(q.thresholds.shape[1])]
