@@ -2,6 +2,7 @@ import ast
 
 import pytest
 
+from conformal_ros.config.settings import PARAMETERS
 from support.needs import ROOT
 
 COMMON = {"errors", "jit", "config"}
@@ -12,7 +13,7 @@ MAY_IMPORT = {
     "planning": COMMON | {"core", "messages"},
     "toolbox": COMMON | {"core"},
     "surrogate": COMMON | {"toolbox"},
-    "storage": COMMON | {"core", "pipeline"},
+    "storage": COMMON | {"core"},
     "node": DRIVEN | {"display"},
     "offline": DRIVEN | {"display", "surrogate"},
 }
@@ -34,9 +35,33 @@ def test_imports_point_towards_the_core(package):
 
 
 def test_the_core_knows_no_ros_no_files_and_no_clock():
-    plain = {"collections", "dataclasses", "enum", "hashlib", "itertools", "math", "typing", "uuid"}
+    plain = {
+        "collections",
+        "dataclasses",
+        "enum",
+        "hashlib",
+        "importlib",
+        "itertools",
+        "math",
+        "typing",
+        "uuid",
+    }
     assert {name[0] for name in imports("core")} <= plain | {"numpy", "conformal_ros"}
 
 
 def test_nothing_offline_imports_ros():
     assert not [n for n in imports("offline") if n[0] == "rclpy" or n[0].endswith("_msgs")]
+
+
+@pytest.mark.parametrize("package", ["offline", "node", "messages", "storage"])
+def test_the_core_is_used_through_its_engine_its_data_and_its_snapshots(package):
+    used = {name[2] for name in imports(package) if name[:2] == ["conformal_ros", "core"]}
+    assert used <= {"engine", "data", "snapshot"}
+
+
+@pytest.mark.parametrize(
+    ("option", "folder"), [("scale", "model/scales"), ("adaptation", "calibration/adaptations")]
+)
+def test_each_choice_of_an_option_is_one_module(option, folder):
+    modules = {path.stem for path in (ROOT / "conformal_ros/core" / folder).glob("[!_]*.py")}
+    assert modules == set(PARAMETERS[option].choices)

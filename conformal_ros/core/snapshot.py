@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from conformal_ros.core.calibration.groups import group_count
 from conformal_ros.core.calibration.quantiles import window_of
 from conformal_ros.core.calibration.windows import Windows, fill, scores_of
 from conformal_ros.core.engine import Engine
@@ -25,8 +26,10 @@ def snapshot(engine: Engine) -> dict[str, Array]:
     }
 
 
-def restore(engine: Engine, arrays: Mapping[str, Array], groups: Sequence[int]) -> None:
-    """Put a snapshot into a new engine, its rows at `groups`."""
+def restore(engine: Engine, arrays: Mapping[str, Array], sources: Sequence[int]) -> None:
+    """Put a snapshot into a new engine. `sources` has the engine's index of each of its sources."""
+    each = group_count(engine.settings, 1)
+    groups = [sources[g // each] * each + g % each for g in arrays["group"].tolist()]
     for name, array in _state(engine).items():
         if name in arrays or name not in engine.calibration.adaptation.state:
             array[groups] = arrays[name][:, : array.shape[1]] if array.ndim > 1 else arrays[name]
@@ -42,6 +45,10 @@ def adopt_shape(engine: Engine, teacher: Engine) -> None:
         engine.mode_sets.quantiles = teacher.mode_sets.quantiles
     for name, array in engine.scale.state.items():
         array[...] = teacher.scale.state[name]
+
+
+def add_score(engine: Engine, group: int, threshold: int, score: float) -> None:
+    fill(*_windows(engine, group)[threshold], np.array([score]))
 
 
 def _state(engine: Engine) -> dict[str, Array]:

@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from conformal_ros.config.settings import Settings
-from conformal_ros.core.calibration.windows import fill
 from conformal_ros.core.data.regions import ROW
+from conformal_ros.core.snapshot import add_score
 from conformal_ros.messages.cdr import Writer
 from conformal_ros.messages.inputs import PREDICTED_OBJECTS
 from conformal_ros.node.input_topic import deserialize
@@ -27,6 +27,6 @@ def warm_up(settings: Settings) -> None:
     no_objects = Writer().header(1, settings.fixed_frames[0]).numbers("I", 0).finish()
     regions = pipeline.receive("/topic", no_objects).regions
     if settings.calibration_file:
-        fill(pipeline.engine.calibration.quantiles.windows, 0, np.zeros(0))
+        add_score(pipeline.engine, 0, 0, 1.0)
     if settings.keepout_lead and regions:
         keepout_mask([dataclasses.replace(regions, rows=np.zeros(1, ROW))], 1.0, 1.0, 1, 1.0)

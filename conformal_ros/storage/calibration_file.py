@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from conformal_ros.config.settings import Settings
-from conformal_ros.core.calibration.groups import group_count
 from conformal_ros.core.engine import Engine
 from conformal_ros.core.snapshot import restore, snapshot
 from conformal_ros.errors import InputError
@@ -126,10 +125,8 @@ def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = R
                 f"not '{ours}'; use those settings, or another 'calibration_file'"
             )
     sources = _matching_sources(path, part, engine)
-    per_source = group_count(engine.settings, 1)
     try:
-        stored = [divmod(g, per_source) for g in part.arrays["group"].tolist()]
-        restore(engine, part.arrays, [sources[s] * per_source + g for s, g in stored])
+        restore(engine, part.arrays, sources)
     except (ValueError, LookupError, TypeError) as error:
         raise _damaged(path) from error
 

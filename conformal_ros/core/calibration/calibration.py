@@ -1,5 +1,7 @@
 """Every group's thresholds, and the scores and misses that they follow from."""
 
+import math
+
 import numpy as np
 
 from conformal_ros.config.settings import Settings
@@ -14,7 +16,7 @@ from conformal_ros.core.calibration.groups import (
     group_count,
 )
 from conformal_ros.core.calibration.quantiles import (
-    add_scores,
+    Quantiles,
     empty_quantiles,
     has_enough,
     read_quantiles,
@@ -22,10 +24,10 @@ from conformal_ros.core.calibration.quantiles import (
 )
 from conformal_ros.core.calibration.sizing import size_regions
 from conformal_ros.core.calibration.tallies import count_outcomes, count_published
-from conformal_ros.core.calibration.windows import window_size
+from conformal_ros.core.calibration.windows import Windows, push, window_size
 from conformal_ros.core.data.records import FEEDBACK, Batch
 from conformal_ros.core.tracking.tracks import Tracks
-from conformal_ros.jit import Array, Record
+from conformal_ros.jit import Array, Record, kernel
 
 
 class Calibration:
@@ -41,10 +43,19 @@ class Calibration:
 
     def update_thresholds(self, batch: Batch, source: int, tracks: Tracks, now: int) -> None:
         """Put each prediction in its group, and bring those groups' thresholds up to date."""
-        records, method = self._records, self.method
-        count = assign_groups(batch, tracks.slots, source, now, records, method, self._in_use)
+        records, shift = self._records, self.adaptation.alpha_shift
+        count = _update(
+            batch,
+            tracks.slots,
+            source,
+            now,
+            records,
+            self._in_use,
+            self.quantiles,
+            shift,
+            self.method,
+        )
         self.groups = Groups(records, self.quantiles.thresholds, self._in_use[:count])
-        read_quantiles(self.quantiles, self.groups.in_use, self.adaptation.alpha_shift, method)
         self.adaptation.adjust(self.groups)
 
     def size(self, batch: Batch) -> int:
@@ -56,19 +67,14 @@ class Calibration:
 
     def learn(self, waiting: Batch, outcomes: Array) -> Array:
         """Scores go into the windows, and misses to the adaptation. Returns that feedback."""
-        count_outcomes(waiting, outcomes, self._records, self.method)
         if len(self._feedback) < MAX_FEEDBACK * len(outcomes):
             self._feedback = np.zeros(2 * MAX_FEEDBACK * len(outcomes), FEEDBACK)
-        leavers = self.adaptation.scores_leavers
-        count = make_feedback(waiting, outcomes, leavers, self.method, self._feedback)
-        feedback = self._feedback[:count]
-        if not self.method["frozen"]:
-            self.add_scores(feedback)
-            self.adaptation.learn(feedback, self.groups)
-        return feedback
-
-    def add_scores(self, feedback: Array) -> None:
-        add_scores(self.quantiles, feedback)
+        leavers, feedback = self.adaptation.scores_leavers, self._feedback
+        count = _learn(
+            waiting, outcomes, self._records, self.quantiles.windows, leavers, self.method, feedback
+        )
+        self.adaptation.learn(feedback[:count], self.groups)
+        return feedback[:count]
 
     def abandon(self, predictions: Array) -> None:
         """Count predictions that will never be judged."""
@@ -89,3 +95,38 @@ class Calibration:
             ),
             "calibrated": float(all(has_enough(quantiles, g, t, method) for t in each)),
         }
+
+
+@kernel
+def _update(
+    batch: Batch,
+    tracks: Array,
+    source: int,
+    now: int,
+    groups: Array,
+    in_use: Array,
+    quantiles: Quantiles,
+    alpha_shift: Array,
+    method: Record,
+) -> int:
+    count = assign_groups(batch, tracks, source, now, groups, method, in_use)
+    read_quantiles(quantiles, in_use[:count], alpha_shift, method)
+    return count
+
+
+@kernel
+def _learn(
+    waiting: Batch,
+    outcomes: Array,
+    groups: Array,
+    windows: Windows,
+    leavers: bool,
+    method: Record,
+    feedback: Array,
+) -> int:
+    count_outcomes(waiting, outcomes, groups, method)
+    count = make_feedback(waiting, outcomes, leavers, method, feedback)
+    for item in feedback[: 0 if method.frozen else count]:
+        if not math.isnan(item.score):
+            push(windows, item.group * method.thresholds + item.threshold, item.score)
+    return count

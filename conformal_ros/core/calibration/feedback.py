@@ -8,12 +8,12 @@ import math
 
 from conformal_ros.core.data.method import threshold_index
 from conformal_ros.core.data.records import UNSEEN, Batch, region_of
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined
 
 MAX_FEEDBACK = 2  # for one outcome
 
 
-@kernel
+@inlined
 def make_feedback(
     batch: Batch, outcomes: Array, scores_leavers: bool, method: Record, feedback: Array
 ) -> int:

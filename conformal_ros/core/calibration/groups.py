@@ -10,7 +10,7 @@ import numpy as np
 from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.method import LABELS, SECOND
 from conformal_ros.core.data.records import NO_TRACK, Batch
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined
 
 _PEAK_MEMORY = 120.0  # seconds
 _FEWEST_IN_FLIGHT = 16
@@ -47,7 +47,7 @@ def group_count(settings: Settings, sources: int) -> int:
     return sources * LABELS * (len(settings.speed_cuts) + 1) * 2
 
 
-@kernel
+@inlined
 def assign_groups(
     batch: Batch, tracks: Array, source: int, now: int, groups: Array, method: Record, in_use: Array
 ) -> int:

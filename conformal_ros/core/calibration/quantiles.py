@@ -7,11 +7,11 @@ import numpy as np
 
 from conformal_ros.core.calibration.groups import Groups, alpha_of, band_of, label_of
 from conformal_ros.core.calibration.rank import confident_rank, conformal_rank
-from conformal_ros.core.calibration.windows import Windows, empty_windows, push, select, window_size
+from conformal_ros.core.calibration.windows import Windows, empty_windows, select, window_size
 from conformal_ros.core.data.method import PEDESTRIAN
 from conformal_ros.core.data.records import BORROWED, CALIBRATED, FALLBACK
 from conformal_ros.errors import InputError
-from conformal_ros.jit import Array, Record, inlined, kernel, outlined
+from conformal_ros.jit import Array, Record, inlined, outlined
 
 MIN_SCORES = 30
 MIN_QUANTILE = 0.05  # so that a spell of zero errors does not shrink regions to nothing
@@ -43,18 +43,7 @@ def empty_quantiles(groups: int, each: int, shares: int, window: int) -> Quantil
     )
 
 
-@kernel
-def add_scores(quantiles: Quantiles, news: Array) -> None:
-    for feedback in news:
-        if not math.isnan(feedback.score):
-            push(
-                quantiles.windows,
-                window_of(quantiles, feedback.group, feedback.threshold),
-                feedback.score,
-            )
-
-
-@kernel
+@outlined
 def read_quantiles(quantiles: Quantiles, in_use: Array, alpha_shift: Array, method: Record) -> None:
     """Set the thresholds of the groups `in_use` to Q, at their alpha plus `alpha_shift`."""
     for g in in_use:

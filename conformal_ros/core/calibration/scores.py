@@ -23,7 +23,7 @@ def score_step(batch: Batch, prediction: Record, outcome: Record, method: Record
             continue
         if dx * dx + dy * dy < nearest:
             nearest, outcome.nearest = dx * dx + dy * dy, mode
-        outcome.missed &= relative_distance(region, dx, dy, method.box) > 1
+        outcome.missed = outcome.missed and relative_distance(region, dx, dy, method.box) > 1
 
         along, across = along_and_across(region, dx, dy)
         u = (along - region.base_length) / region.sigma_length

@@ -25,7 +25,7 @@ def count_published(predictions: Array, groups: Groups) -> None:
             group.peak = max(group.peak, group.in_flight)
 
 
-@kernel
+@inlined
 def count_outcomes(batch: Batch, outcomes: Array, groups: Array, method: Record) -> None:
     for outcome in outcomes:
         prediction = batch.predictions[outcome.prediction]

@@ -8,7 +8,7 @@ from conformal_ros.core.data.frame import is_angle
 from conformal_ros.core.data.geometry import direction
 from conformal_ros.core.data.method import lead_of
 from conformal_ros.core.data.records import Batch, region_of
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined
 
 SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
 FLAG_NO_PATH, FLAG_CAPPED, FLAG_CARRIED = 1, 2, 8
@@ -42,13 +42,6 @@ class Regions:
         """The rows as (all modes of all agents, times)."""
         tubes = np.count_nonzero(self.rows["t"] == 0)
         return self.rows.reshape(tubes, -1) if tubes else self.rows.reshape(0, 1)
-
-
-@kernel
-def tabulate(batch: Batch, method: Record, table: Array) -> None:
-    rows = 0
-    for prediction in batch.predictions:
-        rows += write_rows(batch, prediction, method, table[rows:])
 
 
 @inlined

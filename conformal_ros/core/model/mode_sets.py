@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from conformal_ros.core.calibration.calibration import Calibration
-from conformal_ros.core.calibration.quantiles import empty_quantiles, read_quantiles
+from conformal_ros.core.calibration.quantiles import Quantiles, empty_quantiles, read_quantiles
 from conformal_ros.core.calibration.sizing import ROUND_UP
 from conformal_ros.core.calibration.windows import Windows, push
 from conformal_ros.core.data.records import UNSEEN, Batch, Judged, region_of
@@ -24,22 +24,24 @@ class ModeSets:
 
     def select(self, batch: Batch) -> None:
         calibration = self._calibration
-        read_quantiles(
-            self.quantiles, calibration.groups.in_use, self._no_shift, calibration.method
+        _select(
+            batch, self.quantiles, calibration.groups.in_use, self._no_shift, calibration.method
         )
-        _select(batch, self.quantiles.thresholds)
 
     def learn(self, judged: Judged) -> None:
         _learn(judged.batch, judged.outcomes, self.quantiles.windows, self._calibration.method)
 
 
 @kernel
-def _select(batch: Batch, thresholds: Array) -> None:
+def _select(
+    batch: Batch, quantiles: Quantiles, in_use: Array, no_shift: Array, method: Record
+) -> None:
+    read_quantiles(quantiles, in_use, no_shift, method)
     for prediction in batch.predictions:
         kept, mass = 0, 0.0
         for mode in range(prediction.modes):
             mass += region_of(batch, prediction, 0, mode).probability
-            kept += mode == 0 or mass <= thresholds[prediction.group, 0].value * ROUND_UP
+            kept += mode == 0 or mass <= quantiles.thresholds[prediction.group, 0].value * ROUND_UP
         prediction.kept = kept
 
 

@@ -1,5 +1,7 @@
 """What a frame must be before the engine touches it. A refusal changes nothing."""
 
+import numpy as np
+
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import MAX_AGENTS, MAX_MODES, Frame, too_many
 from conformal_ros.core.data.method import SECOND
@@ -27,12 +29,12 @@ def admit_agents(frame: Frame, settings: Settings) -> str:
 
 def admit_paths(frame: Frame, settings: Settings, spread: str) -> Paths:
     """Refuse paths that cannot be bounded, or lack the `spread` that the scale needs."""
-    modes = frame.agents["paths"].tolist()  # quicker than numpy at the usual sizes
-    if max(modes, default=0) > MAX_MODES:
-        raise too_many("modes for one agent", max(modes), MAX_MODES)
-    if (regions := (sum(modes) + modes.count(0)) * settings.steps) > MAX_REGIONS:
+    if len(frame.paths) > MAX_MODES and (modes := frame.agents["paths"].max()) > MAX_MODES:
+        raise too_many("modes for one agent", modes, MAX_MODES)
+    tubes = len(frame.paths) + len(frame.agents) - np.count_nonzero(frame.agents["paths"])
+    if (regions := tubes * settings.steps) > MAX_REGIONS:
         raise too_many("regions (agents x modes x steps)", regions, MAX_REGIONS)
-    values = getattr(frame, spread) if spread and modes else NO_SPREAD
+    values = getattr(frame, spread) if spread and tubes else NO_SPREAD
     if values is None:
         raise InputError(f"'scale: {settings.scale}' needs a table with {spread} columns", "scale")
     return paths_of(frame, values)

@@ -47,10 +47,12 @@ class Pending:
         self.queue = Queue(batch, np.zeros(slots, np.int64), np.zeros(1, ENDS))
         self._outcomes = np.zeros(0, OUTCOME)
 
-    def add(self, batch: Batch, tracks: Tracks, method: Record) -> bool:
+    def add(self, batch: Batch, tracks: Tracks, step_ns: int) -> bool:
         """Queue the learnable predictions of a message, unless the queue is full."""
         while True:
-            short_of_slots, short_of_regions = _add(self.queue, batch, tracks.slots, method)
+            short_of_slots, short_of_regions = _add(
+                self.queue, batch, tracks.slots, self._steps, step_ns
+            )
             if not (short_of_slots or short_of_regions):
                 return True
             (predictions, regions), due, ends = self.queue
@@ -78,9 +80,9 @@ class Pending:
 
 
 @kernel
-def _add(queue: Queue, batch: Batch, tracks: Array, method: Record) -> tuple[bool, bool]:
+def _add(queue: Queue, batch: Batch, tracks: Array, steps: int, step_ns: int) -> tuple[bool, bool]:
     ends, (predictions, regions) = queue.ends[0], queue.batch
-    count = batch.predictions[0].stride * method.steps if len(batch.predictions) else 0
+    count = batch.predictions[0].stride * steps if len(batch.predictions) else 0
     short_of_slots = ends.head - ends.tail + len(batch.predictions) > len(predictions)
     short_of_regions = ends.region_head - ends.region_tail + count > len(regions)
     if short_of_slots or short_of_regions:
@@ -90,7 +92,7 @@ def _add(queue: Queue, batch: Batch, tracks: Array, method: Record) -> tuple[boo
             slot = ends.head & (len(predictions) - 1)
             predictions[slot] = prediction
             predictions[slot].first_region += ends.region_head
-            queue.due[slot] = prediction.stamp + method.step_ns
+            queue.due[slot] = prediction.stamp + step_ns
             tracks[prediction.track].predicted = ends.head
             ends.head += 1
     for i in range(count):

@@ -12,9 +12,9 @@ _TOO_MANY_TO_STOP = 3  # agents, dead and in the same instant
 def repeats_positions(frame: Frame, last: Frame) -> bool:
     """Whether a later frame has the same agents in exactly the same places."""
     new, old = frame.agents, last.agents
-    if frame.stamp <= last.stamp or not 0 < len(new) == len(old):
-        return False
-    return all(new[name].tobytes() == old[name].tobytes() for name in ("x", "y", "id"))
+    same = frame.stamp > last.stamp and 0 < len(new) == len(old)
+    same = same and new["x"].tobytes() == old["x"].tobytes()
+    return same and all(new[name].tobytes() == old[name].tobytes() for name in ("y", "id"))
 
 
 def should_have_moved(frame: Frame, last: Frame, predictions: Array) -> bool:

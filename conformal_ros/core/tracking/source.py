@@ -8,12 +8,12 @@ import numpy as np
 from conformal_ros.core.data.frame import Frame
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.records import PREDICTION, Batch
-from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Regions, tabulate
+from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Regions
 from conformal_ros.core.tracking.association import NO_OBSERVER, associate
-from conformal_ros.core.tracking.carry import carry_on, find_missing
 from conformal_ros.core.tracking.clock import Clock, Tick
 from conformal_ros.core.tracking.pending import MAX_WAITING_REGIONS, Pending
 from conformal_ros.core.tracking.repeats import repeats_positions, should_have_moved
+from conformal_ros.core.tracking.table import find_missing, tabulate
 from conformal_ros.core.tracking.tracks import MAX_TRACKS, empty_tracks
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array, Record
@@ -41,11 +41,11 @@ class Source:
         problems: Problems,
         abandon: Callable[[Array], None],
     ) -> None:
-        self.name, self.trusted = name, False
+        self.name, self.trusted, self._steps = name, False, int(method["steps"])
         self.frame_id: str | None = None
         self.regions: Regions | None = None
         self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)
-        self.tracks, self.pending = empty_tracks(memory), Pending(int(method["steps"]))
+        self.tracks, self.pending = empty_tracks(memory), Pending(self._steps)
         self._method, self._problems, self._abandon = method, problems, abandon
         self._frames: dict[str | None, Frame] = {}  # the last of each topic with a trusted stamp
 
@@ -125,18 +125,17 @@ class Source:
         queue, method, missing, carried = self.pending.queue, self._method, 0, 0
         if self.trusted:
             previous = self.regions.stamp if self.regions else 0
-            missing, carried = find_missing(self.tracks, queue, frame.stamp, previous, method)
-        times = int(method["steps"]) + 1
-        rows = np.empty((tubes + carried) * times, KERNEL_ROW)
-        tabulate(batch, method, rows)
-        slots = self.tracks.missing[:missing]
-        carry_on(queue.batch, slots, frame.stamp, method, rows[tubes * times :])
+            missing, carried = find_missing(
+                self.tracks, queue, frame.stamp, previous, method["carry_time"]
+            )
+        rows = np.empty((tubes + carried) * (self._steps + 1), KERNEL_ROW)
+        tabulate(batch, queue.batch, self.tracks.missing[:missing], frame.stamp, method, rows)
         regions = Regions(frame.stamp, frame.frame_id, np.ndarray(len(rows), ROW, rows))
         self.regions = regions if self.trusted else self.regions
         return regions
 
     def wait_for_outcomes(self, batch: Batch) -> None:
-        if not self.pending.add(batch, self.tracks, self._method):
+        if not self.pending.add(batch, self.tracks, self._method["step_ns"]):
             self._abandon(batch.predictions[batch.predictions["learnable"]])
             self.note("overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")
 
@@ -153,5 +152,5 @@ class Source:
     def _forget(self) -> None:
         self._abandon(self.pending.unfinished())
         self.tracks = empty_tracks(self.tracks.memory.shape[1])
-        self.pending = Pending(int(self._method["steps"]))
+        self.pending = Pending(self._steps)
         self._frames.clear()

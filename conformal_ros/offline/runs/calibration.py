@@ -13,11 +13,11 @@ import numpy as np
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import agent_ids, id_hash
-from conformal_ros.core.data.records import FEEDBACK, Judged
+from conformal_ros.core.data.records import Judged
 from conformal_ros.core.engine import Engine
-from conformal_ros.core.snapshot import adopt_shape
+from conformal_ros.core.snapshot import add_score, adopt_shape
 from conformal_ros.errors import InputError, Problems
-from conformal_ros.jit import Array, Record
+from conformal_ros.jit import Array
 from conformal_ros.messages.inputs import PATH
 from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.offline.recordings.recording import Input, open_recording
@@ -78,22 +78,20 @@ class _Sample:
 
     def __init__(self, engine: Engine, seed: int) -> None:
         self._engine, self._random = engine, np.random.default_rng(seed)
-        self._drawn: dict[tuple[int, ...], tuple[float, Record]] = {}
+        self._drawn: dict[tuple[int, ...], tuple[float, float]] = {}
         engine.listeners.append(self._offer)
 
     def close(self) -> None:
         """Stop drawing, and put the scores into the engine's windows."""
         self._engine.listeners.remove(self._offer)
-        drawn = [feedback for _, feedback in self._drawn.values()]
-        self._engine.calibration.add_scores(np.array(drawn, FEEDBACK))
+        for (group, threshold, _, _), (_, score) in self._drawn.items():
+            add_score(self._engine, group, threshold, score)
 
     def _offer(self, _source: int, judged: Judged) -> None:
-        scored = judged.feedback[~np.isnan(judged.feedback["score"])]
-        keys = np.column_stack([scored["group"], scored["threshold"], scored["agent"].view(int)])
-        lots = self._random.random(len(scored))
-        for i, (key, lot) in enumerate(zip(map(tuple, keys.tolist()), lots.tolist(), strict=True)):
-            if key not in self._drawn or lot > self._drawn[key][0]:
-                self._drawn[key] = lot, scored[i].copy()
+        new = judged.feedback[~np.isnan(judged.feedback["score"])]
+        columns = new["group"], new["threshold"], *new["agent"].T, self._random.random(len(new))
+        for *key, lot, score in zip(*(c.tolist() for c in (*columns, new["score"])), strict=True):
+            self._drawn[tuple(key)] = max(self._drawn.get(tuple(key), (-1.0, 0.0)), (lot, score))
 
 
 def _play(

@@ -25,10 +25,11 @@ class Adaptation(BaseAdaptation):
             groups.thresholds.shape, min(2.5 * (settings.alpha / settings.shares), _HANDOVER)
         )
         self._quantile_peak = np.zeros(groups.thresholds.shape)  # since theta passed _HANDOVER
+        self._signed = bool(method["signed_scores"])
         self.state = {"theta": self._theta, "crest": self._quantile_peak}
 
     def adjust(self, groups: Groups) -> None:
-        _adjust(groups.thresholds, groups.in_use, self._theta, self._quantile_peak, self.method)
+        _adjust(groups.thresholds, groups.in_use, self._theta, self._quantile_peak, self._signed)
 
     def learn(self, feedback: Array, groups: Groups) -> None:
         _learn(feedback, groups.records, self._theta, self.method)
@@ -36,14 +37,14 @@ class Adaptation(BaseAdaptation):
 
 @kernel
 def _adjust(
-    thresholds: Array, in_use: Array, theta: Array, quantile_peak: Array, method: Record
+    thresholds: Array, in_use: Array, theta: Array, quantile_peak: Array, signed: bool
 ) -> None:
     for g in in_use:
         for t in range(thresholds.shape[1]):
             if thresholds[g, t].status == FALLBACK:
                 continue
             quantile = thresholds[g, t].value
-            unit = max(abs(quantile), 0.25) if method.signed_scores else quantile
+            unit = max(abs(quantile), 0.25) if signed else quantile
             # After errors grow, theta rises at once and Q follows. Without the handover, sizes
             # would then grow twice for the same cause.
             if theta[g, t] <= _HANDOVER:

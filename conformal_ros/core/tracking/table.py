@@ -1,4 +1,7 @@
-"""Agents that a message lacks keep their last regions for a short time, moved on to its stamp."""
+"""The table of one message: its agents' regions, and those of missing agents that are carried on.
+
+An agent that a message lacks keeps its last regions for a short time, moved on to the new stamp.
+"""
 
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.records import Batch
@@ -13,7 +16,7 @@ _JITTER = 1.05
 
 @kernel
 def find_missing(
-    tracks: Tracks, queue: Queue, stamp: int, previous: int, method: Record
+    tracks: Tracks, queue: Queue, stamp: int, previous: int, carry_time: float
 ) -> tuple[int, int]:
     """Put the queue's slots of the predictions to carry on in `tracks.missing`.
 
@@ -21,14 +24,14 @@ def find_missing(
     Returns how many predictions there are, and how many modes they have.
     """
     counters, count, modes = tracks.counters[0], 0, 0
-    for index in range(counters.used if method.carry_time else 0):
+    for index in range(counters.used if carry_time else 0):
         track, established = tracks.slots[index], tracks.history.counts[index] >= _ESTABLISHED
         absent = track.serial != 0 and track.named_in != counters.messages
         if absent and established and track.predicted >= queue.ends[0].tail:
             slot = track.predicted & (len(queue.due) - 1)
             prediction = queue.batch.predictions[slot]
             recent = (
-                stamp - prediction.stamp <= _JITTER * method.carry_time * SECOND
+                stamp - prediction.stamp <= _JITTER * carry_time * SECOND
                 or prediction.stamp == previous
             )
             if recent and prediction.id[0] == track.id[0] and prediction.id[1] == track.id[1]:
@@ -38,9 +41,13 @@ def find_missing(
 
 
 @kernel
-def carry_on(waiting: Batch, slots: Array, stamp: int, method: Record, table: Array) -> None:
-    """Write the rows of the predictions in `slots` to `table`, as of `stamp`."""
+def tabulate(
+    batch: Batch, waiting: Batch, slots: Array, stamp: int, method: Record, table: Array
+) -> None:
+    """Write the rows of a batch, and then those of the waiting predictions in `slots`."""
     rows, times = 0, method.steps + 1
+    for prediction in batch.predictions:
+        rows += write_rows(batch, prediction, method, table[rows:])
     for slot in slots:
         prediction = waiting.predictions[slot]
         write_rows(waiting, prediction, method, table[rows:])
