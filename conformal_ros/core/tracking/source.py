@@ -18,6 +18,7 @@ from conformal_ros.core.tracking.tracks import MAX_TRACKS, empty_tracks
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array, Record
 
+_MAX_SENDERS = 1000
 _HUNG = 0.5  # seconds of repeated messages; fewer come from a timer that outruns its tracker
 
 
@@ -47,7 +48,7 @@ class Source:
         self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)
         self.tracks, self.pending = empty_tracks(memory), Pending(self._steps)
         self._method, self._problems, self._abandon = method, problems, abandon
-        self._frames: dict[str | None, Frame] = {}  # the last of each topic with a trusted stamp
+        self._frames: dict[object, Frame] = {}  # the last with a trusted stamp, by `_sender`
 
     @property
     def now(self) -> int:
@@ -69,7 +70,7 @@ class Source:
 
     def is_repeat(self, frame: Frame, topic: str | None = None) -> bool:
         """Whether a frame only re-stamps the last one, although its agents were moving."""
-        last = self._frames.get(topic)
+        last = self._frames.get(_sender(frame, topic))
         if last is None or not repeats_positions(frame, last):
             return False
         tracked = np.zeros(len(last.agents), PREDICTION)
@@ -97,8 +98,6 @@ class Source:
             self._forget()
             self.clocks.clear()  # a topic that stays quiet must not hold `now` in the future
             self.clocks[topic] = clock
-        if tick is not Tick.ODD:
-            self._frames[topic] = frame
 
         # Agents that share a topic, with a message each, need not take turns in order of time.
         lone = topic is not None and len(frame.agents) == 1
@@ -113,7 +112,11 @@ class Source:
             predictions,
         )
         self.trusted = tick is not Tick.ODD or sighted > 0
-        if not self.trusted:
+        if len(self._frames) > _MAX_SENDERS:
+            self._frames.clear()
+        if self.trusted:
+            self._frames[_sender(frame, topic)] = frame
+        else:
             text = f"{clock.complaint(frame.stamp)}; that message was not learned from"
             self.note("stamp", text, 1, topic)
         self.note("position", "an agent has no finite position", nowhere, topic)
@@ -154,3 +157,12 @@ class Source:
         self.tracks = empty_tracks(self.tracks.memory.shape[1])
         self.pending = Pending(self._steps)
         self._frames.clear()
+
+
+def _sender(frame: Frame, topic: str | None) -> object:
+    """The topic, or the agent if it has messages of its own there, as with Odometry."""
+    return (
+        (topic, frame.agents["id"].tobytes())
+        if topic is not None and len(frame.agents) == 1
+        else topic
+    )

@@ -22,13 +22,15 @@ def seen(time, places, velocities=0, **details):
     return frame_from_arrays(time, list(places), xy(at), paths, LEADS, **details)
 
 
-@pytest.mark.parametrize("given", ["velocities", "paths", "positions"])
+@pytest.mark.parametrize("given", ["velocities", "zero twist", "paths", "positions"])
 def test_a_hung_tracker_is_named_within_a_second_and_teaches_nothing(given):
     traffic, engine = crowd(130, 30, speed=8), Engine()
 
     def frame(n):
         arrays, details = traffic.arrays(n)
-        details = details if given == "velocities" else {}
+        details = {"velocities": details, "zero twist": {"velocities": np.zeros((30, 2))}}.get(
+            given, {}
+        )
         return frame_from_arrays(
             100 + n / RATE, *arrays[: 2 if given == "positions" else 4], **details
         )
@@ -70,6 +72,40 @@ def test_a_scene_at_rest_is_no_fault(scene):
         regions = engine.step(seen(n / 10, {"a": x, "b": 9j}, [moves, 0]))
     assert (regions.stamp, engine.problems.counts) == (99 * 10**8, {})
     assert total(engine, "complete") == 140
+
+
+def test_a_fleet_that_stops_together_is_no_fault():
+    engine = Engine()
+    for n in range(100):
+        places = {name: min(n, 20) / 10 + 3j * name for name in range(5)}
+        engine.step(seen(n / 10, places, n < 20))
+    assert (engine.messages, engine.problems.counts) == (100, {})
+
+
+def test_waypoints_that_stay_while_their_times_run_down_are_no_fault():
+    engine = Engine(Settings(observation_topics=["truth"]))
+    for n in range(50):
+        engine.observe(seen(n / 10, {name: n / 10 + 3j * name for name in range(3)}))
+        waypoints = xy(np.array([6, 9]) + 3j * np.arange(3)[:, None])
+        nowhere, leads = np.full((3, 2), np.nan), np.array([6, 9]) - n / 10
+        engine.step(frame_from_arrays(n / 10, range(3), nowhere, waypoints, leads))
+    assert engine.messages == 50
+
+
+def test_a_tracker_that_had_hung_before_the_start_is_named():
+    engine = Engine()
+    for n in range(10):
+        engine.step(seen(n / 10, {"a": 0, "b": 5j, "c": 10j}, 8))
+    assert (engine.messages, "hung tracker" in engine.problems.counts) == (1, True)
+
+
+def test_agents_that_share_an_observation_topic_can_hang_too():
+    engine = Engine(Settings(observation_topics=["truth"]))
+    for n in range(20):
+        for name in range(3):
+            place = [[min(n, 5) / 10, 3 * name]]
+            engine.observe(frame_from_arrays(n / 10, [name], place, velocities=[[1, 0]]))
+    assert engine.problems.counts == {"repeat": 3 * 4, "hung tracker": 3 * 10}
 
 
 def test_old_predictions_are_judged_against_a_new_id_which_is_the_one_published():
