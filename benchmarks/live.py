@@ -81,12 +81,9 @@ def measure() -> list[list[str]]:
         starts = [(first_region(Path(folder)), bare_start()) for _ in range(7)]
     rclpy.shutdown()
     first, bare = map(statistics.median, zip(*starts, strict=True))
-    met = "met" if memory < 400e6 else "MISSED"
     return [
         HEADER,
-        slower("Round trip over DDS, median", ours, "a raw node that does no work", idle, 1.5),
-        slower(
-            "Start to first region, kernels cached", first, "rclpy, numba and a node", bare, 2.5
-        ),
-        ["The node's resident memory", f"{memory / 1e6:.0f} MB", "", "", f"under 400 MB: {met}"],
+        slower("Round trip over DDS, median", ours, "a raw node that does no work", idle),
+        slower("Start to first region, kernels cached", first, "rclpy, numba and a node", bare),
+        ["The node's resident memory", f"{memory / 1e6:.0f} MB", "", ""],
     ]

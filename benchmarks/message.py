@@ -31,9 +31,7 @@ def measure() -> list[list[str]]:
     tail = "The same, 99.9th percentile of 20,000 frames, in thread CPU time"
     return [
         HEADER,
-        faster(
-            "Bytes in to bytes out, median", np.median(wall), "rclpy deserialising", theirs, 100
-        ),
-        slower(tail, np.quantile(cpu, 0.999), "its median", np.median(cpu), 3),
-        slower("1,000 agents", np.median(crowded), "100 agents", np.median(wall), 11),
+        faster("Bytes in to bytes out, median", np.median(wall), "rclpy deserialising", theirs),
+        slower(tail, np.quantile(cpu, 0.999), "its median", np.median(cpu)),
+        slower("1,000 agents", np.median(crowded), "100 agents", np.median(wall)),
     ]

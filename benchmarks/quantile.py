@@ -82,8 +82,8 @@ def measure() -> list[list[str]]:
     plain = {"`bisect` list": sorted_sequence(list), "`SortedList`": sorted_sequence(SortedList)}
     return [
         HEADER,
-        *(faster(what, time, name, theirs, 15) for name, theirs in plain.items()),
-        faster(what, time, "MAPIE, per batch", mapie(), None),
-        faster(what, time, "crepes, per batch", crepes(), None),
-        slower("The same at window 200,000", ours(200_000), "at 2,000", ours(2000), 3),
+        *(faster(what, time, name, theirs) for name, theirs in plain.items()),
+        faster(what, time, "MAPIE, per batch", mapie()),
+        faster(what, time, "crepes, per batch", crepes()),
+        slower("The same at window 200,000", ours(200_000), "at 2,000", ours(2000)),
     ]

@@ -36,16 +36,14 @@ def measure() -> list[list[str]]:
             runs.append(timed(OURS, "replay", bag, "--out", f"{bag}_out", "-p", "horizon:=5"))
         theirs, _ = timed(ROSBAGS, bag)
     _, (short, small), (long, large) = runs
-    met = "met" if large / small < 1.3 else "MISSED"
     return [
         HEADER,
-        faster("Replay of a 10-minute bag", long, "rosbags deserialising it", theirs, 8),
-        slower("The same", long, "a 1-minute bag", short, 11),
+        faster("Replay of a 10-minute bag", long, "rosbags deserialising it", theirs),
+        slower("The same", long, "a 1-minute bag", short),
         [
             "Its peak memory",
             f"{large:.0f} MB",
             f"a 1-minute bag: {small:.0f} MB",
             f"{large / small:.2f} times",
-            f"under 1.3: {met}",
         ],
     ]

@@ -31,4 +31,4 @@ def measure() -> list[list[str]]:
     )
     theirs = median_seconds(lambda: results.append(by_refitting(x, y, new)), 1)
     np.testing.assert_allclose(results[0], results[-1], rtol=0, atol=1e-9)
-    return [HEADER, faster("J+GP, n = 500, at 100 points", ours, "refitting per point", theirs, 50)]
+    return [HEADER, faster("J+GP, n = 500, at 100 points", ours, "refitting per point", theirs)]

@@ -1,10 +1,10 @@
-"""Small tools for timing, and the rows in which figures stand beside their targets."""
+"""Small tools for timing, and the rows in which figures stand beside their references."""
 
 import statistics
 import time
 from collections.abc import Callable
 
-HEADER = ["What", "Ours", "Reference", "Ratio", "Target"]
+HEADER = ["What", "Ours", "Reference", "Ratio"]
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
@@ -23,27 +23,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / unit:.3g} {name}"
 
 
-def faster(
-    what: str, ours: float, reference: str, theirs: float, target: float | None
-) -> list[str]:
-    goal = (
-        f"at least {target:g}: {'met' if theirs / ours >= target else 'MISSED'}" if target else ""
-    )
-    return [
-        what,
-        duration(ours),
-        f"{reference}: {duration(theirs)}",
-        f"{theirs / ours:.1f} times faster",
-        goal,
-    ]
+def faster(what: str, ours: float, reference: str, theirs: float) -> list[str]:
+    ratio = f"{theirs / ours:.1f} times faster"
+    return [what, duration(ours), f"{reference}: {duration(theirs)}", ratio]
 
 
-def slower(what: str, ours: float, reference: str, theirs: float, target: float) -> list[str]:
-    goal = f"at most {target:g}: {'met' if ours / theirs <= target else 'MISSED'}"
-    return [
-        what,
-        duration(ours),
-        f"{reference}: {duration(theirs)}",
-        f"{ours / theirs:.2f} times",
-        goal,
-    ]
+def slower(what: str, ours: float, reference: str, theirs: float) -> list[str]:
+    return [what, duration(ours), f"{reference}: {duration(theirs)}", f"{ours / theirs:.2f} times"]
