@@ -1,14 +1,16 @@
 """The method: frames of predicted paths in, regions out.
 
-A predictor says where each agent will be at each step. The engine puts a region around each of
-those points, waits to see where the agent goes, and scores the error. A region's half axes are
+A *frame* is one message of a predictor. It gives each agent one or more alternative paths, its
+*modes*. The engine puts a region around each mode at each future time step, waits to see where the
+agent goes, and scores the error. At most a share alpha of predictions may miss. The half axes are
 
-    Q × exp(theta) × sigma
+    threshold × sigma,  where  threshold = Q × exp(theta)
 
 - sigma, from the *scale*, says how hard this agent, mode and step are, relative to others.
-- Q is the (1 − alpha) quantile of recent scores, error / sigma, in the agent's *group*.
-- theta, from the *adaptation*, rises with each miss and falls with each hit, so that a share
-  alpha is missed even when the recent scores are no guide to the present.
+- Q is the (1 − alpha) quantile of recent scores, error / sigma, in the agent's *group*, such as
+  moving cars.
+- theta, from the *adaptation*, rises with each miss and falls with each hit, so that alpha holds
+  even when the recent scores are no guide to the present.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,6 +33,7 @@ from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
 
 Deliver = Callable[[Regions], None]
+_UNPLACED = "an agent has no usable path, and no position at the stamp"
 
 
 class Engine:
@@ -42,8 +45,9 @@ class Engine:
         sources: A name for each stream of predictions.
 
     Attributes:
+        method: The settings as one record, which kernels can read.
         problems: What was wrong with the frames that were not refused outright.
-        listeners: Called with a source's index and what each of its frames settled.
+        listeners: Called with a source's index and the outcomes that each frame reveals.
         predictions: What the last `step` published, one record for each of the frame's agents.
         learns_from: Given those records, it picks the ones to learn from; by default, all.
     """
@@ -79,26 +83,23 @@ class Engine:
         Raises:
             InputError: The frame is refused, and nothing has changed.
         """
-        stream, paths = self._source(source), admit_paths(frame, self.settings, self.scale.spread)
-        stream.enter_frame(admit_agents(frame, self.settings))
+        stream = self._source(source)
+        paths = admit_paths(frame, self.settings, self.scale.spread)
+        stream.set_frame_id(admit_agents(frame, self.settings))
         if stream.regions and stream.is_repeat(frame):
             return stream.regions
-        batch = self._next_batch(frame)
 
-        # Answer.
+        # Answer. Each stage fills in more of `batch`: a prediction for each agent, and its regions.
+        batch = self._next_batch(frame)
         stream.associate(frame, batch.predictions, observes=not self.settings.observation_topics)
-        guessed = resample(frame.agents, paths, self.messages, self.method, batch)  # the centres
-        stream.note(
-            "position", "an agent has no usable path, and no position at the stamp", guessed
-        )
-        self.calibration.update_thresholds(
-            batch, source, stream.tracks, stream.now
-        )  # Q × exp(theta)
-        if self.mode_sets:
+        unplaced = resample(frame.agents, paths, self.messages, self.method, batch)
+        stream.note("position", _UNPLACED, unplaced)
+        self.calibration.update_thresholds(batch, source, stream.tracks, stream.now)
+        if self.mode_sets:  # only the likeliest modes are published
             self.mode_sets.select(batch)
         self.scale.predict(batch, paths, stream.tracks)  # sigma, and a shift of each centre
-        tubes = self.calibration.size(batch)  # half axes = Q × exp(theta) × sigma
-        regions = stream.table(frame, batch, tubes)
+        published = self.calibration.size(batch)  # half axes = threshold × sigma
+        regions = stream.tabulate(frame, batch, published)
         if deliver:
             deliver(regions)
 
@@ -113,10 +114,10 @@ class Engine:
     def _learn(self, source: int) -> None:
         stream = self.sources[source]
         waiting = stream.pending.queue.batch
-        outcomes = stream.pending.resolve(stream.tracks, stream.now, self.method)  # the scores
-        feedback = self.calibration.learn(waiting, outcomes)  # for Q and theta
+        outcomes = stream.pending.resolve(stream.tracks, stream.now, self.method)  # steps' scores
+        feedback = self.calibration.learn(waiting, outcomes)  # moves Q and theta
         judged = Judged(waiting, outcomes, feedback, stream.tracks.history)
-        self.scale.learn(judged, stream.tracks)  # for sigma
+        self.scale.learn(judged, stream.tracks)  # moves sigma
         if self.mode_sets:
             self.mode_sets.learn(judged)
         for listener in self.listeners:
@@ -125,7 +126,7 @@ class Engine:
     def observe(self, frame: Frame, source: int = 0, topic: str = "") -> None:
         """Learn from where the agents of a source really are. Each `topic` keeps its own time."""
         stream = self._source(source)
-        stream.enter_frame(admit_agents(frame, self.settings), topic)
+        stream.set_frame_id(admit_agents(frame, self.settings), topic)
         if not stream.is_repeat(frame, topic):
             stream.associate(frame, self._buffers.predictions[: len(frame.agents)], True, topic)
             self._learn(source)

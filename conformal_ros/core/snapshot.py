@@ -15,7 +15,7 @@ from conformal_ros.jit import Array
 def snapshot(engine: Engine) -> dict[str, Array]:
     """A copy, for the groups in use. Each array but `scores` has a row for each of them."""
     records = engine.calibration.groups.records
-    groups = np.flatnonzero(records["issued"] + records["peak"])  # the latter, if restored
+    groups = np.flatnonzero(records["issued"] + records["peak"])  # a restored group has only a peak
     scores = [[scores_of(*window) for window in _windows(engine, g)] for g in groups.tolist()]
     counts = np.array([[*map(len, windows)] for windows in scores], int)
     return {

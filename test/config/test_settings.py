@@ -111,7 +111,6 @@ def test_another_robots_section_is_never_taken(file):
     [
         ({"scale": "covariance", "shape": "disc"}, "two axes"),
         ({"scale": "quantiles"}, "shape: box"),
-        ({"adaptation": "frozen"}, "needs a 'calibration_file'"),
         ({"confidence": 0.9}, "independent scores"),
         ({"class_alpha": {"car": 0.05}, "group_by": ["motion"]}, "add class"),
         ({"coverage": "bonferroni", "window": 50}, "at least 59"),

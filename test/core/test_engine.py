@@ -344,3 +344,8 @@ def test_values_that_would_be_misread_are_refused(leads, details, message):
 def test_arrays_of_the_wrong_shape_are_named():
     with pytest.raises(InputError, match=r"'paths' has shape \(1, 5, 2\)"):
         frame_from_arrays(0, ["a"], [[0, 0]], np.zeros((1, 5, 2)), LEADS)
+
+
+def test_a_frozen_engine_needs_a_calibration_file():
+    with pytest.raises(InputError, match="needs a 'calibration_file'"):
+        Engine(Settings(adaptation="frozen"))

@@ -69,9 +69,15 @@ class Calibration:
         """Scores go into the windows, and misses to the adaptation. Returns that feedback."""
         if len(self._feedback) < MAX_FEEDBACK * len(outcomes):
             self._feedback = np.zeros(2 * MAX_FEEDBACK * len(outcomes), FEEDBACK)
-        leavers, feedback = self.adaptation.scores_leavers, self._feedback
+        early_exits, feedback = self.adaptation.scores_early_exits, self._feedback
         count = _learn(
-            waiting, outcomes, self._records, self.quantiles.windows, leavers, self.method, feedback
+            waiting,
+            outcomes,
+            self._records,
+            self.quantiles.windows,
+            early_exits,
+            self.method,
+            feedback,
         )
         self.adaptation.learn(feedback[:count], self.groups)
         return feedback[:count]
@@ -120,13 +126,13 @@ def _learn(
     outcomes: Array,
     groups: Array,
     windows: Windows,
-    leavers: bool,
+    early_exits: bool,
     method: Record,
     feedback: Array,
 ) -> int:
     count_outcomes(waiting, outcomes, groups, method)
-    count = make_feedback(waiting, outcomes, leavers, method, feedback)
-    for item in feedback[: 0 if method.frozen else count]:
-        if not math.isnan(item.score):
+    count = make_feedback(waiting, outcomes, early_exits, method, feedback)
+    for item in feedback[:count]:
+        if not (method.frozen or math.isnan(item.score)):
             push(windows, item.group * method.thresholds + item.threshold, item.score)
     return count

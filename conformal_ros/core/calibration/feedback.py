@@ -15,7 +15,7 @@ MAX_FEEDBACK = 2  # for one outcome
 
 @inlined
 def make_feedback(
-    batch: Batch, outcomes: Array, scores_leavers: bool, method: Record, feedback: Array
+    batch: Batch, outcomes: Array, scores_early_exits: bool, method: Record, feedback: Array
 ) -> int:
     """Fill `feedback`, and return how many records it got."""
     n = 0
@@ -28,7 +28,7 @@ def make_feedback(
             if outcome.last and prediction.seen:
                 # An incomplete score is only a lower bound. But with no path the score is roughly
                 # the agent's speed, and fast agents leave soonest, so they must not be left out.
-                scored = outcome.step != UNSEEN or (prediction.pathless and scores_leavers)
+                scored = outcome.step != UNSEEN or (prediction.pathless and scores_early_exits)
                 weight = 0.0 if prediction.missed else prediction.seen / method.steps
                 empty = region_of(batch, prediction, 0, 0).empty > 0
                 _write(

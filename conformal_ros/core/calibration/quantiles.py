@@ -54,7 +54,7 @@ def read_quantiles(quantiles: Quantiles, in_use: Array, alpha_shift: Array, meth
             value = (
                 _quantile(quantiles, lender, t, alpha_shift, method) if lender >= 0 else math.inf
             )
-            if not method.signed_scores and value > -math.inf:  # which is ACI's empty set
+            if not method.signed_scores and value > -math.inf:  # -inf is ACI's empty set, and stays
                 value = max(value, MIN_QUANTILE)
             threshold.value, threshold.lender = value, lender
             threshold.status = (
@@ -98,7 +98,7 @@ def _lender(quantiles: Quantiles, g: int, t: int, alpha_shift: Array, method: Re
     """
     label, band = label_of(method, g), band_of(method, g)
     lender, least_unlike, widest = -1, math.inf, -math.inf
-    for other in range(g % 2, len(quantiles.thresholds), 2):  # with a path, or without, as this one
+    for other in range(g % 2, len(quantiles.thresholds), 2):  # the lowest bit means 'no path'
         theirs, faster = label_of(method, other), band_of(method, other) - band
         unlike = 2 * faster + (theirs != label)
         if faster < 0 or (theirs == PEDESTRIAN) != (label == PEDESTRIAN) or unlike > least_unlike:
@@ -111,7 +111,7 @@ def _lender(quantiles: Quantiles, g: int, t: int, alpha_shift: Array, method: Re
 
 
 @inlined
-def first_lender(groups: Groups, g: int) -> int:
+def lender_if_new(groups: Groups, g: int) -> int:
     """The group that another borrows from in its first message, or else -1.
 
     A scale should copy what it learned of the lender, since the threshold was measured on that.

@@ -30,7 +30,7 @@ LABEL_OF = {
     for label, name in enumerate(CLASSES)
     for word in (name, str(label), f"{label}.0", *_SYNONYMS.get(name, ()))
 }
-_NOW = 2e-3  # seconds: a row this near to the stamp, as by a second look at the clock, is at it
+_NOW = 2e-3  # seconds: a row this near to the stamp counts as the present
 
 Columns = Mapping[str, Array]
 

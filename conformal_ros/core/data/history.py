@@ -13,12 +13,12 @@ KEPT = 128  # observations of a track, for predictions that arrive after their f
 FOUND, NOT_YET, NEVER = range(3)
 SAME_TIME = 1000  # nanoseconds
 
-SIGHTING = np.dtype([("stamp", "i8"), ("x", "f8"), ("y", "f8")])
+OBSERVATION = np.dtype([("stamp", "i8"), ("x", "f8"), ("y", "f8")])
 
 
 class History(NamedTuple):
     counts: Array  # (tracks,) observations ever made
-    sightings: Array  # (tracks, KEPT) SIGHTING, a ring for each track
+    observations: Array  # (tracks, KEPT) OBSERVATION, a ring for each track
 
 
 @inlined
@@ -27,22 +27,22 @@ def remembered(history: History, track: int) -> int:
 
 
 @inlined
-def sighting(history: History, track: int, age: int) -> Record:
+def observation(history: History, track: int, age: int) -> Record:
     """One of the remembered observations. The newest has age 0."""
-    return history.sightings[track, (history.counts[track] - 1 - age) & (KEPT - 1)]
+    return history.observations[track, (history.counts[track] - 1 - age) & (KEPT - 1)]
 
 
 @inlined
 def position_at(history: History, track: int, stamp: int) -> tuple[int, float, float]:
     """Where a track was at `stamp`, between observations at most `MAX_GAP` apart."""
-    if history.counts[track] == 0 or sighting(history, track, 0).stamp < stamp - SAME_TIME:
+    if history.counts[track] == 0 or observation(history, track, 0).stamp < stamp - SAME_TIME:
         return NOT_YET, 0.0, 0.0
     for age in range(remembered(history, track)):
-        before = sighting(history, track, age)
+        before = observation(history, track, age)
         if abs(before.stamp - stamp) <= SAME_TIME:
             return FOUND, before.x, before.y
         if before.stamp < stamp:
-            after = sighting(history, track, age - 1)
+            after = observation(history, track, age - 1)
             if after.stamp - before.stamp > MAX_GAP:
                 break
             u = (stamp - before.stamp) / (after.stamp - before.stamp)

@@ -23,15 +23,15 @@ PREDICTION = np.dtype(
         ("x", "f8"),
         ("y", "f8"),
         ("speed", "f8"),
-        ("score", "f8"),  # the largest so far,
-        ("worst_along_share", "f4"),  # with that share and the step at which it occurred
+        ("score", "f8"),  # the largest score of a step so far,
+        ("worst_along_share", "f4"),  # and the outcome's `along_share` and step there
         ("worst_step", "i4"),
         ("last_vx", "f4"),  # the track's velocities at the stamp, or NaN
         ("last_vy", "f4"),
         ("mean_vx", "f4"),
         ("mean_vy", "f4"),
         *((name, "f4") for name in ("yaw", "body_length", "body_width")),  # the yaw can be NaN
-        ("seen_at", "f4"),  # seconds after the stamp of the observation behind x, y, or NaN
+        ("seen_at", "f4"),  # when x, y was observed, in seconds after the stamp; or NaN
         ("track", "i4"),
         ("group", "i4"),
         ("modes", "i2"),  # 0 if the agent cannot be placed at all
@@ -41,7 +41,7 @@ PREDICTION = np.dtype(
         ("label", "u1"),
         ("status", "u1"),  # the worst of its regions'
         ("pathless", "?"),
-        ("learnable", "?"),
+        ("learnable", "?"),  # it has a track and a trusted stamp
     ],
     align=True,
 )
@@ -108,11 +108,11 @@ class Batch(NamedTuple):
     """Predictions with their regions: those of one message, or all that wait for their agents."""
 
     predictions: Array  # PREDICTION
-    regions: Array  # REGION; a ring whose length is a power of two
+    regions: Array  # REGION; a long ring that holds more than these, so use `region_of`
 
 
 class Judged(NamedTuple):
-    """What one message settled about earlier predictions. It lasts until the next message."""
+    """What one message revealed about earlier predictions. It lasts until the next message."""
 
     batch: Batch  # the waiting predictions
     outcomes: Array  # OUTCOME

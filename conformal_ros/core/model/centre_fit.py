@@ -21,7 +21,7 @@ FIT = np.dtype(
 
 @inlined
 def centre_shift(fit: Record, prediction: Record, top: Record, lead: float) -> complex:
-    """Of every mode's centre at one step, as x + iy in metres, given the top mode's region."""
+    """The shift of every mode's centre at one step, as x + iy, given the top mode's region."""
     a, b, c = _features(prediction, top.x, top.y, lead)
     shift: complex = (fit.weights[0] * a + fit.weights[1] * b + fit.weights[2] * c) * lead
     return shift
@@ -48,8 +48,9 @@ def add_to_fit(
 
 @inlined
 def solve_fit(fit: Record, peak: float) -> None:
-    """By an LDL factorisation. Overlapping predictions are correlated, so the ridge grows with
-    their peak number.
+    """Solve the ridge regression, by an LDL factorisation.
+
+    Overlapping predictions are correlated, so the ridge grows with their peak number.
     """
     ridge, gram, moment, weights = 0.01 * max(peak, 10.0), fit.gram, fit.moment, fit.weights
     d0 = gram[0, 0] + ridge

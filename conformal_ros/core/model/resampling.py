@@ -41,7 +41,7 @@ def paths_of(frame: Frame, spread: Array = NO_SPREAD) -> Paths:
 def resample(agents: Array, given: Paths, message: int, method: Record, batch: Batch) -> int:
     """Place the centres and axes of every region.
 
-    Returns how many agents are at a guess: a point of another time than the stamp.
+    Returns how many agents have neither a path nor a position at the stamp.
     """
     stride = first = guessed = 0
     for agent in agents:
@@ -147,7 +147,7 @@ def _weight(path: Record) -> float:
 
 @outlined
 def _start_of(points: Array, prediction: Record) -> tuple[float, float]:
-    """Where an agent is at the stamp: on its path, or on the way there from its last sighting."""
+    """Where an agent is at the stamp: on its path, or on the way from its last observation."""
     t, x, y, row = prediction.seen_at, prediction.x, prediction.y, 0
     if not t < 0 < points[0, T]:
         row = 1

@@ -7,10 +7,17 @@ worst misses would never be counted.
 import math
 
 from conformal_ros.core.data.frame import body_of, is_place
-from conformal_ros.core.data.history import sighting
+from conformal_ros.core.data.history import observation
 from conformal_ros.core.data.method import LABELS, PEDESTRIAN, SECOND
 from conformal_ros.core.data.records import NO_TRACK
-from conformal_ros.core.tracking.tracks import Tracks, add_sighting, expire, find, recall, switch_id
+from conformal_ros.core.tracking.tracks import (
+    Tracks,
+    add_observation,
+    expire,
+    find,
+    recall,
+    switch_id,
+)
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 NO_OBSERVER = -1
@@ -28,7 +35,7 @@ def associate(
     method: Record,
     predictions: Array,
 ) -> tuple[int, int, int, int]:
-    """Start a prediction for each agent from its track, which an `observer` topic first extends.
+    """Match agents to tracks, record their positions for an `observer`, and start predictions.
 
     Unless the stamp is `trusted`, no track changes. Returns how many agents extend their track,
     have no finite position, share an id, and found no free slot.
@@ -42,30 +49,30 @@ def associate(
         predictions[i].track = slot = find(tracks, agents[i], trusted)
         if trusted and slot != NO_TRACK:
             track = tracks.slots[slot]
-            if track.named_in == counters.messages:
-                track.twice_in = counters.messages
-            track.named_in, track.touched = counters.messages, now
+            if track.last_message == counters.messages:
+                track.duplicate_in = counters.messages
+            track.last_message, track.last_named = counters.messages, now
     if observes:
         _follow_id_switches(tracks, observer, predictions)
 
-    sighted = nowhere = duplicates = untracked = 0
+    observed = without_position = duplicates = untracked = 0
     for i in range(len(agents)):
         agent, prediction = agents[i], predictions[i]
         if prediction.track == NO_TRACK:
             untracked += trusted
-        elif trusted and tracks.slots[prediction.track].twice_in == counters.messages:
+        elif trusted and tracks.slots[prediction.track].duplicate_in == counters.messages:
             duplicates += 1
         else:
             if observes and prediction.seen_at == 0:
-                sighted += add_sighting(
+                observed += add_observation(
                     tracks, prediction, observer, method.top_speed[prediction.label]
                 )
             recall(tracks, prediction)
             prediction.learnable = trusted
-        nowhere += not is_place(agent.x, agent.y) and (
+        without_position += not is_place(agent.x, agent.y) and (
             agent.observed != 0 or math.isnan(prediction.seen_at)
         )
-    return sighted, nowhere, duplicates, untracked
+    return observed, without_position, duplicates, untracked
 
 
 @inlined
@@ -96,7 +103,7 @@ def _follow_id_switches(tracks: Tracks, observer: int, predictions: Array) -> No
     counters, count = tracks.counters[0], 0
     for slot in range(counters.used):
         track = tracks.slots[slot]
-        absent = track.serial != 0 and track.named_in != counters.messages
+        absent = track.serial != 0 and track.last_message != counters.messages
         if absent and track.observer == observer and track.age > 0:
             tracks.missing[count] = slot
             count += 1
@@ -123,7 +130,7 @@ def _is_new(tracks: Tracks, prediction: Record) -> bool:
     if prediction.track == NO_TRACK or prediction.seen_at != 0:
         return False
     track = tracks.slots[prediction.track]
-    return tracks.history.counts[prediction.track] == 0 and track.twice_in != track.named_in  # type: ignore[no-any-return]
+    return tracks.history.counts[prediction.track] == 0 and track.duplicate_in != track.last_message  # type: ignore[no-any-return]
 
 
 @inlined
@@ -133,11 +140,11 @@ def _mismatch(tracks: Tracks, slot: int, prediction: Record) -> float:
     The gate is most of a body's width, in which no other agent fits, plus a tenth of the way
     travelled in the gap. A wider one takes someone who comes in at a door for the one who left.
     """
-    track, seen = tracks.slots[slot], sighting(tracks.history, slot, 0)
+    track, seen = tracks.slots[slot], observation(tracks.history, slot, 0)
     gap = (prediction.stamp - seen.stamp) / SECOND
     known = track.label != 0 and prediction.label != 0
     unlike = known and (track.label == PEDESTRIAN) != (prediction.label == PEDESTRIAN)
-    if unlike or gap <= 0 or track.named_in == tracks.counters[0].messages:
+    if unlike or gap <= 0 or track.last_message == tracks.counters[0].messages:
         return math.inf
     vx, vy = (track.last_vx + track.mean_vx) / 2, (track.last_vy + track.mean_vy) / 2
     dx, dy = prediction.x - seen.x - vx * gap, prediction.y - seen.y - vy * gap

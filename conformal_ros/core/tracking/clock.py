@@ -7,9 +7,9 @@ from conformal_ros.core.data.method import SECOND
 
 
 class Tick(enum.Enum):
-    ONWARDS = enum.auto()
+    IN_ORDER = enum.auto()
     REWOUND = enum.auto()  # time went back and carried on from there, as in a looping bag
-    ODD = enum.auto()  # late, repeated or far ahead
+    SUSPECT = enum.auto()  # late, repeated or far ahead
 
 
 class Clock:
@@ -18,27 +18,27 @@ class Clock:
     def __init__(self) -> None:
         self.now: int | None = None
         self._interval = 0
-        self._odd: int | None = None
+        self._suspect: int | None = None
 
     def tick(self, stamp: int) -> Tick:
-        odd, self._odd = self._odd, None
+        suspect, self._suspect = self._suspect, None
         if self.now is None:
             self.now = stamp
-            return Tick.ONWARDS
+            return Tick.IN_ORDER
         if 0 < stamp - self.now <= MAX_GAP + 3 * self._interval:
-            return self._move(self.now, stamp, Tick.ONWARDS)
-        if odd is not None and self.now < odd < stamp:
-            return self._move(odd, stamp, Tick.ONWARDS)
-        if odd is not None and odd < stamp < self.now and odd < self.now - SECOND:
-            return self._move(odd, stamp, Tick.REWOUND)
-        self._odd = stamp
-        return Tick.ODD
+            return self._move(self.now, stamp, Tick.IN_ORDER)
+        if suspect is not None and self.now < suspect < stamp:
+            return self._move(suspect, stamp, Tick.IN_ORDER)
+        if suspect is not None and suspect < stamp < self.now and suspect < self.now - SECOND:
+            return self._move(suspect, stamp, Tick.REWOUND)
+        self._suspect = stamp
+        return Tick.SUSPECT
 
     def is_recent(self, stamp: int) -> bool:
         return self.now is not None and 0 <= self.now - stamp <= MAX_GAP
 
     def complaint(self, stamp: int) -> str:
-        """What is wrong with an odd stamp."""
+        """What is wrong with a suspect stamp."""
         assert self.now is not None
         if stamp == self.now == 0:
             return "every stamp is zero: the publisher must set header.stamp"

@@ -19,7 +19,7 @@ from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array, Record
 
 _MAX_SENDERS = 1000
-_HUNG = 0.5  # seconds of repeated messages; fewer come from a timer that outruns its tracker
+_HUNG = 0.5  # seconds of repeats; shorter runs come from a timer that is faster than the tracker
 
 
 class Source:
@@ -55,7 +55,7 @@ class Source:
         """The latest trusted stamp of a prediction or an observation."""
         return max([clock.now or 0 for clock in self.clocks.values()])
 
-    def enter_frame(self, frame_id: str, topic: str | None = None) -> None:
+    def set_frame_id(self, frame_id: str, topic: str | None = None) -> None:
         """Predictions may move to another frame. Observations must be in the predictions' frame."""
         if frame_id != (self.frame_id or frame_id):
             if topic is not None:
@@ -99,19 +99,19 @@ class Source:
             self.clocks.clear()  # a topic that stays quiet must not hold `now` in the future
             self.clocks[topic] = clock
 
-        # Agents that share a topic, with a message each, need not take turns in order of time.
+        # Several robots may share an observation topic, so their stamps can interleave.
         lone = topic is not None and len(frame.agents) == 1
-        sighted, nowhere, duplicates, untracked = associate(
+        observed, without_position, duplicates, untracked = associate(
             self.tracks,
             frame.agents,
             frame.stamp,
             self.now,
-            tick is not Tick.ODD or (lone and clock.is_recent(frame.stamp)),
+            tick is not Tick.SUSPECT or (lone and clock.is_recent(frame.stamp)),
             list(self.clocks).index(topic) if observes else NO_OBSERVER,
             self._method,
             predictions,
         )
-        self.trusted = tick is not Tick.ODD or sighted > 0
+        self.trusted = tick is not Tick.SUSPECT or observed > 0
         if len(self._frames) > _MAX_SENDERS:
             self._frames.clear()
         if self.trusted:
@@ -119,11 +119,11 @@ class Source:
         else:
             text = f"{clock.complaint(frame.stamp)}; that message was not learned from"
             self.note("stamp", text, 1, topic)
-        self.note("position", "an agent has no finite position", nowhere, topic)
+        self.note("position", "an agent has no finite position", without_position, topic)
         self.note("duplicate id", "agents share an id; none is learned from", duplicates, topic)
         self.note("overload", f"over {MAX_TRACKS} ids within a second", untracked, topic)
 
-    def table(self, frame: Frame, batch: Batch, tubes: int) -> Regions:
+    def tabulate(self, frame: Frame, batch: Batch, tubes: int) -> Regions:
         """The rows of a batch's `tubes` published modes, and then those of agents carried on."""
         queue, method, missing, carried = self.pending.queue, self._method, 0, 0
         if self.trusted:

@@ -20,13 +20,13 @@ def find_missing(
 ) -> tuple[int, int]:
     """Put the queue's slots of the predictions to carry on in `tracks.missing`.
 
-    However slow the topic, an agent of the `previous` message is carried through this one.
+    An agent of the `previous` message is carried once even if that takes over `carry_time`.
     Returns how many predictions there are, and how many modes they have.
     """
     counters, count, modes = tracks.counters[0], 0, 0
     for index in range(counters.used if carry_time else 0):
         track, established = tracks.slots[index], tracks.history.counts[index] >= _ESTABLISHED
-        absent = track.serial != 0 and track.named_in != counters.messages
+        absent = track.serial != 0 and track.last_message != counters.messages
         if absent and established and track.predicted >= queue.ends[0].tail:
             slot = track.predicted & (len(queue.due) - 1)
             prediction = queue.batch.predictions[slot]

@@ -10,10 +10,10 @@ from conformal_ros.core.data.history import (
     FOUND,
     KEPT,
     MAX_GAP,
-    SIGHTING,
+    OBSERVATION,
     History,
+    observation,
     position_at,
-    sighting,
 )
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.jit import Array, Record, inlined, outlined
@@ -28,10 +28,10 @@ TRACK = np.dtype(
         ("first_id", "u8", (2,)),  # before any id switch
         ("serial", "i8"),  # 0 in a free slot
         ("bucket", "i8"),
-        ("touched", "i8"),  # when a message last named it
-        ("named_in", "i8"),  # the last message that named it,
-        ("twice_in", "i8"),  # and the last that named it twice
-        ("anchor", "i8"),  # the stamp, and below the place, from which velocity is measured
+        ("last_named", "i8"),  # when a message last named it
+        ("last_message", "i8"),  # the last message that named it,
+        ("duplicate_in", "i8"),  # and the last that named it twice
+        ("anchor", "i8"),  # where and when the velocity's finite difference starts
         ("band", "i8"),
         ("observer", "i8"),  # the topic that last observed it
         ("label", "i8"),
@@ -56,7 +56,7 @@ class Tracks(NamedTuple):
 def empty_tracks(memory: int) -> Tracks:
     return Tracks(
         np.zeros(MAX_TRACKS, TRACK),
-        History(np.zeros(MAX_TRACKS, np.int64), np.zeros((MAX_TRACKS, KEPT), SIGHTING)),
+        History(np.zeros(MAX_TRACKS, np.int64), np.zeros((MAX_TRACKS, KEPT), OBSERVATION)),
         np.zeros((MAX_TRACKS, memory)),
         np.zeros(2 * MAX_TRACKS, np.int32),
         np.zeros(MAX_TRACKS, np.int32),
@@ -79,7 +79,7 @@ def recall(tracks: Tracks, prediction: Record) -> None:
         prediction.mean_vx, prediction.mean_vy = track.mean_vx, track.mean_vy
     if prediction.seen_at != 0 and tracks.history.counts[prediction.track]:
         state, x, y = position_at(tracks.history, prediction.track, prediction.stamp)
-        newest = sighting(tracks.history, prediction.track, 0)
+        newest = observation(tracks.history, prediction.track, 0)
         if state == FOUND:
             prediction.x, prediction.y, prediction.seen_at = x, y, 0.0
         elif abs(newest.stamp - prediction.stamp) <= MAX_GAP:
@@ -91,16 +91,16 @@ def recall(tracks: Tracks, prediction: Record) -> None:
 
 
 @inlined
-def add_sighting(tracks: Tracks, prediction: Record, observer: int, top_speed: float) -> bool:
-    """Add an observation to its track, unless that has got further already."""
+def add_observation(tracks: Tracks, prediction: Record, observer: int, top_speed: float) -> bool:
+    """Add an observation to its track, unless that has a newer one."""
     track, history = tracks.slots[prediction.track], tracks.history
     if (
         history.counts[prediction.track]
-        and sighting(history, prediction.track, 0).stamp >= prediction.stamp
+        and observation(history, prediction.track, 0).stamp >= prediction.stamp
     ):
         return False
     history.counts[prediction.track] += 1
-    newest = sighting(history, prediction.track, 0)
+    newest = observation(history, prediction.track, 0)
     newest.stamp, newest.x, newest.y = prediction.stamp, prediction.x, prediction.y
     track.observer, track.label = observer, prediction.label
 
@@ -166,7 +166,7 @@ def switch_id(tracks: Tracks, old: int, new: int) -> None:
         spare.first_id[word] = spare.id[word]
     kept.bucket, spare.bucket = spare.bucket, kept.bucket
     tracks.buckets[kept.bucket], tracks.buckets[spare.bucket] = old + 1, new + 1
-    kept.named_in, kept.touched = spare.named_in, spare.touched
+    kept.last_message, kept.last_named = spare.last_message, spare.last_named
     counters.serials += 1
     spare.serial, spare.predicted = counters.serials, -1
 
@@ -178,7 +178,7 @@ def expire(tracks: Tracks, now: int) -> None:
     free_before = counters.free
     for slot in range(counters.used):
         track = tracks.slots[slot]
-        if track.serial and abs(now - track.touched) > MAX_GAP:
+        if track.serial and abs(now - track.last_named) > MAX_GAP:
             track.serial = 0
             tracks.free[counters.free] = slot
             counters.free += 1

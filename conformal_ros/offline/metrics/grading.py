@@ -7,7 +7,7 @@ import numpy as np
 
 from conformal_ros.core.data.frame import id_hash
 from conformal_ros.core.data.geometry import predictor_error, relative_distance
-from conformal_ros.core.data.history import History, remembered, sighting
+from conformal_ros.core.data.history import History, observation, remembered
 from conformal_ros.core.data.method import LABELS, lead_of
 from conformal_ros.core.data.records import BORROWED, FALLBACK, Batch, Judged, region_of
 from conformal_ros.jit import Array, Record, inlined, kernel
@@ -230,12 +230,12 @@ def _grade_between_steps(
     count = remembered(history, prediction.track)
     if (
         count < history.counts[prediction.track]
-        and sighting(history, prediction.track, count - 1).stamp > prediction.stamp
+        and observation(history, prediction.track, count - 1).stamp > prediction.stamp
     ):
         return
     strayed = prediction.missed > 0
     for age in range(count):
-        seen = sighting(history, prediction.track, age)
+        seen = observation(history, prediction.track, age)
         place = (seen.stamp - prediction.stamp) / method.step_ns
         if strayed or place < 1e-4:
             break

@@ -21,7 +21,9 @@ class BaseAdaptation:
         state: What it has learned, by name, with a row for each group. It is saved and restored.
     """
 
-    scores_leavers = False  # whether an agent with no path gives a score even if it leaves early
+    scores_early_exits = (
+        False  # whether an agent with no path gives a score even if it leaves early
+    )
 
     def __init__(self, groups: Groups, settings: Settings, method: Record) -> None:
         self.method = method

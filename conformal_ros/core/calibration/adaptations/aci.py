@@ -16,8 +16,8 @@ class Adaptation(BaseAdaptation):
 
 
 @kernel
-def _learn(news: Array, groups: Array, alpha_shift: Array, method: Record) -> None:
-    for feedback in news:
+def _learn(items: Array, groups: Array, alpha_shift: Array, method: Record) -> None:
+    for feedback in items:
         alpha = alpha_of(method, feedback.group) / method.shares
         gain = alpha * gain_of(groups[feedback.group], method)
         alpha_shift[feedback.group, feedback.threshold] += gain * (

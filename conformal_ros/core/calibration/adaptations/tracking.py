@@ -15,7 +15,7 @@ _HANDOVER = 0.25  # above this, theta falls by as much as Q rises
 
 
 class Adaptation(BaseAdaptation):
-    scores_leavers = True
+    scores_early_exits = True
 
     def __init__(self, groups: Groups, settings: Settings, method: Record) -> None:
         super().__init__(groups, settings, method)
@@ -26,6 +26,7 @@ class Adaptation(BaseAdaptation):
         )
         self._quantile_peak = np.zeros(groups.thresholds.shape)  # since theta passed _HANDOVER
         self._signed = bool(method["signed_scores"])
+        # "crest" is its name in calibration files.
         self.state = {"theta": self._theta, "crest": self._quantile_peak}
 
     def adjust(self, groups: Groups) -> None:
@@ -57,8 +58,8 @@ def _adjust(
 
 
 @kernel
-def _learn(news: Array, groups: Array, theta: Array, method: Record) -> None:
-    for feedback in news:
+def _learn(items: Array, groups: Array, theta: Array, method: Record) -> None:
+    for feedback in items:
         g, t = feedback.group, feedback.threshold
         alpha = alpha_of(method, g) / method.shares
         moved = theta[g, t] + gain_of(groups[g], method) * (feedback.miss - alpha * feedback.weight)

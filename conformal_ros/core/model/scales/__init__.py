@@ -1,8 +1,9 @@
 """A scale says how large each region is relative to the others: its sigma. It may move its centre.
 
-Coverage is enforced by the calibration for any scale, so a better one only saves area. Each choice
-of the parameter `scale` is the module of that name in here, with a subclass of `BaseScale` called
-`Scale`.
+Coverage is enforced by the calibration for any scale, so a better one only saves area.
+
+To add one, put a module in here with a subclass of `BaseScale` called `Scale`, and add its name to
+the `choices` of `scale` in config/settings.py.
 """
 
 import importlib
@@ -15,7 +16,7 @@ from conformal_ros.jit import Array
 
 
 class BaseScale:
-    """Kernels that set sigma must skip a prediction whose `modes` is 0, as a loop over them does.
+    """Sets sigma for each prediction, mode and step, through `region_of`. lead.py is an example.
 
     Attributes:
         state: What it has learned, by name, with a row for each group. It is saved and restored.

@@ -6,7 +6,7 @@ import numpy as np
 
 from conformal_ros.core.calibration.calibration import Calibration
 from conformal_ros.core.calibration.groups import Groups, alpha_of, gain_of
-from conformal_ros.core.calibration.quantiles import first_lender
+from conformal_ros.core.calibration.quantiles import lender_if_new
 from conformal_ros.core.data.method import lead_of
 from conformal_ros.core.data.records import CALIBRATED, Batch, Judged, region_of
 from conformal_ros.core.model.resampling import Paths
@@ -16,7 +16,7 @@ from conformal_ros.jit import Array, Record, inlined, kernel
 
 _NEAR = 1.35  # a score within this factor of the threshold is on the region's edge
 _RATE = 0.05
-PULL_TO_ZERO = 0.2
+WEIGHT_DECAY = 0.2
 
 
 class Scale(BaseScale):
@@ -40,7 +40,7 @@ def set_sigma(region: Record, sigma: float, stretch: float) -> None:
 
 
 @inlined
-def edge_rate(feedback: Record, groups: Groups, method: Record) -> float:
+def learning_rate(feedback: Record, groups: Groups, method: Record) -> float:
     """The step size for a region's proportions, which only scores near its edge inform."""
     threshold = groups.thresholds[feedback.group, feedback.threshold]
     near = threshold.value / _NEAR < feedback.score < threshold.value * _NEAR
@@ -55,24 +55,24 @@ def next_aspect(aspect: float, feedback: Record, rate: float, method: Record) ->
     """At a given coverage, area is least when agents reach the edge on both axes equally."""
     if method.disc or method.axes == 2:
         return aspect
-    return min(max(aspect + rate * (feedback.along_share - PULL_TO_ZERO * aspect), -1.5), 1.5)
+    return min(max(aspect + rate * (feedback.along_share - WEIGHT_DECAY * aspect), -1.5), 1.5)
 
 
 @kernel
 def _predict(batch: Batch, groups: Groups, aspect: Array, method: Record) -> None:
     for g in groups.in_use:
-        lender = first_lender(groups, g)
+        lender = lender_if_new(groups, g)
         aspect[g] = aspect[g if lender < 0 else lender]
     for prediction in batch.predictions:
-        for mode in range(prediction.kept):
+        for mode in range(prediction.modes):
             stretch = math.exp(aspect[prediction.group])
             for step in range(method.steps):
                 set_sigma(region_of(batch, prediction, step, mode), lead_of(method, step), stretch)
 
 
 @kernel
-def _learn(news: Array, groups: Groups, aspect: Array, method: Record) -> None:
-    for feedback in news:
-        rate = edge_rate(feedback, groups, method)
+def _learn(items: Array, groups: Groups, aspect: Array, method: Record) -> None:
+    for feedback in items:
+        rate = learning_rate(feedback, groups, method)
         if rate:
             aspect[feedback.group] = next_aspect(aspect[feedback.group], feedback, rate, method)

@@ -10,18 +10,17 @@ import numpy as np
 
 from conformal_ros.core.calibration.calibration import Calibration
 from conformal_ros.core.calibration.groups import Groups
-from conformal_ros.core.calibration.quantiles import first_lender
+from conformal_ros.core.calibration.quantiles import lender_if_new
 from conformal_ros.core.data.method import SECOND, lead_of
 from conformal_ros.core.data.records import NO_TRACK, UNSEEN, Batch, Judged, region_of
 from conformal_ros.core.model.centre_fit import FIT, add_to_fit, centre_shift, solve_fit
 from conformal_ros.core.model.resampling import Paths
 from conformal_ros.core.model.scales import BaseScale
-from conformal_ros.core.model.scales.lead import PULL_TO_ZERO, edge_rate, next_aspect, set_sigma
+from conformal_ros.core.model.scales.lead import WEIGHT_DECAY, learning_rate, next_aspect, set_sigma
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
-# Late steps hold most of the area, so slack is cheapest early, and the best power of the lead is
-# below that of the error itself.
+# Late steps hold most of the area, so sigma grows more slowly than the error does.
 _POWER = 0.9
 _PIVOT = 0.75  # the share of the horizon at which sigma does not depend on the power
 _USUAL_ERROR, _UNKNOWN_ERROR, _ERROR_FLOOR = 0.17, 0.32, 0.05  # m/s
@@ -77,7 +76,7 @@ def _predict(batch: Batch, memory: Array, groups: Groups, shapes: Shapes, method
         error = min(memory[prediction.track, _ERROR], 1.6) if known else _UNKNOWN_ERROR
         difficulty = math.sqrt(math.sqrt((error + _ERROR_FLOOR) / (_USUAL_ERROR + _ERROR_FLOOR)))
         stretch, sigma = math.exp(shapes.aspect[prediction.group]), shapes.sigma[prediction.group]
-        for mode in range(prediction.kept):
+        for mode in range(prediction.modes):
             odds = (
                 region_of(batch, prediction, 0, mode).probability
                 / region_of(batch, prediction, 0, 0).probability
@@ -89,7 +88,7 @@ def _predict(batch: Batch, memory: Array, groups: Groups, shapes: Shapes, method
 
 @outlined
 def _refresh(shapes: Shapes, groups: Groups, g: int, method: Record) -> None:
-    lender = first_lender(groups, g)
+    lender = lender_if_new(groups, g)
     if lender >= 0:  # a borrowed threshold fits the shape that it was measured on
         shapes.growth[g], shapes.aspect[g] = shapes.growth[lender], shapes.aspect[lender]
         for step in range(method.steps):
@@ -126,13 +125,13 @@ def _learn(judged: Judged, memory: Array, groups: Groups, shapes: Shapes, method
             add_to_fit(fit, prediction, top, nearest, lead, groups.records[prediction.group].peak)
 
     for feedback in judged.feedback:
-        g, rate = feedback.group, edge_rate(feedback, groups, method)
+        g, rate = feedback.group, learning_rate(feedback, groups, method)
         if rate:
             shapes.aspect[g] = next_aspect(shapes.aspect[g], feedback, rate, method)
         if rate and method.thresholds == 1:
             # Area is least when agents reach the edge at each step in proportion to its area.
             late = math.log(feedback.step + 1) - shapes.mean_log_step[g]
-            growth = shapes.growth[g] + rate * (late - PULL_TO_ZERO * shapes.growth[g])
+            growth = shapes.growth[g] + rate * (late - WEIGHT_DECAY * shapes.growth[g])
             shapes.growth[g] = min(max(growth, -0.6), 1.0)
 
 
