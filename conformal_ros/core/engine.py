@@ -54,10 +54,8 @@ class Engine:
 
     def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
         self.settings = settings = settings or Settings()
-        names, scale = (
-            [sources] if isinstance(sources, str) else sources,
-            scale_class(settings.scale),
-        )
+        names = [sources] if isinstance(sources, str) else sources
+        scale = scale_class(settings.scale)
         self.method, self.problems = method_of(settings, scale.signed_scores), Problems()
         self.calibration = Calibration(settings, self.method, len(names))
         self.scale = scale(self.calibration)

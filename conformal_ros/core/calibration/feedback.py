@@ -39,10 +39,8 @@ def make_feedback(
                     weight * empty,
                     weight,
                 )
-                feedback[n].step, feedback[n].along_share = (
-                    prediction.worst_step,
-                    prediction.worst_along_share,
-                )
+                feedback[n].step = prediction.worst_step
+                feedback[n].along_share = prediction.worst_along_share
                 n += 1
         elif outcome.step != UNSEEN:
             weight = 1 / method.steps if method.thresholds == 1 else 1.0

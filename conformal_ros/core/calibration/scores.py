@@ -44,8 +44,6 @@ def score_step(batch: Batch, prediction: Record, outcome: Record, method: Record
     prediction.seen += 1
     prediction.missed += outcome.missed
     if outcome.score > prediction.score:
-        prediction.score, prediction.worst_step, prediction.worst_along_share = (
-            outcome.score,
-            outcome.step,
-            outcome.along_share,
-        )
+        prediction.score = outcome.score
+        prediction.worst_step = outcome.step
+        prediction.worst_along_share = outcome.along_share

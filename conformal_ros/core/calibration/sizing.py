@@ -23,10 +23,8 @@ def size_regions(batch: Batch, thresholds: Array, method: Record) -> int:
         for step in range(method.steps if prediction.modes else 0):
             along = thresholds[prediction.group, np.uint64(threshold_index(method, step, 0))]
             across = thresholds[prediction.group, np.uint64(threshold_index(method, step, 1))]
-            status, cap = (
-                max(along.status, across.status),
-                method.top_speed[prediction.label] * lead_of(method, step),
-            )
+            status = max(along.status, across.status)
+            cap = method.top_speed[prediction.label] * lead_of(method, step)
             prediction.status = max(prediction.status, status)
             for mode in range(prediction.modes):
                 region = region_of(batch, prediction, step, mode)

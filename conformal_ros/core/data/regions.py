@@ -72,13 +72,11 @@ def _describe(row: Record, prediction: Record, method: Record) -> None:
     row.id[0], row.id[1] = prediction.id[0], prediction.id[1]
     for byte in range(7):
         row.padding[byte] = 0
-    row.t, row.x, row.y, row.label, row.alpha = (
-        0.0,
-        prediction.x,
-        prediction.y,
-        prediction.label,
-        method.alpha[prediction.label],
-    )
+    row.t = 0.0
+    row.x = prediction.x
+    row.y = prediction.y
+    row.label = prediction.label
+    row.alpha = method.alpha[prediction.label]
     row.half_length = row.half_width = method.min_radius
     row.shape = SHAPE_BOX if method.box else SHAPE_ELLIPSE
     row.flags = FLAG_NO_PATH * prediction.pathless

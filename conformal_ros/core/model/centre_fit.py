@@ -74,10 +74,8 @@ def _features(
     predicted = complex((x - prediction.x) / lead, (y - prediction.y) / lead)
     if math.isnan(prediction.last_vx):
         return 0.3 * predicted, 0j, 0j
-    last, mean = (
-        complex(prediction.last_vx, prediction.last_vy),
-        complex(prediction.mean_vx, prediction.mean_vy),
-    )
+    last = complex(prediction.last_vx, prediction.last_vy)
+    mean = complex(prediction.mean_vx, prediction.mean_vy)
     return 0.3 * predicted, last - predicted, mean - predicted
 
 

@@ -75,10 +75,8 @@ def _resample_agent(
             given.points[path.first_point : path.first_point + path.points], prediction
         )
     elif prediction.seen_at < 0 and not math.isnan(prediction.mean_vx):
-        prediction.x, prediction.y = (
-            prediction.x - prediction.mean_vx * prediction.seen_at,
-            prediction.y - prediction.mean_vy * prediction.seen_at,
-        )
+        prediction.x = prediction.x - prediction.mean_vx * prediction.seen_at
+        prediction.y = prediction.y - prediction.mean_vy * prediction.seen_at
     prediction.pathless = usable == 0
     prediction.modes = 1 if method.top_mode_only else max(usable, 1)
     if not is_place(prediction.x, prediction.y):

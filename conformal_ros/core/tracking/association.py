@@ -79,22 +79,18 @@ def associate(
 def _start(prediction: Record, agent: Record, stamp: int) -> None:
     for word in range(2):
         prediction.id[word] = prediction.first_id[word] = agent.id[word]
-    prediction.stamp, prediction.x, prediction.y, prediction.yaw = (
-        stamp,
-        agent.x,
-        agent.y,
-        agent.yaw,
-    )
+    prediction.stamp = stamp
+    prediction.x = agent.x
+    prediction.y = agent.y
+    prediction.yaw = agent.yaw
     prediction.label = agent.label if 0 <= agent.label < LABELS else 0
     prediction.body_length, prediction.body_width = body_of(agent, prediction.label)
     prediction.seen_at = 0.0 if agent.observed and is_place(agent.x, agent.y) else math.nan
     prediction.last_vx = prediction.last_vy = prediction.mean_vx = prediction.mean_vy = math.nan
-    prediction.score, prediction.seen, prediction.missed, prediction.learnable = (
-        -math.inf,
-        0,
-        0,
-        False,
-    )
+    prediction.score = -math.inf
+    prediction.seen = 0
+    prediction.missed = 0
+    prediction.learnable = False
 
 
 @outlined

@@ -69,11 +69,9 @@ def empty_tracks(memory: int) -> Tracks:
 def recall(tracks: Tracks, prediction: Record) -> None:
     """Give a prediction what its track knows."""
     track = tracks.slots[prediction.track]
-    prediction.serial, prediction.first_id[0], prediction.first_id[1] = (
-        track.serial,
-        track.first_id[0],
-        track.first_id[1],
-    )
+    prediction.serial = track.serial
+    prediction.first_id[0] = track.first_id[0]
+    prediction.first_id[1] = track.first_id[1]
     if track.age > 0:
         prediction.last_vx, prediction.last_vy = track.last_vx, track.last_vy
         prediction.mean_vx, prediction.mean_vy = track.mean_vx, track.mean_vy
@@ -83,11 +81,9 @@ def recall(tracks: Tracks, prediction: Record) -> None:
         if state == FOUND:
             prediction.x, prediction.y, prediction.seen_at = x, y, 0.0
         elif abs(newest.stamp - prediction.stamp) <= MAX_GAP:
-            prediction.x, prediction.y, prediction.seen_at = (
-                newest.x,
-                newest.y,
-                (newest.stamp - prediction.stamp) / SECOND,
-            )
+            prediction.x = newest.x
+            prediction.y = newest.y
+            prediction.seen_at = (newest.stamp - prediction.stamp) / SECOND
 
 
 @inlined
