@@ -10,8 +10,10 @@ import fcntl
 import hashlib
 import os
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
@@ -49,8 +51,9 @@ class Store:
             return pipeline
         try:
             digest = _digest(self._path)  # first, so that a change meanwhile is not taken for ours
-            pipeline, self._parts, cold = self._read(self._path)
-            self._ours = digest
+            warm, parts = Pipeline(self._settings, deserialize), calibration_file.load(self._path)
+            cold = warm.start_from(self._path, parts)
+            pipeline, self._parts, self._ours = warm, parts, digest
             self._level = WARN if cold else OK
             self._message = "; ".join(cold) or f"started from {self._path}"
         except InputError as error:
@@ -59,8 +62,10 @@ class Store:
             self._refusal = str(error)
             self._note_side("Starting cold, and saving to")
         with contextlib.suppress(InputError, OSError):  # there is no side file to use
-            resumed, parts, _ = self._read(self._side)
-            if self._writable and (self._ours is None or self._is_superseded_by(parts)):
+            header, parts = calibration_file.load_with_header(self._side)
+            if self._writable and (self._ours is None or self._side_wins(header, parts)):
+                resumed = Pipeline(self._settings, deserialize)
+                resumed.start_from(self._side, parts)
                 pipeline, self._parts, self._ours = resumed, parts, None
                 self._note_side("Started from")
         return pipeline
@@ -95,19 +100,21 @@ class Store:
         failed = self._saving is not None and not (self._saving.done() and self._saving.result()[0])
         return self._writable and (failed or pipeline.engine.messages != self._saved_messages)
 
-    def _read(self, path: Path) -> tuple[Pipeline, dict[str, Part], list[str]]:
-        pipeline, parts = Pipeline(self._settings, deserialize), calibration_file.load(path)
-        return pipeline, parts, pipeline.start_from(path, parts)
+    def _side_wins(self, header: dict[str, Any], side: dict[str, Part]) -> bool:
+        """Whether the main file is as it was when the side file was saved.
 
-    def _is_superseded_by(self, side: dict[str, Part]) -> bool:
-        """The later file wins, but a new one from `calibrate`, known by its split part, always."""
+        A new file from `calibrate` wins even so. Its split part tells it apart, since nodes only
+        copy that part.
+        """
         theirs, ours = (
             parts["regions_split"].arrays["scores"].tolist() if "regions_split" in parts else None
             for parts in (self._parts, side)
         )
-        # Unlike mtime, ctime is not carried over by a move or by `cp -p`.
-        later = self._side.stat().st_ctime_ns > self._path.stat().st_ctime_ns
-        return later and theirs in (None, ours)
+        if "beside" in header:
+            unchanged = header["beside"] == self._ours
+        else:  # a side file of 0.1.0 has only its time to go by
+            unchanged = self._side.stat().st_ctime_ns > self._path.stat().st_ctime_ns
+        return unchanged and theirs in (None, ours)
 
     def _write(self, parts: dict[str, Part]) -> tuple[bool, str]:
         if not self._writable:
@@ -115,11 +122,9 @@ class Store:
             return False, "a frozen calibration is never saved" if frozen else self._message
         try:
             real = self._path.resolve()
-            real.parent.mkdir(parents=True, exist_ok=True)
-            with (real.parent / f".{real.name}.lock").open("a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)  # nodes that start together also save together
-                if real.exists() and _digest(real) != self._ours:
-                    calibration_file.save(self._side, self._parts | parts)
+            with _locked(real.parent):
+                if real.exists() and (digest := _digest(real)) != self._ours:
+                    calibration_file.save(self._side, self._parts | parts, beside=digest)
                     self._note_side("Saved")
                 else:
                     calibration_file.save(real, self._parts | parts)
@@ -134,6 +139,18 @@ class Store:
         reason = self._refusal or f"{self._path} was changed by someone else"
         self._level = ERROR if self._refusal else WARN
         self._message = f"{reason}. That file is left as it is. {action} {self._side}"
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Make nodes save in turn. A lock file would not do: it could belong to another user."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _digest(path: Path) -> str:

@@ -46,10 +46,10 @@ def part_of(engine: Engine) -> Part:
     return Part(_meaning(engine.settings), sources, snapshot(engine))
 
 
-def save(path: Path, parts: Mapping[str, Part]) -> None:
+def save(path: Path, parts: Mapping[str, Part], **more_header: str) -> None:
     """Replace the file in one step, so that a crash leaves either the old one or the new."""
     about = {name: {"settings": p.meaning, "sources": p.sources} for name, p in parts.items()}
-    header = json.dumps({"format": FORMAT, "version": VERSION, "parts": about})
+    header = json.dumps({"format": FORMAT, "version": VERSION, "parts": about, **more_header})
     arrays: dict[str, Any] = {
         f"{name}.{key}": array for name, p in parts.items() for key, array in p.arrays.items()
     }
@@ -77,6 +77,10 @@ def starting_parts(settings: Settings) -> dict[str, Part]:
 
 
 def load(path: Path) -> dict[str, Part]:
+    return load_with_header(path)[1]
+
+
+def load_with_header(path: Path) -> tuple[dict[str, Any], dict[str, Part]]:
     try:
         with zipfile.ZipFile(path) as archive:  # np.load would not check every checksum
             members = {
@@ -91,7 +95,7 @@ def load(path: Path) -> dict[str, Part]:
             )
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise ValueError("not finite")
-        return {
+        return header, {
             name: Part(
                 dict(about["settings"]),
                 list(about["sources"]),

@@ -60,6 +60,41 @@ def test_an_old_node_that_saves_late_costs_neither_calibration(file):
     assert Run(file).scores == new.scores
 
 
+def test_a_touch_between_runs_keeps_what_the_side_file_learned(file):
+    old, new = Run(file).learn(5), Run(file).learn(7)
+    assert (old.save(), new.save()) == (OK, WARN)
+    (side,) = file.parent.glob("c.*.npz")
+    while file.stat().st_ctime_ns <= side.stat().st_ctime_ns:
+        file.touch()
+    assert Run(file).scores == new.scores != old.scores
+
+
+def test_a_file_that_changed_after_the_side_file_wins_whatever_their_times(file):
+    first, second = Run(file).learn(5), Run(file).learn(7)
+    assert (first.save(), second.save(), first.learn(6).save()) == (OK, WARN, OK)
+    (side,) = file.parent.glob("c.*.npz")
+    while side.stat().st_ctime_ns <= file.stat().st_ctime_ns:
+        side.touch()
+    assert Run(file).scores == first.scores != second.scores
+
+
+def test_a_side_file_without_a_digest_is_used_if_it_is_the_later(file):
+    old, new = Run(file).learn(5), Run(file).learn(7)
+    assert (old.save(), new.save()) == (OK, WARN)
+    (side,) = file.parent.glob("c.*.npz")
+    calibration_file.save(side, calibration_file.load(side))
+    while side.stat().st_ctime_ns <= file.stat().st_ctime_ns:
+        side.touch()
+    assert Run(file).scores == new.scores
+
+
+def test_saving_neither_makes_nor_needs_a_lock_file(file):
+    run = Run(file).learn(5)
+    assert (run.save(), list(file.parent.iterdir())) == (OK, [file])
+    (file.parent / ".c.npz.lock").mkdir()  # like another user's file, but closed to root too
+    assert (run.learn(6).save(), stored(file)) == (OK, run.scores)
+
+
 def test_nodes_that_save_at_once_leave_two_whole_files(file):
     runs = [Run(file).learn(5), Run(file).learn(6)]
     for _ in range(10):
