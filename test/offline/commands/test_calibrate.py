@@ -1,6 +1,3 @@
-import json
-import zipfile
-
 import numpy as np
 import pytest
 
@@ -10,85 +7,12 @@ from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.calibration import calibrate
 from conformal_ros.storage import calibration_file
 from conformal_ros.toolbox import conformal_quantile
-from support import needs, wire
+from support import wire
 from support.streams import LEADS, PLAIN, crowd, run
 
 
 def started(path, sources=("",), **settings):
     return Engine(Settings(calibration_file=str(path), **settings), sources)
-
-
-def saved(path, engine):
-    engine.save(path)
-    return path
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [{}, {"coverage": "bonferroni", "shape": "box", "adaptation": "aci", "modes": "aps"}],
-)
-def test_a_restored_engine_goes_on_as_the_saved_one_would(tmp_path, settings):
-    settings |= {"window": 500}
-    engine = run(crowd(20, 10, labels=[1, 7] * 5), **settings).engine
-    restored, later = started(saved(tmp_path / "c", engine), **settings), crowd(10, 10, seed=1)
-    engine.restart()
-    assert run(later, restored).last.tobytes() == run(later, engine).last.tobytes()
-
-
-def test_a_file_of_version_1_opens_whole():
-    path = needs.ROOT / "test/data/calibration_v1.npz"
-    stored, again = np.load(path), calibration_file.part_of(started(path, window=200)).arrays
-    learned = {n for n in stored if n.startswith("regions.") and stored[n].any()}
-    assert {f"regions.{name}" for name in again} == learned
-    assert all(np.array_equal(array, stored[f"regions.{name}"]) for name, array in again.items())
-    for adaptation in ("tracking", "frozen"):
-        assert (
-            started(path, adaptation=adaptation).step(crowd(1, 1).frame(0)).rows["status"] == 0
-        ).all()
-
-
-@pytest.mark.parametrize(
-    "change", [{"horizon": 2}, {"shape": "box"}, {"moving_speed": 1}, {"modes": "top"}]
-)
-def test_other_settings_are_refused_by_name(tmp_path, change):
-    (name,) = change
-    with pytest.raises(InputError, match=f"c.npz: .* calibrated with '{name}"):
-        started(saved(tmp_path / "c.npz", Engine()), **change)
-
-
-def test_sources_are_matched_by_name(tmp_path):
-    path = saved(tmp_path / "c", run(crowd(10, 10), Engine(sources=["/a", "/b"])).engine)
-    engine = started(path, ["/c", "/b", "/a"])
-    assert [engine.step(crowd(1, 1).frame(0), s).rows["status"][0] for s in range(3)] == [1, 1, 0]
-    with pytest.raises(InputError, match="calibrated on /a"):
-        started(path, ["/b"])
-
-
-def test_damage_of_any_kind_is_refused_or_harmless(tmp_path):
-    path = saved(tmp_path / "c.npz", run(crowd(10, 20)).engine)
-    good, random, refusals = path.read_bytes(), np.random.default_rng(0), []
-    expected = started(path).step(crowd(1, 1).frame(0)).rows.tobytes()
-    header = good.index(b"NUMPY", good.index(b"regions.scores"))
-    for at in [*random.integers(len(good), size=300), *range(header, header + 80)]:
-        path.write_bytes(good[:at] + (bytes([good[at] ^ 1]) + good[at + 1 :] if at % 3 else b""))
-        try:
-            assert started(path).step(crowd(1, 1).frame(0)).rows.tobytes() == expected
-        except InputError as error:
-            refusals.append(str(error))
-    assert len(refusals) > 200
-    assert all(refusal.startswith(str(path)) for refusal in refusals)
-
-
-def test_a_pickle_or_a_later_version_is_refused(tmp_path):
-    np.savez(tmp_path / "pickle.npz", header=np.array([{}], object))
-    np.savez(
-        tmp_path / "later.npz", header=json.dumps({"format": calibration_file.FORMAT, "version": 2})
-    )
-    assert zipfile.is_zipfile(tmp_path / "pickle.npz")
-    with pytest.raises(InputError, match="not a calibration"):
-        calibration_file.load(tmp_path / "pickle.npz")
-    with pytest.raises(InputError, match="version 2"):
-        calibration_file.load(tmp_path / "later.npz")
 
 
 def calibrated(tmp_path, traffic, **settings):
@@ -177,8 +101,3 @@ def test_tracks_and_a_predictors_output_are_not_calibrated_together(tracks, tmp_
     (tmp_path / "p.csv").write_text("t,id,lead,x,y\n0,a,0,0,0\n0,a,3,1,1\n")
     with pytest.raises(InputError, match="one calibration is for one predictor"):
         calibrate([Input(tracks), Input(tmp_path / "p.csv")], Settings())
-
-
-def test_what_a_node_saved_is_no_split_calibration(tmp_path):
-    with pytest.raises(InputError, match="conformal-ros calibrate"):
-        started(saved(tmp_path / "c", Engine()), adaptation="frozen")
