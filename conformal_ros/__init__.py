@@ -33,22 +33,18 @@ __all__ = [
     "prediction_cloud",
     "read_regions",
 ]
-_NAMES_BY_MODULE = {
-    "core.data.frame": ("agent_ids", "agent_name"),
-    "core.data.regions": ("Regions",),
-    "core.data.arrays": ("frame_from_arrays",),
-    "core.calibration.windows": ("RollingQuantile",),
-    "messages.cloud": ("prediction_cloud", "read_regions"),
-    "config.parameter_file": ("InputError", "Settings", "load_settings"),
-    "planning.reader": ("Ego", "NoRegionsError", "RegionReader"),
-    "storage.stored_engine": ("StoredEngine",),
-}
+# Where to look for those names. The first does not import numba.
+_MODULES = (
+    *("config.parameter_file", "core.data.frame", "core.data.arrays", "messages.cloud"),
+    *("planning.reader", "core.calibration.windows", "storage.stored_engine"),
+)
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` does not wait for numba."""
-    ours = "StoredEngine" if name == "Engine" else name
-    for module, names in _NAMES_BY_MODULE.items():
-        if ours in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), ours)
+    if name in __all__:
+        ours = "StoredEngine" if name == "Engine" else name
+        for module in _MODULES:
+            if found := getattr(importlib.import_module(f"{__name__}.{module}"), ours, None):
+                return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

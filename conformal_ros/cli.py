@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from conformal_ros import __version__
 from conformal_ros.errors import InputError
@@ -82,24 +83,13 @@ def _parser() -> argparse.ArgumentParser:
 
     def offline(name: str, text: str, parallel: bool = True) -> argparse.ArgumentParser:
         sub = command(name, f"offline.commands.{name}", text)
-        files = "a ROS parameter file; later ones override earlier ones"
+        repeatable: dict[str, Any] = {"action": "append", "default": []}
+        text = "a ROS parameter file; later ones override earlier ones"
         sub.add_argument(
-            "--params",
-            "--params-file",
-            type=Path,
-            action="append",
-            default=[],
-            metavar="FILE",
-            help=files,
+            "--params", "--params-file", type=Path, metavar="FILE", help=text, **repeatable
         )
-        sub.add_argument(
-            "-p",
-            dest="assignments",
-            action="append",
-            default=[],
-            metavar="NAME:=VALUE",
-            help="one parameter; it overrides the file",
-        )
+        text = "one parameter; it overrides the file"
+        sub.add_argument("-p", dest="assignments", metavar="NAME:=VALUE", help=text, **repeatable)
         rate = "for a table that counts frames"
         sub.add_argument("--frame-rate", type=_at_least(1e-3, float), metavar="HZ", help=rate)
         if parallel:

@@ -33,7 +33,7 @@ class Answer(NamedTuple):
 
 
 def settings_by_output(settings: Settings) -> dict[str, Settings]:
-    """Coverage by all modes says nothing of the top one, so grown objects are calibrated apart."""
+    """Grown objects follow the top mode alone, so they need a calibration of their own."""
     outputs = {REGIONS: settings}
     if lead := settings.grown_objects_lead:
         top = {"modes": "top", "horizon": lead, "keepout_lead": 0.0}
@@ -59,7 +59,7 @@ class Pipeline:
         self.engine = self.engines[REGIONS]
         self.problems = self.engine.problems
         self.types: dict[str, str] = {}
-        self._observed: dict[str, set[str]] = {}  # by topic, the agents that it told a Path about
+        self._observed: dict[str, set[str]] = {}  # by topic, the agent names matched to a Path
         self._objects: dict[str, bytes] = {}  # by topic, the last ones before they were grown
 
     def output_topic(self, output: str, topic: str) -> str:
@@ -153,7 +153,7 @@ class Pipeline:
         return range(len(self.topics))
 
     def _named_for(self, source: int, topic: str, frame: Frame) -> Frame:
-        """A lone agent that observes a Path is that path's agent."""
+        """A Path has no id, so give a single observed agent the id of the Path's topic."""
         path_topic = self.topics[source]
         lone = self.types[topic] in SINGLE_AGENT and len(frame.agents) == 1
         if self.types.get(path_topic) != PATH or not lone:

@@ -135,9 +135,10 @@ def _sections(path: Path, node: yaml.Node | None, name: str) -> Iterator[tuple[s
 
 
 def _sections_for(path: Path, node: str, sections: list[str]) -> set[str]:
-    """The sections that ROS would apply. Failing one that names the node, a namesake counts too.
+    """The sections that ROS would apply.
 
-    So a vehicle's file replays offline, and a plain file launches in a namespace.
+    If none names the node, one for the same node name in another namespace counts too. So a
+    vehicle's file replays offline, and a plain file launches in a namespace.
     """
 
     def applies(section: str, to: str) -> bool:

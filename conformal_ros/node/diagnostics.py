@@ -23,7 +23,7 @@ class Diagnostics:
         return now - self._published >= _PERIOD
 
     def publish(self, statuses: Sequence[Status], now: float) -> None:
-        """The log comes first: whoever a status sends there must find it."""
+        """Log first, so that whoever sees a status finds it in the log already."""
         self._log(statuses, now)
         self._published = now
         # A monitor keeps a status that stops coming at its last level, or calls it stale.
@@ -37,7 +37,7 @@ class Diagnostics:
         for name, level, text, _ in statuses:
             if level and now - self._logged.get((name, level), -math.inf) >= _LOG_PERIOD:
                 self._logged[name, level] = now
-                # rclpy ties a severity to each line that logs.
+                # rclpy refuses two severities from one line of source, hence two calls.
                 if level == ERROR:
                     self._node.get_logger().error(f"{name}: {text}")
                 if level == WARN:

@@ -73,7 +73,7 @@ def _tallies(pipeline: Pipeline) -> dict[str, Tally]:
 
 
 def group_status(name: str, total: Tally, earlier: Tally) -> Status:
-    """Of the counts since `earlier`."""
+    """Judge one group by what was counted since `earlier`."""
     recent = {key: value - earlier.get(key, 0) for key, value in total.items()}
 
     def share(part: str, whole: str) -> float:

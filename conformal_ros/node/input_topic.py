@@ -19,7 +19,7 @@ from conformal_ros.storage.calibration_file import GROWN_OBJECTS
 
 DEPTH = 10  # messages; under overload the oldest are dropped, so no backlog grows
 _DDS_DEPTH = 100  # messages that can arrive during one answer and still be counted
-_RECENT = 5  # statuses, a second apart, over which the dropped share is taken
+_RECENT = 5  # the share of dropped messages is taken over this many statuses, a second apart
 
 
 def message_class(type_name: str) -> Any:
@@ -57,12 +57,9 @@ class InputTopic:
         receive: Callable[["InputTopic", bytes, float], None],
     ) -> None:
         self.topic, self.type, self.may_search, self.last_used = topic, "", False, 0.0
-        self._node, self._given_type, self._settings, self._receive = (
-            node,
-            type_name,
-            settings,
-            receive,
-        )
+        self._node, self._settings, self._receive = node, settings, receive
+        self._given_types = {type_name} if type_name else set()
+        self._predicts = topic in settings.prediction_topics
         self._subscription: Any = None
         self._wake: Any = None  # a guard condition, triggered while messages wait
         self._waiting: deque[tuple[bytes, float]] = deque(maxlen=DEPTH)
@@ -119,7 +116,7 @@ class InputTopic:
                 f"clock mismatch: stamps are {abs(self._age):.1f} s "
                 f"{'behind' if self._age > 0 else 'ahead of'} the node's clock; check use_sim_time"
             )
-        elif self._publishers > 1 and self.topic in self._settings.prediction_topics:
+        elif self._publishers > 1 and self._predicts:
             level = WARN
             message = (
                 f"{self._publishers} publishers: each table holds only the agents of one message, "
@@ -144,13 +141,12 @@ class InputTopic:
             topic = self._only_autoware_topic() or topic
             publishers = self._node.get_publishers_info_by_topic(topic)
         self._publishers = len(publishers)
-        types = {publisher.topic_type for publisher in publishers}
-        types |= {self._given_type} if self._given_type else set()
+        types = {publisher.topic_type for publisher in publishers} | self._given_types
         if len(types) > 1:
             raise InputError(f"conflicting types: {', '.join(sorted(types))}")
         if not types or (self._subscribed and not publishers):
             return None
-        kind = checked_type(topic, types.pop(), self.topic in self._settings.prediction_topics)
+        kind = checked_type(topic, types.pop(), self._predicts)
 
         offered = {publisher.qos_profile.reliability for publisher in publishers}
         reliable = ReliabilityPolicy.BEST_EFFORT not in offered
@@ -199,7 +195,7 @@ class InputTopic:
         """One message a call, so that timers, services and other topics get their turn."""
         if not self._waiting:
             return
-        # The executor takes only one message a turn, so the rest are taken here, in its way.
+        # The executor takes one message a turn. Drain DDS here, with the call that it uses.
         with self._subscription.handle:
             for _ in range(_DDS_DEPTH):
                 taken = self._subscription.handle.take_message(self._subscription.msg_type, True)

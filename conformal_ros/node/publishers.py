@@ -1,6 +1,5 @@
-"""What the node publishes, and what it says while it knows nothing."""
+"""The node's output topics."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from rclpy.node import Node
@@ -21,16 +20,14 @@ from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
 class Publishers:
     def __init__(self, node: Node, pipeline: Pipeline) -> None:
         self.settings = pipeline.settings
-        self._node, self._publishers = node, list[Any]()
+        self._node = node
         self._grown_names = {t: pipeline.output_topic(GROWN_OBJECTS, t) for t in pipeline.topics}
         self._grown: dict[str, Any] = {}  # made when the input's type is known
-        self._regions, self._markers = (
-            {
-                t: self._publisher(kind, pipeline.output_topic(name, t), depth)
-                for t in pipeline.topics
-            }
-            for kind, name, depth in ((PointCloud2, REGIONS, DEPTH), (MarkerArray, "markers", 1))
-        )
+        self._regions, self._markers = {}, {}
+        for topic in pipeline.topics:
+            regions, markers = (pipeline.output_topic(name, topic) for name in (REGIONS, "markers"))
+            self._regions[topic] = node.create_publisher(PointCloud2, f"~/{regions}", DEPTH)
+            self._markers[topic] = node.create_publisher(MarkerArray, f"~/{markers}", 1)
         self._frame_id, self._place = self.settings.fixed_frames[0], (0.0, 0.0)  # as last seen
         wanted = self.settings.keepout_lead
         self.keepout = Keepout(node, self.settings, pipeline.topics) if wanted else None
@@ -38,7 +35,7 @@ class Publishers:
     def close(self) -> None:
         if self.keepout:
             self.keepout.close()
-        for publisher in self._publishers:
+        for publisher in (*self._regions.values(), *self._markers.values(), *self._grown.values()):
             self._node.destroy_publisher(publisher)
 
     def publish_regions(self, topic: str, regions: Regions) -> None:
@@ -56,15 +53,14 @@ class Publishers:
         if old := self._grown.get(topic):
             if old.msg_type is kind:
                 return
-            self._publishers.remove(old)
             self._node.destroy_publisher(old)
-        self._grown[topic] = self._publisher(kind, self._grown_names[topic], 1)
+        self._grown[topic] = self._node.create_publisher(kind, f"~/{self._grown_names[topic]}", 1)
 
     def publish_grown(self, topic: str, raw: bytes) -> None:
         self._grown[topic].publish(raw)
 
     def publish_pictures(self, topic: str, regions: Regions) -> None:
-        """The keepout mask and the markers, which carry no age that their readers check."""
+        """The keepout mask and the markers. Nav2 and RViz show these without checking their age."""
         self._frame_id = regions.frame_id
         if len(regions.rows):
             self._place = float(regions.rows["x"][0]), float(regions.rows["y"][0])
@@ -74,17 +70,11 @@ class Publishers:
             lifetime = round(self.settings.input_timeout * SECOND)
             self._markers[topic].publish(write_markers(regions, lifetime))
 
-    def say_unknown(self, topics: Sequence[str]) -> None:
-        """Tables just stop, and their stamps tell their age. A mask and markers must say more."""
-        for topic in topics:
-            if self.keepout:
-                self.keepout.forget(topic)
-            if self._markers[topic].get_subscription_count():
-                text = f"No input on {topic}: agents are unknown"
-                self._markers[topic].publish(
-                    write_notice(text, self._frame_id, self._place, SECOND // 2)
-                )
-
-    def _publisher(self, kind: Any, name: str, depth: int) -> Any:
-        self._publishers.append(self._node.create_publisher(kind, f"~/{name}", depth))
-        return self._publishers[-1]
+    def say_unknown(self, topic: str) -> None:
+        """Block the mask and show a notice. Tables just stop, since readers check their stamps."""
+        if self.keepout:
+            self.keepout.forget(topic)
+        if self._markers[topic].get_subscription_count():
+            text = f"No input on {topic}: agents are unknown"
+            notice = write_notice(text, self._frame_id, self._place, SECOND // 2)
+            self._markers[topic].publish(notice)

@@ -51,7 +51,8 @@ class Session:
             input_topic.close()
         for engine in self._pipeline.engines.values():
             engine.restart()
-        self._publishers.say_unknown(self._pipeline.topics)
+        for topic in self._pipeline.topics:
+            self._publishers.say_unknown(topic)
 
     def close(self) -> None:
         if self._active:
@@ -80,17 +81,14 @@ class Session:
         if not self._active:
             return
         for input_topic in self._inputs:
+            topic = input_topic.topic
             input_topic.follow_graph()
             if input_topic.type:
-                self._pipeline.types[input_topic.topic] = input_topic.type
-                self._publishers.advertise_grown(input_topic.topic, input_topic.type)
-        timeout = self._pipeline.settings.input_timeout
-        silent = [
-            input_topic.topic
-            for input_topic in self._inputs
-            if now - input_topic.last_used > timeout
-        ]
-        self._publishers.say_unknown([topic for topic in silent if topic in self._pipeline.topics])
+                self._pipeline.types[topic] = input_topic.type
+                self._publishers.advertise_grown(topic, input_topic.type)
+            silent = now - input_topic.last_used > self._pipeline.settings.input_timeout
+            if silent and topic in self._pipeline.topics:
+                self._publishers.say_unknown(topic)
         if self._publishers.keepout:
             self._publishers.keepout.check()
         self._store.save_if_due(self._pipeline, now)

@@ -29,7 +29,7 @@ class Store:
         self._settings, self._path = settings, calibration_file.path_of(settings)
         self._parts: dict[str, Part] = {}  # those that this node does not use are kept as they are
         self._side = self._path  # named in `starting_pipeline`
-        self._ours: str | None = None  # the digest of the content that we may replace
+        self._own_digest: str | None = None  # the digest of the content that we may replace
         self._refusal = ""  # why the file could not be used at the start
         self._writable = bool(settings.calibration_file) and not settings.frozen
         self._level, self._message = OK, "no 'calibration_file', so a restart starts cold"
@@ -38,7 +38,7 @@ class Store:
         self._saved_at, self._saved_messages = time.monotonic(), 0
 
     def starting_pipeline(self) -> Pipeline:
-        """Warm if the file can be used. If not, a cold node is safer than none."""
+        """Start from the main file, the side file or neither: a cold node is safer than no node."""
         pipeline = Pipeline(self._settings, deserialize)
         if not self._settings.calibration_file:
             calibration_file.starting_parts(self._settings)  # which refuses frozen settings
@@ -50,10 +50,10 @@ class Store:
             self._message = f"{self._path} does not exist yet: starting cold"
             return pipeline
         try:
-            digest = _digest(self._path)  # first, so that a change meanwhile is not taken for ours
+            digest = _digest(self._path)  # before loading, so that a change in between is noticed
             warm, parts = Pipeline(self._settings, deserialize), calibration_file.load(self._path)
             cold = warm.start_from(self._path, parts)
-            pipeline, self._parts, self._ours = warm, parts, digest
+            pipeline, self._parts, self._own_digest = warm, parts, digest
             self._level = WARN if cold else OK
             self._message = "; ".join(cold) or f"started from {self._path}"
         except InputError as error:
@@ -63,10 +63,10 @@ class Store:
             self._note_side("Starting cold, and saving to")
         with contextlib.suppress(InputError, OSError):  # there is no side file to use
             header, parts = calibration_file.load_with_header(self._side)
-            if self._writable and (self._ours is None or self._side_wins(header, parts)):
+            if self._writable and (self._own_digest is None or self._side_wins(header, parts)):
                 resumed = Pipeline(self._settings, deserialize)
                 resumed.start_from(self._side, parts)
-                pipeline, self._parts, self._ours = resumed, parts, None
+                pipeline, self._parts, self._own_digest = resumed, parts, None
                 self._note_side("Started from")
         return pipeline
 
@@ -80,23 +80,23 @@ class Store:
         return self._saving
 
     def note_reset(self) -> None:
-        self._saved_messages = -1  # no engine has that count, so the file is behind
+        self._saved_messages = -1  # no engine has that count, so a save is due
 
     def save_if_due(self, pipeline: Pipeline, now: float) -> None:
         idle = self._saving is None or self._saving.done()
         if (
             idle
             and now - self._saved_at >= self._settings.save_period
-            and self._is_behind(pipeline)
+            and self._has_unsaved(pipeline)
         ):
             self.save(pipeline)
 
     def close(self, pipeline: Pipeline) -> None:
-        if self._is_behind(pipeline):
+        if self._has_unsaved(pipeline):
             self.save(pipeline)
         self._writer.shutdown()
 
-    def _is_behind(self, pipeline: Pipeline) -> bool:
+    def _has_unsaved(self, pipeline: Pipeline) -> bool:
         failed = self._saving is not None and not (self._saving.done() and self._saving.result()[0])
         return self._writable and (failed or pipeline.engine.messages != self._saved_messages)
 
@@ -111,7 +111,7 @@ class Store:
             for parts in (self._parts, side)
         )
         if "beside" in header:
-            unchanged = header["beside"] == self._ours
+            unchanged = header["beside"] == self._own_digest
         else:  # a side file of 0.1.0 has only its time to go by
             unchanged = self._side.stat().st_ctime_ns > self._path.stat().st_ctime_ns
         return unchanged and theirs in (None, ours)
@@ -123,12 +123,12 @@ class Store:
         try:
             real = self._path.resolve()
             with _locked(real.parent):
-                if real.exists() and (digest := _digest(real)) != self._ours:
+                if real.exists() and (digest := _digest(real)) != self._own_digest:
                     calibration_file.save(self._side, self._parts | parts, beside=digest)
                     self._note_side("Saved")
                 else:
                     calibration_file.save(real, self._parts | parts)
-                    self._ours, self._refusal = _digest(real), ""
+                    self._own_digest, self._refusal = _digest(real), ""
                     self._level, self._message = OK, f"saved {self._path}"
         except OSError as error:
             self._level, self._message = ERROR, f"cannot save {self._path}: {error.strerror}"

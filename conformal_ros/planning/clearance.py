@@ -97,7 +97,7 @@ def _nearest(obstacles: Array, place: complex, ours: Box) -> tuple[float, int]:
 
 @inlined
 def _widest_gap(offset: complex, obstacle: Record, ours: Box) -> float:
-    """Over all directions.
+    """The largest gap over all directions, which is the signed distance.
 
     When boxes and discs overlap, it lies at the normal of an edge. When they do not, it has a
     single peak, which halving the turn closes in on.
@@ -123,7 +123,7 @@ def _wider(best: complex, widest: float, u: complex, gap: float) -> tuple[comple
 
 @inlined
 def _gap(u: complex, offset: complex, obstacle: Record, ours: Box) -> float:
-    """Between the two bodies, along the unit direction `u`."""
+    """The gap between the two bodies, along the unit direction `u`."""
     reach: float = obstacle.rounding + box_reach(_box(obstacle.body), u.real, u.imag)
     reach += region_reach(_box(obstacle.axes), obstacle.shape, u.real, u.imag)
     return offset.real * u.real + offset.imag * u.imag - reach - box_reach(ours, u.real, u.imag)

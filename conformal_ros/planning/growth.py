@@ -20,7 +20,7 @@ Pose = tuple[float, float, float, float]  # t, x, y, yaw
 def grow_objects(
     raw: bytes, frame: Frame, regions: Regions, predictions: Array, earlier: bytes
 ) -> tuple[bytes, bytes]:
-    """Autoware's message with the objects that are carried on; and that with its boxes grown.
+    """Returns the message with briefly missing objects put back, and that with grown boxes.
 
     Args:
         raw, frame: The message, and what it decodes to.

@@ -87,14 +87,8 @@ def _enclose(
     travel = complex(end.x - start.x, end.y - start.y) / 2
     middle = complex(start.x - mask.x, start.y - mask.y) + travel
     along = travel / abs(travel) if abs(travel) > 0 else 1 + 0j
-    special = (
-        1j,
-        -1j,
-        along * 1j,
-        along * -1j,
-        complex(-body[1], body[0]),
-        complex(body[1], -body[0]),
-    )
+    beside = complex(-body[1], body[0])
+    special = (1j, -1j, along * 1j, along * -1j, beside, -beside)  # rows, travel and body
     for e in range(_EDGES):
         u = special[e] if e < 6 else _AROUND[e - 6] * complex(axes[0], axes[1])
         ux, uy = u.real, u.imag

@@ -75,7 +75,7 @@ class RegionReader:
             raise ValueError(f"the source must be one of {list(self._tables)}, not {source!r}")
         new = table if isinstance(table, Regions) else read_regions(table)
         held = self._tables[source]
-        # A late table must not hide a newer one. One that is older still means that time went back.
+        # Ignore a table that arrives late, unless it is so old that the clock must have been reset.
         if held is None or not 0 < held.stamp - new.stamp <= self.max_age * SECOND:
             self._tables[source] = new
 

@@ -3,14 +3,12 @@
 import dataclasses
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from conformal_ros.config.parameter_file import load_settings
 from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
 from conformal_ros.offline.recordings.recording import Input
-from conformal_ros.offline.runs.workers import Workers, open_workers
 from conformal_ros.storage import calibration_file
 
 BAD_INPUT = 2
@@ -34,10 +32,6 @@ def settings_of(args: Namespace, files: Sequence[Path]) -> Settings:
         path = calibration_file.path_of(settings).absolute()
         return dataclasses.replace(settings, calibration_file=str(path))
     return settings
-
-
-def workers_for(args: Namespace, jobs: int) -> AbstractContextManager[Workers]:
-    return open_workers(jobs, args.jobs, args.scheduler)
 
 
 def warn(warnings: Sequence[str]) -> None:

@@ -6,21 +6,14 @@ from collections.abc import Mapping
 from conformal_ros.config.settings import Settings
 from conformal_ros.display.text_table import Table, render
 from conformal_ros.errors import InputError
-from conformal_ros.offline.commands.arguments import (
-    BAD_INPUT,
-    inputs_of,
-    settings_of,
-    warn,
-    workers_for,
-)
+from conformal_ros.offline.commands.arguments import BAD_INPUT, inputs_of, settings_of, warn
 from conformal_ros.offline.commands.output import staged, write_json
-from conformal_ros.offline.metrics.summary import Figures, summarise
-from conformal_ros.offline.metrics.verdict import percent
-from conformal_ros.offline.recordings.recording import Input
+from conformal_ros.offline.metrics.summary import summarise
+from conformal_ros.offline.metrics.verdict import Figures, percent
 from conformal_ros.offline.report import tables
 from conformal_ros.offline.report.tables import number
 from conformal_ros.offline.runs.job import Replay
-from conformal_ros.offline.runs.workers import Workers
+from conformal_ros.offline.runs.workers import open_workers
 
 BASELINES = {
     "per step": {"coverage": "per_step"},
@@ -32,11 +25,21 @@ BASELINES = {
 def run(args: Namespace) -> int:
     candidates = {str(file): settings_of(args, [*args.params, file]) for file in args.files}
     candidates = candidates or baselines(settings_of(args, args.params))
-    with workers_for(args, len(candidates)) as workers:
-        summaries = compare(inputs_of(args, [args.input])[0], candidates, workers, args.skip)
+    (source,) = inputs_of(args, [args.input])
+    with open_workers(len(candidates), args.jobs, args.scheduler) as workers:
+        results = workers.run([Replay(source, each, args.skip) for each in candidates.values()])
+    if all(isinstance(result, str) for result in results):
+        raise InputError(str(results[0]))
+    summaries: dict[str, Figures] = {}
+    failed, warnings = [], []
+    for name, result in zip(candidates, results, strict=True):
+        if isinstance(result, str):
+            summaries[name] = {"failed": result}
+            failed.append(f"{name}: {result}")
+        else:
+            summaries[name] = {**summarise([result]), "settings": result.settings.flat()}
+            warnings += tables.warnings(summaries[name])
     print(render(comparison_table(summaries)))
-    failed = [f"{name}: {s['failed']}" for name, s in summaries.items() if "failed" in s]
-    warnings = [w for s in summaries.values() if "failed" not in s for w in tables.warnings(s)]
     warn([*failed, *dict.fromkeys(warnings)])
     if args.out:
         with staged("compare", args.out, ["comparison.json"]) as stage:
@@ -53,22 +56,8 @@ def baselines(settings: Settings) -> dict[str, Settings]:
     }
 
 
-def compare(
-    source: Input, candidates: Mapping[str, Settings], workers: Workers, skip: float = 0.0
-) -> dict[str, Figures]:
-    results = workers.run([Replay(source, settings, skip) for settings in candidates.values()])
-    if all(isinstance(result, str) for result in results):
-        raise InputError(str(results[0]))
-    return {
-        name: {"failed": result}
-        if isinstance(result, str)
-        else {**summarise([result]), "settings": result.settings.flat()}
-        for name, result in zip(candidates, results, strict=True)
-    }
-
-
 def comparison_table(summaries: Mapping[str, Figures]) -> Table:
-    """Whole futures are the common measure, since alpha may bound another thing in each."""
+    """What alpha bounds depends on `coverage`, so compare rows by their whole futures."""
     coverages = ["target", "reached", "whole futures", "moving"]
     return [["settings", *coverages, "path area m²", "fallback", "verdict"]] + [
         [

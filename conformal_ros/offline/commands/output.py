@@ -1,4 +1,4 @@
-"""An output folder that changes all at once, and only where we wrote it."""
+"""Writing a command's output: all of it or none, and never over a file of the user's."""
 
 import contextlib
 import json
@@ -45,7 +45,7 @@ def write_json(path: Path, content: object) -> None:
 
 
 def _refuse_foreign(command: str, folder: Path, names: Sequence[str]) -> _Manifest:
-    """Returns the manifest's entries for other names."""
+    """Refuse to replace files that `command` did not write. Returns the rest of the manifest."""
     try:
         ours = dict(json.loads((folder / _MANIFEST).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):

@@ -4,27 +4,18 @@ import dataclasses
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from tqdm import tqdm
 
 from conformal_ros.config.parameter_file import dump_settings
-from conformal_ros.config.settings import Settings
 from conformal_ros.display.text_table import Table, render
 from conformal_ros.errors import InputError
-from conformal_ros.offline.commands.arguments import (
-    BAD_INPUT,
-    inputs_of,
-    settings_of,
-    warn,
-    workers_for,
-)
+from conformal_ros.offline.commands.arguments import BAD_INPUT, inputs_of, settings_of, warn
 from conformal_ros.offline.commands.output import staged, write_json
 from conformal_ros.offline.metrics.verdict import percent
-from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.report.pages import render as render_page
 from conformal_ros.offline.report.tables import number
-from conformal_ros.offline.runs.workers import Workers
+from conformal_ros.offline.runs.workers import open_workers
 from conformal_ros.offline.tuning.bands import BAND_ALPHA, MIN_DESIGN, label, parameter_plot
 from conformal_ros.offline.tuning.search import best_of, search
 from conformal_ros.offline.tuning.space import Space, read_ranges
@@ -34,39 +25,22 @@ _TRIALS = "trials.json"
 _SLACK = 0.15  # of alpha: the held-out part is short, so its coverage is noisy
 
 
-class Outcome(NamedTuple):
-    text: str
-    failed: list[str]
-
-
 def run(args: Namespace) -> int:
-    sources, settings = inputs_of(args, args.inputs), settings_of(args, args.params)
-    with workers_for(args, args.trials * len(sources)) as workers:
-        outcome = tune(sources, settings, args.out, workers, args.trials, args.seed, args.ranges)
-    print(outcome.text)
-    warn(outcome.failed)
-    return BAD_INPUT if outcome.failed else 0
-
-
-def tune(
-    sources: Sequence[Input],
-    start: Settings,
-    out: Path,
-    workers: Workers,
-    count: int,
-    seed: int,
-    ranges: Path | None,
-) -> Outcome:
+    sources, start, out = inputs_of(args, args.inputs), settings_of(args, args.params), args.out
     if start.calibration_file:
         raise InputError("a calibration fits one setting only: tune with -p calibration_file:=none")
-    space = Space(start, read_ranges(ranges))
+    space = Space(start, read_ranges(args.ranges))
     done: dict[int, Trial] = {}
     try:
-        with staged("tune", out, [_TRIALS, "params.yaml", "report.html"]) as stage:
+        with (
+            open_workers(args.trials * len(sources), args.jobs, args.scheduler) as workers,
+            staged("tune", out, [_TRIALS, "params.yaml", "report.html"]) as stage,
+        ):
             bench = Bench(sources, start, workers)
-            for _ in tqdm(search(space, bench, count, seed, done), total=count, unit=" trials"):
+            progress = search(space, bench, args.trials, args.seed, done)
+            for _ in tqdm(progress, total=args.trials, unit=" trials"):
                 pass
-            text = _conclude(space, bench, _write_trials(stage / _TRIALS, done), seed, stage)
+            text = _conclude(space, bench, _write_trials(stage / _TRIALS, done), args.seed, stage)
     except BaseException:
         if done:  # an earlier run's files stay together
             name = f"interrupted_{_TRIALS}" if (out / "params.yaml").exists() else _TRIALS
@@ -74,8 +48,9 @@ def tune(
                 _write_trials(stage / name, done)
             print(f"The {len(done)} finished trials are in {out / name}")
         raise
-    files = f"Parameters: {out / 'params.yaml'}\nReport: {out / 'report.html'}"
-    return Outcome(f"{text}\n\n{files}", bench.failed)
+    print(f"{text}\n\nParameters: {out / 'params.yaml'}\nReport: {out / 'report.html'}")
+    warn(bench.failed)
+    return BAD_INPUT if bench.failed else 0
 
 
 def _write_trials(path: Path, done: Mapping[int, Trial]) -> list[Trial]:
@@ -136,7 +111,10 @@ def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage:
 
 
 def _with_starting_groups(best: Trial, space: Space, bench: Bench) -> Trial:
-    """Each group is a guarantee, which is not given up for a gain that could be chance."""
+    """Keep the starting `group_by` unless another does clearly better.
+
+    Each group has its own coverage guarantee, which is worth more than 5% of area.
+    """
     groups = space.start.group_by
     if best.point["group_by"] == groups or groups not in space.ranges["group_by"]:
         return best

@@ -17,11 +17,11 @@ from conformal_ros.offline.metrics import grading
 from conformal_ros.offline.metrics.grading import CLUSTERS, HASHES, KINDS, Sums
 
 WORST_MISSES = 6
-_CANDIDATE_FRAMES = 9
+_CANDIDATE_FRAMES = 9  # the report draws the one of these with the median number of agents
 
 
 class Case(NamedTuple):
-    """One closed prediction, to be drawn."""
+    """One prediction and its outcome, to be drawn in the report."""
 
     stamp: int
     agent: str
@@ -126,26 +126,21 @@ class Audit:
     def _grade(self, source: int, judged: Judged) -> None:
         engine, batch, outcomes = self._engine, judged.batch, judged.outcomes
         worst, outside, pictured = grading.grade(
-            judged,
-            engine.method,
-            self._moving,
-            engine.settings.quantile_level,
-            self._sums[source],
+            judged, engine.method, self._moving, engine.settings.quantile_level, self._sums[source]
         )
         if worst >= 0:
             self._keep_if_worst(batch.predictions[worst], batch, outside)
         if pictured:
             closed = batch.predictions[outcomes["prediction"][outcomes["last"]]]
+            messages = self._messages[closed["message"]]
             for prediction in closed[
-                (self._messages["pictured"][closed["message"]] > 0) & (closed["seen"] > 0)
+                messages["pictured"] * messages["counted"] * closed["seen"] > 0
             ]:
-                if self._messages["counted"][prediction["message"]]:
-                    self._frames.setdefault(prediction["message"], []).append(
-                        self._case(prediction, batch)
-                    )
+                cases = self._frames.setdefault(prediction["message"], [])
+                cases.append(self._case(prediction, batch))
 
     def _keep_if_worst(self, prediction: Record, batch: Batch, outside: float) -> None:
-        """Each agent gets one place, and those without a path share one, or they would take all."""
+        """Keep one miss per agent, and one for all agents without a path, which miss by most."""
         place = b"" if prediction["pathless"] else prediction["id"].tobytes()
         if place not in self._worst or outside > self._worst[place].outside:
             self._worst[place] = self._case(prediction, batch, outside)

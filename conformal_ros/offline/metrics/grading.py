@@ -22,7 +22,9 @@ def _sums(*names: str) -> "np.dtype[np.void]":
     return np.dtype([(name, "f8") for name in names])
 
 
-# Of one class and motion. A trial is what alpha bounds: a complete future, or a step.
+# A kind is one class with one motion. A trial is one chance to miss: a complete future or a single
+# step, whichever alpha bounds. 'sized' counts regions other than the fallback; 'watched' and
+# 'strayed' are the trials and misses between steps; a pull-away is a still agent that drove off.
 KIND_SUMS = _sums(
     *("issued", "trials", "misses"),
     *("complete", "complete_missed", "partial", "partial_missed"),
@@ -84,11 +86,7 @@ def count_trials(judged: Judged, method: Record, messages: Array) -> tuple[int, 
 
 @kernel
 def grade(
-    judged: Judged,
-    method: Record,
-    moving_speed: float,
-    quantile_level: float,
-    sums: Sums,
+    judged: Judged, method: Record, moving_speed: float, quantile_level: float, sums: Sums
 ) -> tuple[int, float, bool]:
     """Returns the slot of the worst miss, its metres outside, and whether any is to be pictured."""
     worst, furthest, pictured = -1, 0.0, False
@@ -127,7 +125,7 @@ def grade(
 
 @inlined
 def _add_trials(sums: Sums, k: int, prediction: Record, trials: int, misses: int) -> None:
-    """An agent is its first id, so it counts once across topics and the loops of a bag."""
+    """Agents are known by their first id, so each counts once across topics and loops of a bag."""
     agent = id_hash(prediction.first_id)
     kind, cluster = sums.kinds[k], sums.clusters[k, agent % CLUSTERS]
     sums.known[agent % HASHES] |= min(trials, 1) << k
@@ -167,20 +165,16 @@ def _grade_steps(
 
 @inlined
 def _union_area(prediction: Record, batch: Batch, step: int, box: bool) -> float:
-    """An unbiased estimate: a later mode adds its area if a random point of it is new."""
+    """An unbiased estimate: a mode adds its area if a random point of it is in no earlier mode."""
     union = 0.0
     for mode in range(prediction.kept):
         region, new = region_of(batch, prediction, step, mode), True
         if mode:
-            n = (prediction.serial * 31 + prediction.message * 7919 + step * 101 + mode) % len(
-                _IN_DISC
-            )
-            point = _IN_SQUARE[n] if box else _IN_DISC[n]
+            seed = prediction.serial * 31 + prediction.message * 7919 + step * 101 + mode
+            point = _IN_SQUARE[seed % _POINTS] if box else _IN_DISC[seed % _POINTS]
             u, v = point.real * region.half_length, point.imag * region.half_width
-            x, y = (
-                region.x + region.cos * u - region.sin * v,
-                region.y + region.sin * u + region.cos * v,
-            )
+            x = region.x + region.cos * u - region.sin * v
+            y = region.y + region.sin * u + region.cos * v
             for earlier in range(mode):
                 other = region_of(batch, prediction, step, earlier)
                 new &= relative_distance(other, x - other.x, y - other.y, box) > 1
@@ -188,7 +182,8 @@ def _union_area(prediction: Record, batch: Batch, step: int, box: bool) -> float
     return union
 
 
-_SPREAD = (np.arange(251) + 0.5) / 251, np.arange(251) * (math.sqrt(5) - 1) / 2 % 1
+_POINTS = 251  # spread evenly over the unit disc and square, as a golden-ratio lattice
+_SPREAD = (np.arange(_POINTS) + 0.5) / _POINTS, np.arange(_POINTS) * (math.sqrt(5) - 1) / 2 % 1
 _IN_DISC = np.sqrt(_SPREAD[0]) * np.exp(2j * np.pi * _SPREAD[1])
 _IN_SQUARE = 2 * _SPREAD[0] - 1 + 1j * (2 * _SPREAD[1] - 1)
 
@@ -251,10 +246,8 @@ def _holds_between(
     prediction: Record, batch: Batch, step: int, u: float, seen: Record, box: bool
 ) -> bool:
     for mode in range(prediction.kept):
-        region, before = (
-            region_of(batch, prediction, step, mode),
-            region_of(batch, prediction, step - 1, mode),
-        )
+        region = region_of(batch, prediction, step, mode)
+        before = region_of(batch, prediction, step - 1, mode)
         x, y = (before.x, before.y) if step else (prediction.x, prediction.y)
         dx, dy = seen.x - x - u * (region.x - x), seen.y - y - u * (region.y - y)
         if relative_distance(region, dx, dy, box) <= 1:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,10 +9,8 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.grading import MOTIONS
-from conformal_ros.offline.metrics.verdict import joint_verdict, verdict
+from conformal_ros.offline.metrics.verdict import MIN_AGENTS, Figures, joint_verdict, verdict
 
-Figures = dict[str, Any]
-MIN_AGENTS = 20  # with fewer, resampling them says little
 _RESAMPLES = 2000
 _TIME_BINS = 48
 
@@ -42,7 +39,7 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     graded = counted[counted["complete"] > 0]
     blind_spots = _blind_spots(replays, counted, pool.kinds)
     outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
-    table = verdict(overall, by_group, blind_spots, settings, MIN_AGENTS)
+    table = verdict(overall, by_group, blind_spots, settings)
     return {
         "verdict": joint_verdict(table, {name: o["verdict"] for name, o in outputs.items()}),
         "overall": overall,
@@ -88,8 +85,8 @@ class _Pool:
             parts.append(replay.clusters[theirs].sum(axis=0))
         clusters = np.concatenate(parts)
         return {
-            "target": _held(round(allowed, 9), weights.sum()),
-            "coverage": _held(sums["misses"], sums["trials"]),
+            "target": _coverage(round(allowed, 9), weights.sum()),
+            "coverage": _coverage(sums["misses"], sums["trials"]),
             "interval": _interval(clusters[:, :2], agents),
             "interval_as_far_as_seen": (
                 _interval(clusters[:, 2:]) if self._settings.whole_futures else None
@@ -97,13 +94,13 @@ class _Pool:
             "agents": agents,
             "predictions": int(sums["issued"]),
             "complete_futures": int(complete),
-            "coverage_of_complete_futures": _held(sums["complete_missed"], complete),
-            "coverage_as_far_as_seen": _held(
+            "coverage_of_complete_futures": _coverage(sums["complete_missed"], complete),
+            "coverage_as_far_as_seen": _coverage(
                 sums["complete_missed"] + sums["partial_missed"], seen
             ),
-            "coverage_between_steps": _held(sums["strayed"], sums["watched"]),
+            "coverage_between_steps": _coverage(sums["strayed"], sums["watched"]),
             "pull_aways": int(sums["pull_aways"]),
-            "coverage_of_pull_aways": _held(sums["pull_aways_missed"], sums["pull_aways"]),
+            "coverage_of_pull_aways": _coverage(sums["pull_aways_missed"], sums["pull_aways"]),
             "area": _share(sums["area"], sums["sized"]),
             **{name: _share(sums[name], complete) for name in ("ade", "fde", "min_ade", "min_fde")},
             "pinball_loss": _share(sums["pinball"], complete) if sums["pinball"] else None,
@@ -128,7 +125,7 @@ def _by_lead(replays: Sequence[Findings]) -> list[Figures]:
     return [
         {
             "lead": round((k + 1) * step, 6),
-            "coverage": _held(sums["missed"].sum(), sums["seen"].sum()),
+            "coverage": _coverage(sums["missed"].sum(), sums["seen"].sum()),
             **{
                 name: _share(sums[name].sum(), sums["sized"].sum())
                 for name in ("half_length", "half_width", "area", "error")
@@ -144,7 +141,7 @@ def _by_alpha(replays: Sequence[Findings], overall: Figures) -> list[Figures]:
     reached = {1.0: overall["coverage"]}
     for factor in replays[0].other_alphas:
         trials, misses = np.sum([replay.other_alphas[factor] for replay in replays], axis=0)
-        reached[factor] = _held(misses, trials)
+        reached[factor] = _coverage(misses, trials)
     alpha = 1 - overall["target"]
     return [{"alpha": round(f * alpha, 9), "coverage": reached[f]} for f in sorted(reached)]
 
@@ -165,7 +162,7 @@ def _over_time(replays: Sequence[Findings]) -> list[Figures]:
     return [
         {
             "time": float(edges[i] + edges[i + 1]) / 2,
-            "coverage": _held(sums["misses"][i], sums["trials"][i]),
+            "coverage": _coverage(sums["misses"][i], sums["trials"][i]),
             "trials": int(sums["trials"][i]),
             "uncalibrated": _share(sums["borrowed"][i] + sums["fallback"][i], sums["issued"][i]),
         }
@@ -182,7 +179,7 @@ def _blind_spots(replays: Sequence[Findings], counted: Array, kinds: Array) -> F
         return int(sum(group[name] for replay in replays for group in replay.groups.values()))
 
     def seconds(name: str) -> float:
-        """During which at least one agent had such a region."""
+        """For how long at least one agent had a region of this status."""
         spans = [np.diff(np.maximum.accumulate(r.messages["elapsed"])).clip(max=1) for r in replays]
         flags = [(r.messages[name] * r.messages["counted"])[:-1] > 0 for r in replays]
         return float(np.concatenate(spans) @ np.concatenate(flags))
@@ -208,5 +205,5 @@ def _share(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
-def _held(misses: float, trials: float) -> float | None:
+def _coverage(misses: float, trials: float) -> float | None:
     return _share(trials - misses, trials)

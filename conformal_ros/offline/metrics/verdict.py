@@ -6,9 +6,10 @@ from typing import Any
 from conformal_ros.config.settings import Settings
 
 HOLDS, SHORT, TOO_LITTLE_DATA = "holds", "short", "too little data"
+MIN_AGENTS = 20  # with fewer, a bootstrap interval says little
 _MANY_FALLBACKS, _MANY_EXACT = 0.05, 0.1
 
-Figures = Mapping[str, Any]
+Figures = dict[str, Any]  # a part of summary.json
 
 
 def percent(share: float | None) -> str:
@@ -28,35 +29,12 @@ def shortfall(figures: Figures) -> str:
     return f"short: {seen} with futures that ended early" if is_short(figures) else ""
 
 
-def verdict(
-    overall: Figures, groups: Figures, blind_spots: Figures, settings: Settings, min_agents: int
-) -> dict[str, Any]:
+def verdict(overall: Figures, groups: Figures, blind_spots: Figures, settings: Settings) -> Figures:
     short = [name for name, figures in groups.items() if is_short(figures)]
     unjudged = [n for n, figures in groups.items() if not (figures["interval"] or n in short)]
     fallback = blind_spots["fallback_share"] or 0
-    if is_short(overall):
-        state, headline = SHORT, "The bounds did not hold."
-    elif short:
-        state, headline = SHORT, "The bounds did not hold for every group."
-    elif overall["interval"] is None:
-        state, headline = (
-            TOO_LITTLE_DATA,
-            "There is too little data to tell whether the bounds held.",
-        )
-    elif fallback > 0.5:
-        state, headline = TOO_LITTLE_DATA, "There was too little data to calibrate most regions."
-    elif overall["coverage"] < overall["target"]:
-        state, headline = (
-            HOLDS,
-            "Coverage was below the target, but by no more than chance explains.",
-        )
-    else:
-        state, headline = (
-            HOLDS,
-            f"The bounds held{', where they could be judged' * bool(unjudged)}.",
-        )
-
-    details = [_evidence(overall, settings, min_agents)]
+    state, headline = _conclusion(overall, bool(short), bool(unjudged), fallback)
+    details = [_evidence(overall, settings)]
     details += [_short_group("all agents", overall)] if is_short(overall) else []
     details += [_short_group(name, groups[name]) for name in short]
     if unjudged and overall["interval"]:
@@ -79,7 +57,7 @@ def verdict(
     }
 
 
-def joint_verdict(table: Figures, others: Mapping[str, Figures]) -> dict[str, Any]:
+def joint_verdict(table: Figures, others: Mapping[str, Figures]) -> Figures:
     """The table's verdict, unless another output's is worse. It has the details of all."""
     joint, severity = dict(table), (HOLDS, TOO_LITTLE_DATA, SHORT).index
     for output, theirs in others.items():
@@ -89,15 +67,30 @@ def joint_verdict(table: Figures, others: Mapping[str, Figures]) -> dict[str, An
     return joint
 
 
+def _conclusion(overall: Figures, short: bool, unjudged: bool, fallback: float) -> tuple[str, str]:
+    """The state and the headline. `short` and `unjudged` say whether any group is so."""
+    if is_short(overall):
+        return SHORT, "The bounds did not hold."
+    if short:
+        return SHORT, "The bounds did not hold for every group."
+    if overall["interval"] is None:
+        return TOO_LITTLE_DATA, "There is too little data to tell whether the bounds held."
+    if fallback > 0.5:
+        return TOO_LITTLE_DATA, "There was too little data to calibrate most regions."
+    if overall["coverage"] < overall["target"]:
+        return HOLDS, "Coverage was below the target, but by no more than chance explains."
+    return HOLDS, f"The bounds held{', where they could be judged' * unjudged}."
+
+
 def _is_below(figures: Figures, interval: str) -> bool:
     return figures[interval] is not None and figures[interval][1] < figures["target"] - 1e-12
 
 
-def _evidence(overall: Figures, settings: Settings, min_agents: int) -> str:
+def _evidence(overall: Figures, settings: Settings) -> str:
     if overall["interval"] is None:
         return (
             f"Agents that were followed long enough to be judged: {overall['agents']}. "
-            f"A confidence interval needs {min_agents}."
+            f"A confidence interval needs {MIN_AGENTS}."
         )
     what = "steps held their agent"
     if settings.whole_futures:

@@ -18,7 +18,7 @@ SUFFIXES = (".mcap", ".db3", ".zstd")
 
 
 class Bag:
-    """The .mcap or .db3 files are the truth; metadata.yaml only says which ones there should be."""
+    """Reads the .mcap or .db3 files directly. metadata.yaml only lists what should be there."""
 
     def __init__(self, path: Path, scratch: Path) -> None:
         self._path = path.parent if path.name == "metadata.yaml" else path

@@ -52,7 +52,7 @@ class Recording:
                 yield topic, time, pipeline.receive(topic, message)
 
     def refuse_if_useless(self, pipeline: Pipeline) -> None:
-        """A replay in which nothing could be learned must not pass for one that worked."""
+        """Raise if no message was answered, or if all but the first had a bad stamp."""
         problems, answered = pipeline.problems, pipeline.engine.messages
         if not answered or 0 < answered - 1 == problems.counts["stamp"]:
             causes = [*problems.latest.values(), *self.notes] or ["it has no messages"]

@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from conformal_ros.config.parameter_file import dump_settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.offline.metrics.audit import Case, Findings
-from conformal_ros.offline.metrics.summary import Figures
-from conformal_ros.offline.metrics.verdict import percent
+from conformal_ros.offline.metrics.verdict import Figures, percent
 from conformal_ros.offline.report import plots, tables
 
 

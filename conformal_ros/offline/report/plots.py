@@ -12,8 +12,7 @@ from conformal_ros.core.data.regions import ROW, SHAPE_BOX
 from conformal_ros.display.drawing import BLUE, GREY, INK, ORANGE, RED, birds_eye, panels
 from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.audit import Case
-from conformal_ros.offline.metrics.summary import Figures
-from conformal_ros.offline.metrics.verdict import is_short
+from conformal_ros.offline.metrics.verdict import Figures, is_short
 
 
 def over_time(summary: Figures) -> Figure:
@@ -45,9 +44,8 @@ def by_group(summary: Figures) -> Figure:
     for row, figures in enumerate(groups.values()):
         colour = RED if is_short(figures) else BLUE if figures["interval"] else GREY
         ax.plot([figures["target"]] * 2, [row - 0.5, row + 0.5], ":", color=INK)
-        ax.plot(
-            figures["interval"] or [], [row] * len(figures["interval"] or []), color=colour, lw=2
-        )
+        if figures["interval"]:
+            ax.plot(figures["interval"], [row, row], color=colour, lw=2)
         ax.plot(figures["coverage"], row, "o", color=colour)
     ax.set_yticks(range(len(groups)), [name.replace("$", r"\$") for name in groups])
     ax.set(xlabel="coverage, with its 95% interval; the dotted line is the target")

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from conformal_ros.display.text_table import Table, render
-from conformal_ros.offline.metrics.summary import Figures
-from conformal_ros.offline.metrics.verdict import percent, shortfall
+from conformal_ros.offline.metrics.verdict import Figures, percent, shortfall
 from conformal_ros.storage.calibration_file import REGIONS
 
 

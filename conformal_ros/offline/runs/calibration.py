@@ -73,7 +73,7 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
 class _Sample:
     """One score for each agent and threshold, drawn evenly from the agent's predictions.
 
-    An agent is its first id, so it counts once across gaps, topics and the loops of a bag.
+    Agents are known by their first id, so each counts once across gaps, topics and loops of a bag.
     """
 
     def __init__(self, engine: Engine, seed: int) -> None:
@@ -90,8 +90,8 @@ class _Sample:
     def _offer(self, _source: int, judged: Judged) -> None:
         new = judged.feedback[~np.isnan(judged.feedback["score"])]
         columns = new["group"], new["threshold"], *new["agent"].T, self._random.random(len(new))
-        for *key, lot, score in zip(*(c.tolist() for c in (*columns, new["score"])), strict=True):
-            self._drawn[tuple(key)] = max(self._drawn.get(tuple(key), (-1.0, 0.0)), (lot, score))
+        for *key, draw, score in zip(*(c.tolist() for c in (*columns, new["score"])), strict=True):
+            self._drawn[tuple(key)] = max(self._drawn.get(tuple(key), (-1.0, 0.0)), (draw, score))
 
 
 def _play(
@@ -124,10 +124,13 @@ def _play(
 
 
 def _is_in(halves: Halves, recording: int, pipeline: Pipeline, predictions: Array) -> Array:
-    """A Path's agent has the same name in every recording, so the recording gives its half."""
+    """Which predictions are of agents in `halves`, by the parity of the id's hash.
+
+    A Path's agent has the same id in every recording, so it goes by the recording's number.
+    """
     paths = agent_ids(topic for topic, kind in pipeline.types.items() if kind == PATH).view("<u8")
-    lots = id_hash(predictions["first_id"].T)
-    return np.isin(np.where(np.isin(lots, id_hash(paths.T)), recording, lots) % 2, halves)
+    hashes = id_hash(predictions["first_id"].T)
+    return np.isin(np.where(np.isin(hashes, id_hash(paths.T)), recording, hashes) % 2, halves)
 
 
 def _topics(settings: Settings) -> str:

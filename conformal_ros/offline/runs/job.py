@@ -27,8 +27,8 @@ class Replay:
     source: Input
     settings: Settings
     skip: float = 0.0  # seconds left out of the figures
-    span: tuple[float, float] = (0.0, 1.0)  # the shares of the messages at which they start and end
-    moving_speed: float | None = None  # what they call moving, if not what the settings do
+    span: tuple[float, float] = (0.0, 1.0)  # the part of the messages that is graded, as shares
+    moving_speed: float | None = None  # grade by this, in place of the settings' own
     other_alphas: bool = False  # also run engines at other miss rates
     bag: Path | None = None  # where to write what would have been published
     markers: bool = False

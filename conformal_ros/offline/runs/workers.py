@@ -34,7 +34,7 @@ class Workers:
                 lost.append(i)
             else:
                 yield i, _result(jobs[i], future)
-        # A dying process takes its whole pool's jobs along. Alone, only the culprit fails again.
+        # One crash fails every job in the pool. Retry them singly, so only the faulty one fails.
         for i in sorted(lost):
             yield i, _result(jobs[i], self._submit(jobs[i]))
 

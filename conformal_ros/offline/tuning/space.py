@@ -21,7 +21,7 @@ DEFAULT_RANGES: dict[str, tuple[Any, ...]] = {
     "moving_speed": (0.2, 0.7),
     "shape": ("disc", "ellipse", "box"),
     "scale": ("learned", "lead"),
-    # All keep motion: without it, coverage of moving agents is luck that does not carry over.
+    # All include motion, since nothing else guarantees the coverage of moving agents.
     "group_by": (("source", "class", "motion"), ("class", "motion"), ("source", "motion")),
 }
 Point = dict[str, Any]

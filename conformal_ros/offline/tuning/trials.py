@@ -27,7 +27,7 @@ class Trial:
     coverage: float
     moving_coverage: float | None
     fallback: float  # the share of predictions with a path that got it
-    margin: float  # the least excess of either over its target, or of 5% over the fallback share
+    margin: float  # the lower coverage minus its target; also negative if over 5% fell back
     area: float  # m², the geometric mean over recordings
 
 
@@ -36,14 +36,18 @@ class Bench:
 
     def __init__(self, sources: Sequence[Input], start: Settings, workers: Workers) -> None:
         self.sources, self._start, self._workers = list(sources), start, workers
-        results = workers.run(self._jobs({}, SEARCHED))
-        problems = [self._problem(s, r) for s, r in zip(sources, results, strict=True)]
-        self.failed = [problem for problem in problems if problem]
-        self.sources = [s for s, problem in zip(sources, problems, strict=True) if not problem]
-        if not self.sources:
+        self.failed: list[str] = []
+        usable = {}
+        for source, result in zip(sources, workers.run(self._jobs({}, SEARCHED)), strict=True):
+            if isinstance(result, str):
+                self.failed.append(result)
+            elif not result.kinds["complete"].any():
+                self.failed.append(f"{source.path}: has no complete futures")
+            else:
+                usable[source] = result
+        if not usable:
             raise InputError("\n".join(self.failed))
-        usable = [result for result, problem in zip(results, problems, strict=True) if not problem]
-        self.start = _trial({}, "start", usable)
+        self.sources, self.start = list(usable), _trial({}, "start", list(usable.values()))
 
     def run(
         self, points: Sequence[Point], origin: str, span: tuple[float, float] = SEARCHED
@@ -60,18 +64,10 @@ class Bench:
                 yield i, _trial(points[i], origin, [results.pop(k) for k in ours])
 
     def _jobs(self, point: Point, span: tuple[float, float]) -> list[Replay]:
-        # What counts as moving stays put, or the search could define the hard agents away.
-        settings, moving = (
-            self._start.updated({**point, "grown_objects_lead": 0}),
-            self._start.moving_speed,
-        )
+        settings = self._start.updated({**point, "grown_objects_lead": 0})
+        # Grade by the starting `moving_speed`, or the search could call hard agents still.
+        moving = self._start.moving_speed
         return [Replay(source, settings, span=span, moving_speed=moving) for source in self.sources]
-
-    @staticmethod
-    def _problem(source: Input, result: Result) -> str:
-        if isinstance(result, str):
-            return result
-        return "" if result.kinds["complete"].any() else f"{source.path}: has no complete futures"
 
 
 def _trial(point: Point, origin: str, results: Sequence[Result]) -> Trial | None:
