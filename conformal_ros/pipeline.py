@@ -66,10 +66,8 @@ class Pipeline:
         """Where an input is answered, relative to the node."""
         return output + (topic if len(self.topics) > 1 else "")
 
-    def set_type(self, topic: str, name: str) -> str:
-        full = checked_type(topic, name, topic in self.topics)
-        self.types[topic] = full
-        return full
+    def set_type(self, topic: str, name: str) -> None:
+        self.types[topic] = checked_type(topic, name, topic in self.topics)
 
     def start_from(self, path: Path, parts: Mapping[str, calibration_file.Part]) -> list[str]:
         """Restore each output's calibration. Returns a warning for each that the file lacks."""
@@ -104,11 +102,8 @@ class Pipeline:
             grown = None
             if engine := self.engines.get(GROWN_OBJECTS):
                 _, top_modes = self._feed(engine, topic, frame)
-                if (
-                    top_modes
-                    and isinstance(message, bytes)
-                    and self.types[topic] in PREDICTED_OBJECTS
-                ):
+                growable = self.types.get(topic) in PREDICTED_OBJECTS
+                if top_modes and growable and isinstance(message, bytes):
                     earlier = self._objects.get(topic, message)
                     whole, grown = grow_objects(
                         message, frame, top_modes, engine.predictions, earlier

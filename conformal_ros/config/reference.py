@@ -19,14 +19,8 @@ def table() -> str:
     for name, p in PARAMETERS.items():
         per_class = isinstance(p.default, dict)
         default = _per_class(p) if per_class else f"`{_yaml(p.default)}`"
-        cells = (
-            f"`{name}{'.<class>' * per_class}`",
-            default,
-            p.allowed,
-            "yes" * p.live,
-            p.description,
-        )
-        lines.append(f"| {' | '.join(cells)} |")
+        shown, live = name + ".<class>" * per_class, "yes" * p.live
+        lines.append(f"| `{shown}` | {default} | {p.allowed} | {live} | {p.description} |")
     return "\n".join(lines) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""Compiled kernels on disk. Whatever is wrong with the cache costs a compilation and no more.
+"""Compiled kernels on disk. If the cache is faulty in any way, kernels are just recompiled.
 
 numba's own cache raises on a damaged file or a full disk, runs machine code that it has not
 checked, and misses a change to a helper, a constant or a dtype in another file.

@@ -76,7 +76,7 @@ def with_boxes(raw: bytes, sizes: Array) -> bytes:
 
 
 def with_objects(raw: bytes, earlier: bytes, rows: Array) -> tuple[bytes, Array]:
-    """Add the objects of an `earlier` message that table rows name, moved to the rows' places.
+    """For each table row, copy its agent's object from `earlier`, moved to the row's position.
 
     Returns the PredictedObjects message, and which of the rows had an object.
     """
@@ -192,15 +192,10 @@ def _count(wire: Wire, at: int, element_size: int) -> int:
 
 
 @inlined
-def _heading(f64: Array, pose: int) -> tuple[float, float]:
-    """The x axis of a pose's quaternion, in the plane and of any length."""
-    x, y, z, w = f64[pose + 3], f64[pose + 4], f64[pose + 5], f64[pose + 6]
-    return w * w + x * x - y * y - z * z, 2 * (w * z + x * y)
-
-
-@inlined
 def _yaw(f64: Array, pose: int) -> float:
-    cos, sin = _heading(f64, pose)
+    """The direction of the x axis of a pose's quaternion, which need not be normalised."""
+    x, y, z, w = f64[pose + 3], f64[pose + 4], f64[pose + 5], f64[pose + 6]
+    cos, sin = w * w + x * x - y * y - z * z, 2 * (w * z + x * y)
     return direction(sin, cos) if 0 < abs(cos) + abs(sin) < math.inf else math.nan
 
 

@@ -30,12 +30,11 @@ class Writer:
     """Serialises fields in order."""
 
     def __init__(self) -> None:
-        self._parts: list[bytes | memoryview] = [LITTLE_ENDIAN]
-        self._size = 0
+        self._bytes = bytearray(LITTLE_ENDIAN)
 
     def numbers(self, code: str, *values: float) -> "Writer":
         """Values of one `struct` type."""
-        padding = -self._size % struct.calcsize(code)
+        padding = (PREFIX - len(self._bytes)) % struct.calcsize(code)
         return self.raw(struct.pack(f"<{padding}x{len(values)}{code}", *values))
 
     def string(self, text: str) -> "Writer":
@@ -48,10 +47,9 @@ class Writer:
     def header(self, stamp: int, frame_id: str) -> "Writer":
         return self.time(stamp).string(frame_id)
 
-    def raw(self, data: bytes | memoryview) -> "Writer":
-        self._parts.append(data)
-        self._size += len(data)
+    def raw(self, data: bytes) -> "Writer":
+        self._bytes += data
         return self
 
     def finish(self) -> bytes:
-        return b"".join(self._parts)
+        return bytes(self._bytes)

@@ -21,7 +21,7 @@ _DATATYPES = ("", "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")  # by PointFie
 
 
 def is_prediction_table(cloud: Message) -> bool:
-    """Whether a cloud is beyond doubt a predictor's table, and neither a scan nor regions."""
+    """Whether a cloud has the columns of a prediction table, unlike a lidar scan or regions."""
     names = {field.name for field in cloud.fields}
     return names >= {"id", "mode", "t", "x", "y"} and "half_length" not in names
 

@@ -30,9 +30,10 @@ class Session:
         self._pipeline = self._store.starting_pipeline()
         types = dict(zip(ours.observation_topics, ours.observation_types, strict=False))
         types |= zip(ours.prediction_topics, ours.prediction_types, strict=False)
-        types = {topic: self._pipeline.set_type(topic, name) for topic, name in types.items()}
+        for topic, name in types.items():
+            self._pipeline.set_type(topic, name)
         self._inputs = [
-            InputTopic(node, topic, types.get(topic), ours, self._receive)
+            InputTopic(node, topic, self._pipeline.types.get(topic), ours, self._receive)
             for topic in dict.fromkeys(ours.prediction_topics + ours.observation_topics)
         ]
         self._inputs[0].may_search = not settings.prediction_topics
@@ -59,8 +60,8 @@ class Session:
             self.deactivate()
         self._store.close(self._pipeline)
         self._publishers.close()
-        if self._store.status().level:
-            self._node.get_logger().error(self._store.status().message)
+        if self._store.status.level:
+            self._node.get_logger().error(self._store.status.message)
 
     def retune(self, settings: Settings) -> None:
         alphas = self._pipeline.settings.alphas
@@ -95,14 +96,14 @@ class Session:
 
     def statuses(self, now: float) -> list[Status]:
         if not self._active:
-            return [Status("state", WARN, "not active"), self._store.status()]
+            return [Status("state", WARN, "not active"), self._store.status]
         timeout = self._pipeline.settings.input_timeout
         return [
             Status("state", OK, "active"),
             *(input_topic.status(now, timeout) for input_topic in self._inputs),
             *([self._publishers.keepout.status()] if self._publishers.keepout else []),
             *self._health.statuses(self._pipeline, now),
-            self._store.status(),
+            self._store.status,
         ]
 
     def _receive(self, input_topic: InputTopic, raw: bytes, arrived: float) -> None:

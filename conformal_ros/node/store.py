@@ -32,7 +32,7 @@ class Store:
         self._own_digest: str | None = None  # the digest of the content that we may replace
         self._refusal = ""  # why the file could not be used at the start
         self._writable = bool(settings.calibration_file) and not settings.frozen
-        self._level, self._message = OK, "no 'calibration_file', so a restart starts cold"
+        self.status = Status("calibration", OK, "no 'calibration_file', so a restart starts cold")
         self._writer = ThreadPoolExecutor(1)
         self._saving: Future[tuple[bool, str]] | None = None
         self._saved_at, self._saved_messages = time.monotonic(), 0
@@ -47,15 +47,14 @@ class Store:
         tag = hashlib.sha256(repr(kind).encode()).hexdigest()[:8]
         self._side = self._path.parent / f"{self._path.stem}.{tag}{self._path.suffix}"
         if self._writable and not os.path.exists(self._path):
-            self._message = f"{self._path} does not exist yet: starting cold"
+            self._report(OK, f"{self._path} does not exist yet: starting cold")
             return pipeline
         try:
             digest = _digest(self._path)  # before loading, so that a change in between is noticed
             warm, parts = Pipeline(self._settings, deserialize), calibration_file.load(self._path)
             cold = warm.start_from(self._path, parts)
             pipeline, self._parts, self._own_digest = warm, parts, digest
-            self._level = WARN if cold else OK
-            self._message = "; ".join(cold) or f"started from {self._path}"
+            self._report(WARN if cold else OK, "; ".join(cold) or f"started from {self._path}")
         except InputError as error:
             if not self._writable:
                 raise
@@ -70,9 +69,6 @@ class Store:
                 self._note_side("Started from")
         return pipeline
 
-    def status(self) -> Status:
-        return Status("calibration", self._level, self._message)
-
     def save(self, pipeline: Pipeline) -> "Future[tuple[bool, str]]":
         """Copy the calibration now and write it later. The result is success, and a message."""
         self._saved_at, self._saved_messages = time.monotonic(), pipeline.engine.messages
@@ -84,11 +80,8 @@ class Store:
 
     def save_if_due(self, pipeline: Pipeline, now: float) -> None:
         idle = self._saving is None or self._saving.done()
-        if (
-            idle
-            and now - self._saved_at >= self._settings.save_period
-            and self._has_unsaved(pipeline)
-        ):
+        due = now - self._saved_at >= self._settings.save_period
+        if idle and due and self._has_unsaved(pipeline):
             self.save(pipeline)
 
     def close(self, pipeline: Pipeline) -> None:
@@ -119,7 +112,7 @@ class Store:
     def _write(self, parts: dict[str, Part]) -> tuple[bool, str]:
         if not self._writable:
             frozen = self._settings.frozen
-            return False, "a frozen calibration is never saved" if frozen else self._message
+            return False, "a frozen calibration is never saved" if frozen else self.status.message
         try:
             real = self._path.resolve()
             with _locked(real.parent):
@@ -129,16 +122,19 @@ class Store:
                 else:
                     calibration_file.save(real, self._parts | parts)
                     self._own_digest, self._refusal = _digest(real), ""
-                    self._level, self._message = OK, f"saved {self._path}"
+                    self._report(OK, f"saved {self._path}")
         except OSError as error:
-            self._level, self._message = ERROR, f"cannot save {self._path}: {error.strerror}"
-            return False, self._message
-        return True, self._message
+            self._report(ERROR, f"cannot save {self._path}: {error.strerror}")
+            return False, self.status.message
+        return True, self.status.message
 
     def _note_side(self, action: str) -> None:
         reason = self._refusal or f"{self._path} was changed by someone else"
-        self._level = ERROR if self._refusal else WARN
-        self._message = f"{reason}. That file is left as it is. {action} {self._side}"
+        message = f"{reason}. That file is left as it is. {action} {self._side}"
+        self._report(ERROR if self._refusal else WARN, message)
+
+    def _report(self, level: int, message: str) -> None:
+        self.status = Status("calibration", level, message)
 
 
 @contextlib.contextmanager

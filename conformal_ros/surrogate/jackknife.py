@@ -15,8 +15,9 @@ from conformal_ros.toolbox.regression import Interval
 
 
 def plus_interval(centres: Array, reaches: Array, alpha: float, minmax: bool) -> Interval:
-    """From what the model without each training point says at each new one, both (new, training).
+    """The jackknife+ interval at each new point. Both arrays are (new points, training points).
 
+    `centres` are the predictions of the models that each leave one training point out.
     `reaches` are the left-out points' residuals, scaled for the new point if need be.
     """
     if minmax:
@@ -60,10 +61,8 @@ class JackknifePlus:
             model = clone(self._regressor, safe=False)
             model.fit(_safe_indexing(points, kept), values[kept])
             predicted = np.ravel(model.predict(_safe_indexing(points, left_out)))
-            self._fold_of[left_out], self._residuals[left_out] = (
-                fold,
-                abs(values[left_out] - predicted),
-            )
+            self._fold_of[left_out] = fold
+            self._residuals[left_out] = abs(values[left_out] - predicted)
             self._models.append(model)
         return self
 

@@ -30,7 +30,7 @@ class Run:
 
     def save(self):
         assert self.store.save(self.pipeline).result()[0]
-        return self.store.status().level
+        return self.store.status.level
 
     @property
     def scores(self):
@@ -113,7 +113,7 @@ def test_a_start_with_wrong_settings_does_not_affect_the_next(file):
     shutil.copy(CALIBRATED, file)
     assert Run(file, horizon=2).learn(5).save() == ERROR
     run = Run(file)
-    assert (run.store.status().level, run.scores) == (OK, stored(CALIBRATED))
+    assert (run.store.status.level, run.scores) == (OK, stored(CALIBRATED))
 
 
 def test_saving_returns_to_the_file_once_a_damaged_one_is_moved_away(file):

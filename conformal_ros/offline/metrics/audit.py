@@ -48,7 +48,7 @@ class Findings:
     problems: Problems
     typical: list[Case]
     worst: list[Case]
-    other_alphas: dict[float, tuple[int, int]]  # trials and misses, by the factor on alpha
+    other_alphas: dict[float, Array]  # trials and misses, by the factor on alpha
     notes: list[str] = field(default_factory=list)
     outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
 
@@ -74,19 +74,17 @@ class Audit:
         self._messages = np.zeros(messages + 2, grading.MESSAGE_SUMS)
         candidates = np.linspace(1, messages, _CANDIDATE_FRAMES + 2)[1:-1]
         self._messages["pictured"][candidates.astype(int)] = 1
-        self._sums = [
-            Sums(self._kinds[s], self._clusters[s], self._known[s], self._steps, self._messages)
-            for s in range(sources)
-        ]
+        each = zip(self._kinds, self._clusters, self._known, strict=True)
+        self._sums = [Sums(*own, self._steps, self._messages) for own in each]
         self._times: dict[int, tuple[int, int]] = {}  # by source: its clock, and time elapsed
         self._frames: dict[int, list[Case]] = {}
         self._worst: dict[bytes, Case] = {}
-        self._others: dict[float, tuple[int, int]] = {}
+        self._others: dict[float, Array] = {}
         engine.listeners.append(self._grade)
 
     def also_watch(self, factor: float, engine: Engine) -> None:
         """Count the misses of an engine that gets the same frames, with alpha times `factor`."""
-        self._others[factor] = (0, 0)
+        self._others[factor] = np.zeros(2, int)
         engine.listeners.append(functools.partial(self._count, factor, engine))
 
     def record(self, source: int) -> None:
@@ -119,9 +117,7 @@ class Audit:
         )
 
     def _count(self, factor: float, engine: Engine, _source: int, judged: Judged) -> None:
-        found = grading.count_trials(judged, engine.method, self._messages)
-        trials, misses = self._others[factor]
-        self._others[factor] = trials + found[0], misses + found[1]
+        self._others[factor] += grading.count_trials(judged, engine.method, self._messages)
 
     def _grade(self, source: int, judged: Judged) -> None:
         engine, batch, outcomes = self._engine, judged.batch, judged.outcomes

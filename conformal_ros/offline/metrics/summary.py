@@ -24,18 +24,14 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     messages = np.concatenate([replay.messages for replay in replays])
     counted = messages[messages["counted"] > 0]
 
-    def split(parts: dict[str, Array]) -> Figures:
-        return {name: pool.figures(where) for name, where in parts.items() if pool.has(where)}
-
     groups = {}
     for source in dict.fromkeys(pool.sources):
         prefix = f"{source}, " if len(settings.prediction_topics) > 1 else ""
-        for kind, (label, motion) in enumerate(zip(labels, motions, strict=True)):
-            where = (np.arange(len(labels)) == kind) & (
-                (pool.sources == source)[:, None] | (not prefix)
-            )
-            groups[f"{prefix}{CLASSES[label]}, {MOTIONS[motion]}"] = where
-    by_group = split(groups)
+        ours = (pool.sources == source)[:, None] | (not prefix)
+        for label, motion in zip(labels, motions, strict=True):
+            name = f"{prefix}{CLASSES[label]}, {MOTIONS[motion]}"
+            groups[name] = ours & (labels == label) & (motions == motion)
+    by_group = pool.split(groups)
     graded = counted[counted["complete"] > 0]
     blind_spots = _blind_spots(replays, counted, pool.kinds)
     outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
@@ -45,11 +41,11 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         "overall": overall,
         "with_path": pool.figures(motions != MOTIONS.index("no path")),
         "by_group": by_group,
-        "by_class": split({name: labels == label for label, name in enumerate(CLASSES)}),
-        "by_motion": split({name: motions == motion for motion, name in enumerate(MOTIONS)}),
+        "by_class": pool.split({name: labels == label for label, name in enumerate(CLASSES)}),
+        "by_motion": pool.split({name: motions == motion for motion, name in enumerate(MOTIONS)}),
         "by_lead": _by_lead(replays),
         "by_alpha": _by_alpha(replays, overall),
-        "over_time": _over_time(replays),
+        "over_time": _over_time(replays, messages),
         "all_agents_at_once": _share((graded["complete_missed"] == 0).sum(), len(graded)),
         "blind_spots": blind_spots,
         "other_outputs": outputs,
@@ -66,8 +62,12 @@ class _Pool:
         )
         self._replays, self._settings = replays, replays[0].settings
 
-    def has(self, where: Array) -> bool:
-        return bool((self.kinds["issued"] * where).any())
+    def split(self, parts: dict[str, Array]) -> Figures:
+        """The figures of each named selection that has any predictions."""
+        issued = self.kinds["issued"]
+        return {
+            name: self.figures(kinds) for name, kinds in parts.items() if (issued * kinds).any()
+        }
 
     def figures(self, where: Array) -> Figures:
         """Of the kinds that `where` selects, (kinds,) or (sources, kinds)."""
@@ -146,14 +146,13 @@ def _by_alpha(replays: Sequence[Findings], overall: Figures) -> list[Figures]:
     return [{"alpha": round(f * alpha, 9), "coverage": reached[f]} for f in sorted(reached)]
 
 
-def _over_time(replays: Sequence[Findings]) -> list[Figures]:
+def _over_time(replays: Sequence[Findings], messages: Array) -> list[Figures]:
     """By when the predictions were made, warm-up included. Recordings follow one another."""
     lengths = [replay.messages["elapsed"].max() for replay in replays]
     starts = np.cumsum([0, *lengths])
     time = np.concatenate(
         [r.messages["elapsed"] + s for r, s in zip(replays, starts, strict=False)]
     )
-    messages = np.concatenate([replay.messages for replay in replays])
     bins = int(np.clip(starts[-1] / replays[0].settings.horizon, 1, _TIME_BINS))
     edges = np.linspace(0, max(starts[-1], 1e-3), bins + 1)
     sums = {
