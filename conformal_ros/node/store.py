@@ -103,11 +103,7 @@ class Store:
             parts["regions_split"].arrays["scores"].tolist() if "regions_split" in parts else None
             for parts in (self._parts, side)
         )
-        if "beside" in header:
-            unchanged = header["beside"] == self._own_digest
-        else:  # a side file of 0.1.0 has only its time to go by
-            unchanged = self._side.stat().st_ctime_ns > self._path.stat().st_ctime_ns
-        return unchanged and theirs in (None, ours)
+        return header.get("beside") == self._own_digest and theirs in (None, ours)
 
     def _write(self, parts: dict[str, Part]) -> tuple[bool, str]:
         if not self._writable:

@@ -78,16 +78,6 @@ def test_a_file_that_changed_after_the_side_file_wins_whatever_their_times(file)
     assert Run(file).scores == first.scores != second.scores
 
 
-def test_a_side_file_without_a_digest_is_used_if_it_is_the_later(file):
-    old, new = Run(file).learn(5), Run(file).learn(7)
-    assert (old.save(), new.save()) == (OK, WARN)
-    (side,) = file.parent.glob("c.*.npz")
-    calibration_file.save(side, calibration_file.load(side))
-    while side.stat().st_ctime_ns <= file.stat().st_ctime_ns:
-        side.touch()
-    assert Run(file).scores == new.scores
-
-
 def test_saving_neither_makes_nor_needs_a_lock_file(file):
     run = Run(file).learn(5)
     assert (run.save(), list(file.parent.iterdir())) == (OK, [file])
