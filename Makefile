@@ -5,7 +5,7 @@ OLDEST := .venv-oldest
 BARE := .venv-bare
 INSTALL := -m pip install -qq --disable-pip-version-check
 
-.PHONY: demo test test-oldest test-bare lint bench fuzz
+.PHONY: prior demo test test-oldest test-bare lint bench fuzz
 
 demo: $(VENV)/has-ros
 	$(VENV)/bin/conformal-ros demo
@@ -39,6 +39,10 @@ lint: $(VENV)/has-tests
 # `make bench ONLY="message live"` runs some of them.
 bench: $(VENV)/has-tests
 	PYTHONPATH=test $(VENV)/bin/python -m benchmarks $(ONLY)
+
+# Trains the weights that the network starts from, in a few minutes.
+prior: $(VENV)/has-ros
+	$(VENV)/bin/python -m conformal_ros.traffic.prior
 
 fuzz: $(VENV)/has-tests
 	PYTHONPATH=test NUMBA_BOUNDSCHECK=1 $(VENV)/bin/python -m support.fuzz 1000000

@@ -20,7 +20,14 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["py.typed", "demo/*.xml", "offline/report/templates/*.html"]},
+    package_data={
+        NAME: [
+            "py.typed",
+            "core/model/network/prior.npy",
+            "demo/*.xml",
+            "offline/report/templates/*.html",
+        ]
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

@@ -66,10 +66,11 @@
     # (disc, ellipse, box)
     shape: ellipse
 
-    # What sets a region's relative size: a model learned online, which also corrects the centre;
-    # the lead time alone; or the predictor's own covariance or quantiles. (learned, lead,
+    # What sets a region's relative size: a small neural network or a linear model, which learn
+    # online and also correct the centre; the lead time alone; or the predictor's own covariance or
+    # quantiles. If it is not given, that of calibration_file is taken. (network, learned, lead,
     # covariance, quantiles)
-    scale: learned
+    scale: network
 
     # Level of the predictor's lower quantiles (the upper: 1 minus it), for the pinball loss.
     # (0.0001 to 0.5)
@@ -91,8 +92,7 @@
     # Smallest half axis, in metres. (0.001 to 100)
     min_radius: 0.05
 
-    # In m/s. Times the lead, it is a class's largest half axis and its fallback bound. (0.1 to
-    # 1000)
+    # In m/s. Times the lead, it is a class's largest half axis. (0.1 to 1000)
     top_speed:
       unknown: 40.0
       car: 40.0
@@ -106,6 +106,26 @@
       hazard: 40.0
       over_drivable: 40.0
       under_drivable: 40.0
+
+    # In m/s². The fallback bound holds an agent of known velocity that stays within it. (0.01 to
+    # 1000)
+    top_acceleration:
+      unknown: 6.0
+      car: 6.0
+      truck: 6.0
+      bus: 6.0
+      trailer: 6.0
+      motorcycle: 6.0
+      bicycle: 3.0
+      pedestrian: 2.0
+      animal: 6.0
+      hazard: 6.0
+      over_drivable: 6.0
+      under_drivable: 6.0
+
+    # In m/s². A vehicle that stands gets one more region, up to where this would take it; 0 is off.
+    # (0 to 20)
+    set_off_acceleration: 2.0
 
     # Seconds for which an established agent that is missing from the messages keeps its regions; 0
     # is off. (0 to 1)

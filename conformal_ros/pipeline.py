@@ -36,7 +36,7 @@ def settings_by_output(settings: Settings) -> dict[str, Settings]:
     """Grown objects follow the top mode alone, so they need a calibration of their own."""
     outputs = {REGIONS: settings}
     if lead := settings.grown_objects_lead:
-        top = {"modes": "top", "horizon": lead, "keepout_lead": 0.0}
+        top = {"modes": "top", "horizon": lead, "keepout_lead": 0.0, "set_off_acceleration": 0}
         outputs[GROWN_OBJECTS] = settings.updated(top)
     return outputs
 

@@ -23,6 +23,10 @@ MAX_SPEED_BANDS = 7
 MAX_KEEPOUT_CELLS = 2000  # a side; a wider scene gets coarser ones
 
 
+class Unnamed(str):
+    """A default that the user has not named, so that a calibration file may override it."""
+
+
 @dataclass(frozen=True)
 class Parameter:
     """The declaration of one parameter."""
@@ -42,6 +46,8 @@ class Parameter:
 
     def read(self, name: str, value: Any) -> Any:
         """Check a value, given as text or typed, and return it in the declared type."""
+        if isinstance(value, Unnamed):
+            return value
         if isinstance(self.default, dict):
             if unknown := set(value) - set(CLASSES):
                 raise unknown_parameter(f"{name}.{min(unknown)}")
@@ -156,10 +162,12 @@ class Settings:
     )
     scale: str = _declare(
         str,
-        "learned",
-        "What sets a region's relative size: a model learned online, which also corrects the "
-        "centre; the lead time alone; or the predictor's own covariance or quantiles.",
-        choices=("learned", "lead", "covariance", "quantiles"),  # modules in core/model/scales
+        Unnamed("network"),
+        "What sets a region's relative size: a small neural network or a linear model, which learn "
+        "online and also correct the centre; the lead time alone; or the predictor's own "
+        "covariance or quantiles. If it is not given, that of calibration_file is taken.",
+        # Each is a module in core/model/scales.
+        choices=("network", "learned", "lead", "covariance", "quantiles"),
     )
     quantile_level: float = _declare(
         float,
@@ -191,8 +199,23 @@ class Settings:
     top_speed: Mapping[str, float] = _declare(
         float,
         {**dict.fromkeys(CLASSES, 40.0), "bicycle": 15.0, "pedestrian": 6.0},
-        "In m/s. Times the lead, it is a class's largest half axis and its fallback bound.",
+        "In m/s. Times the lead, it is a class's largest half axis.",
         limits=(0.1, 1000),
+        live=True,
+    )
+    top_acceleration: Mapping[str, float] = _declare(
+        float,
+        {**dict.fromkeys(CLASSES, 6.0), "bicycle": 3.0, "pedestrian": 2.0},
+        "In m/s². The fallback bound holds an agent of known velocity that stays within it.",
+        limits=(0.01, 1000),
+        live=True,
+    )
+    set_off_acceleration: float = _declare(
+        float,
+        2.0,
+        "In m/s². A vehicle that stands gets one more region, up to where this would take it; "
+        "0 is off.",
+        limits=(0, 20),
         live=True,
     )
     carry_time: float = _declare(
@@ -312,7 +335,9 @@ class Settings:
             if isinstance(value, dict):
                 values |= {f"{name}.{key}": item for key, item in value.items()}
             else:
-                values[name] = list(value) if isinstance(value, tuple) else value
+                values[name] = (
+                    list(value) if isinstance(value, tuple) else PARAMETERS[name].kind(value)
+                )
         return values
 
     def updated(self, values: Mapping[str, Any]) -> "Settings":

@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from conformal_ros.config.settings import PARAMETERS, Settings
+from conformal_ros.config.settings import PARAMETERS, Settings, Unnamed
 from conformal_ros.core.calibration.calibration import Calibration
 from conformal_ros.core.calibration.groups import group_names
 from conformal_ros.core.data.frame import MAX_AGENTS, Frame
@@ -57,19 +57,25 @@ class Engine:
         names = [sources] if isinstance(sources, str) else sources
         scale = scale_class(settings.scale)
         self.method, self.problems = method_of(settings, scale.signed_scores), Problems()
-        self.calibration = Calibration(settings, self.method, len(names))
-        self.scale = scale(self.calibration)
+        self.calibration = Calibration(settings, self.method, len(names), scale.lowest_theta)
+        self.scale = scale(self.calibration, self.problems)
         self.mode_sets = (
             ModeSets(self.calibration, settings.window) if settings.modes == "aps" else None
         )
         self.sources = [
-            Source(name, self.method, scale.track_memory, self.problems, self.calibration.abandon)
+            Source(
+                name,
+                self.method,
+                scale.track_memory.itemsize,
+                self.problems,
+                self.calibration.abandon,
+            )
             for name in names
         ]
         self.messages = 0
         self.listeners: list[Callable[[int, Judged], None]] = []
         self.learns_from: Callable[[Array], Array] | None = None
-        self._buffers = Batch(np.zeros(MAX_AGENTS, PREDICTION), np.zeros(MAX_REGIONS, REGION))
+        self._buffers = Batch(np.zeros(MAX_AGENTS, PREDICTION), np.zeros(2 * MAX_REGIONS, REGION))
         self.predictions = self._buffers.predictions[:0]
 
     def step(self, frame: Frame, source: int = 0, deliver: Deliver | None = None) -> Regions:
@@ -131,6 +137,8 @@ class Engine:
 
     def retune(self, settings: Settings) -> None:
         """Change parameters such as `alpha` and keep the calibration."""
+        if isinstance(settings.scale, Unnamed):
+            settings = settings.updated({"scale": self.settings.scale})
         for name, parameter in PARAMETERS.items():
             if not parameter.live and getattr(settings, name) != getattr(self.settings, name):
                 raise InputError(f"'{name}' cannot change while the engine runs")

@@ -13,7 +13,7 @@ from conformal_ros.jit import Array
 
 
 def snapshot(engine: Engine) -> dict[str, Array]:
-    """A copy, for the groups in use. Each array but `scores` has a row for each of them."""
+    """A copy, for the groups in use. Each has a row in every array but `scores` and the model's."""
     records = engine.calibration.groups.records
     groups = np.flatnonzero(records["issued"] + records["peak"])  # a restored group has only a peak
     scores = [[scores_of(*window) for window in _windows(engine, g)] for g in groups.tolist()]
@@ -23,6 +23,7 @@ def snapshot(engine: Engine) -> dict[str, Array]:
         "counts": counts.reshape(len(groups), len(_windows(engine, 0))),
         "scores": np.concatenate([np.zeros(0), *itertools.chain(*scores)]),
         **{name: array[groups] for name, array in _state(engine).items()},
+        **{name: array.copy() for name, array in engine.scale.model.items()},
     }
 
 
@@ -31,8 +32,10 @@ def restore(engine: Engine, arrays: Mapping[str, Array], sources: Sequence[int])
     each = group_count(engine.settings, 1)
     groups = [sources[g // each] * each + g % each for g in arrays["group"].tolist()]
     for name, array in _state(engine).items():
-        if name in arrays or name not in engine.calibration.adaptation.state:
+        if name in arrays or name in engine.scale.state:  # the rest have good starting values
             array[groups] = arrays[name][:, : array.shape[1]] if array.ndim > 1 else arrays[name]
+    for name, array in engine.scale.model.items():
+        array[:] = arrays[name].reshape(array.shape)
     windows = [window for g in groups for window in _windows(engine, g)]
     parts = np.split(arrays["scores"].astype(float), np.cumsum(arrays["counts"]))[:-1]
     for window, scores in zip(windows, parts, strict=True):
@@ -43,8 +46,9 @@ def adopt_shape(engine: Engine, teacher: Engine) -> None:
     """Take all that a teacher learned about where regions lie, but nothing about their size."""
     if engine.mode_sets and teacher.mode_sets:
         engine.mode_sets.quantiles = teacher.mode_sets.quantiles
-    for name, array in engine.scale.state.items():
-        array[...] = teacher.scale.state[name]
+    learned = teacher.scale.state | teacher.scale.model
+    for name, array in (engine.scale.state | engine.scale.model).items():
+        array[...] = learned[name]
 
 
 def add_score(engine: Engine, group: int, threshold: int, score: float) -> None:
@@ -52,8 +56,9 @@ def add_score(engine: Engine, group: int, threshold: int, score: float) -> None:
 
 
 def _state(engine: Engine) -> dict[str, Array]:
-    peak = engine.calibration.groups.records["peak"]
-    return {"peak": peak, **engine.calibration.adaptation.state, **engine.scale.state}
+    calibration = engine.calibration
+    ours = {"peak": calibration.groups.records["peak"], "novelty": calibration.quantiles.novelty}
+    return ours | calibration.adaptation.state | engine.scale.state
 
 
 def _windows(engine: Engine, g: int) -> list[tuple[Windows, int]]:

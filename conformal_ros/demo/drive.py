@@ -53,10 +53,8 @@ class Stage:
         ids, places, velocities = (column[frame] for column in traffic)
         header = Header(frame_id="map")
         header.stamp.sec, header.stamp.nanosec = divmod(SECOND + frame * SECOND // RATE, SECOND)
-        paths, labels = (
-            _xy(places[:, None] + velocities[:, None] * self._leads),
-            ["pedestrian"] * len(ids),
-        )
+        paths = _xy(places[:, None] + velocities[:, None] * self._leads)
+        labels = ["pedestrian"] * len(ids)
         self._clock.publish(Clock(clock=header.stamp))
         self._predictions.publish(
             prediction_cloud(header, ids, _xy(places), paths, self._leads, labels=labels)

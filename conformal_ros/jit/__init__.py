@@ -32,3 +32,9 @@ def inlined(function: Function) -> Function:
 def outlined(function: Function) -> Function:
     """Like `inlined`, for a function that is too large or too rarely run to copy into callers."""
     return register_jitable(**_OPTIONS)(function)  # type: ignore[no-any-return]
+
+
+def vectorised(function: Function) -> Function:
+    """Like `outlined`, and its sums may be reordered and fused, which vector instructions need."""
+    flags = {"reassoc", "contract", "nsz"}
+    return register_jitable(fastmath=flags, **_OPTIONS)(function)  # type: ignore[no-any-return]

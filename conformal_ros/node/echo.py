@@ -16,6 +16,7 @@ from conformal_ros.core.data.regions import (
     FLAG_CAPPED,
     FLAG_CARRIED,
     FLAG_NO_PATH,
+    FLAG_SETTING_OFF,
     STATUS_NAMES,
     Regions,
 )
@@ -23,7 +24,12 @@ from conformal_ros.display.text_table import render
 from conformal_ros.messages.cloud import read_regions
 
 _NUMBERS = ("probability", "t", "x", "y", "yaw", "half_length", "half_width")
-_FLAGS = {FLAG_NO_PATH: "no path", FLAG_CAPPED: "capped", FLAG_CARRIED: "carried"}
+_FLAGS = {
+    FLAG_NO_PATH: "no path",
+    FLAG_CAPPED: "capped",
+    FLAG_SETTING_OFF: "setting off",
+    FLAG_CARRIED: "carried",
+}
 
 
 def run(args: Namespace) -> int:

@@ -17,6 +17,7 @@ from conformal_ros.core.calibration.groups import (
 )
 from conformal_ros.core.calibration.quantiles import (
     Quantiles,
+    add_to_window,
     empty_quantiles,
     has_enough,
     read_quantiles,
@@ -24,21 +25,25 @@ from conformal_ros.core.calibration.quantiles import (
 )
 from conformal_ros.core.calibration.sizing import size_regions
 from conformal_ros.core.calibration.tallies import count_outcomes, count_published
-from conformal_ros.core.calibration.windows import Windows, push, window_size
+from conformal_ros.core.calibration.windows import window_size
 from conformal_ros.core.data.records import FEEDBACK, Batch
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.jit import Array, Record, kernel
 
 
 class Calibration:
-    def __init__(self, settings: Settings, method: Record, sources: int) -> None:
+    def __init__(
+        self, settings: Settings, method: Record, sources: int, lowest_theta: float
+    ) -> None:
         count, self.method = group_count(settings, sources), method
         self.quantiles = empty_quantiles(
             count, settings.thresholds, settings.shares, settings.window
         )
         self._records, self._in_use = np.zeros(count, GROUP), np.zeros(count, np.int64)
         self.groups = Groups(self._records, self.quantiles.thresholds, self._in_use[:0])
-        self.adaptation = adaptation_class(settings.adaptation)(self.groups, settings, method)
+        self.adaptation = adaptation_class(settings.adaptation)(
+            self.quantiles, settings, method, lowest_theta
+        )
         self._feedback = np.zeros(0, FEEDBACK)
 
     def update_thresholds(self, batch: Batch, source: int, tracks: Tracks, now: int) -> None:
@@ -60,7 +65,7 @@ class Calibration:
 
     def size(self, batch: Batch) -> int:
         """Half axis = threshold × sigma. Returns the number of modes to publish."""
-        return size_regions(batch, self.quantiles.thresholds, self.method)
+        return size_regions(batch, self.groups, self.method)
 
     def count_published(self, batch: Batch) -> None:
         count_published(batch.predictions, self.groups)
@@ -74,7 +79,7 @@ class Calibration:
             waiting,
             outcomes,
             self._records,
-            self.quantiles.windows,
+            self.quantiles,
             early_exits,
             self.method,
             feedback,
@@ -125,7 +130,7 @@ def _learn(
     waiting: Batch,
     outcomes: Array,
     groups: Array,
-    windows: Windows,
+    quantiles: Quantiles,
     early_exits: bool,
     method: Record,
     feedback: Array,
@@ -134,5 +139,5 @@ def _learn(
     count = make_feedback(waiting, outcomes, early_exits, method, feedback)
     for item in feedback[:count]:
         if not (method.frozen or math.isnan(item.score)):
-            push(windows, item.group * method.thresholds + item.threshold, item.score)
+            add_to_window(quantiles, item)
     return count

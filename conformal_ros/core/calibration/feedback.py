@@ -29,7 +29,7 @@ def make_feedback(
                 # An incomplete score is only a lower bound. But with no path the score is roughly
                 # the agent's speed, and fast agents leave soonest, so they must not be left out.
                 scored = outcome.step != UNSEEN or (prediction.pathless and scores_early_exits)
-                weight = 0.0 if prediction.missed else prediction.seen / method.steps
+                weight = 0.0 if prediction.exceeded else prediction.seen / method.steps
                 empty = region_of(batch, prediction, 0, 0).empty > 0
                 _write(
                     feedback[n],
@@ -46,7 +46,7 @@ def make_feedback(
             weight = 1 / method.steps if method.thresholds == 1 else 1.0
             for axis in range(method.axes):
                 score = outcome.score if method.axes == 1 else outcome.axis_score[axis]
-                missed = outcome.missed if method.axes == 1 else outcome.axis_missed[axis] > 0
+                missed = outcome.exceeded if method.axes == 1 else outcome.axis_missed[axis] > 0
                 missed |= (region_of(batch, prediction, outcome.step, 0).empty & 1 << axis) > 0
                 threshold = threshold_index(method, outcome.step, axis)
                 _write(feedback[n], prediction, threshold, score, weight * missed, weight)
@@ -61,4 +61,5 @@ def _write(
 ) -> None:
     feedback.agent[0], feedback.agent[1] = prediction.first_id[0], prediction.first_id[1]
     feedback.group, feedback.threshold = prediction.group, threshold
+    feedback.novelty = prediction.novelty
     feedback.score, feedback.miss, feedback.weight = score, miss, weight

@@ -22,6 +22,7 @@ TALLIES = (
     *("weight", "misses"),  # in the terms of `coverage`: futures, or steps
     *("complete", "complete_missed"),  # futures that were seen at every step
     *("moving", "exact"),  # first steps of moving agents; those that were exactly as predicted
+    *("stood", "set_off"),  # futures with a region for setting off; those that it alone held
     "fallback_misses",
     "saturated",  # misses that found theta at its limit
 )

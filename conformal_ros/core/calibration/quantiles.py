@@ -7,7 +7,7 @@ import numpy as np
 
 from conformal_ros.core.calibration.groups import Groups, alpha_of, band_of, label_of
 from conformal_ros.core.calibration.rank import confident_rank, conformal_rank
-from conformal_ros.core.calibration.windows import Windows, empty_windows, select, window_size
+from conformal_ros.core.calibration.windows import Windows, empty_windows, push, select, window_size
 from conformal_ros.core.data.method import PEDESTRIAN
 from conformal_ros.core.data.records import BORROWED, CALIBRATED, FALLBACK
 from conformal_ros.errors import InputError
@@ -16,6 +16,7 @@ from conformal_ros.jit import Array, Record, inlined, outlined
 MIN_SCORES = 30
 MIN_QUANTILE = 0.05  # so that a spell of zero errors does not shrink regions to nothing
 MAX_SCORES = 150_000_000  # over all windows; only those in use take memory
+_TAIL = 0.5  # beyond the evidence, a score that is k times rarer is taken to be k ** _TAIL larger
 
 THRESHOLD = np.dtype(
     [
@@ -29,6 +30,7 @@ THRESHOLD = np.dtype(
 class Quantiles(NamedTuple):
     thresholds: Array  # (groups, thresholds of a group) THRESHOLD
     windows: Windows  # one for each threshold
+    novelty: Array  # (groups,) the mean share of a score that overlaps no other of its agent's
     shares: int  # equal parts into which a group's alpha is split
 
 
@@ -39,7 +41,10 @@ def empty_quantiles(groups: int, each: int, shares: int, window: int) -> Quantil
             f"than {MAX_SCORES} scores: lower 'window', or use fewer steps or groups"
         )
     return Quantiles(
-        np.zeros((groups, each), THRESHOLD), empty_windows(groups * each, window), shares
+        np.zeros((groups, each), THRESHOLD),
+        empty_windows(groups * each, window),
+        np.ones(groups),
+        shares,
     )
 
 
@@ -56,10 +61,29 @@ def read_quantiles(quantiles: Quantiles, in_use: Array, alpha_shift: Array, meth
             )
             if not method.signed_scores and value > -math.inf:  # -inf is ACI's empty set, and stays
                 value = max(value, MIN_QUANTILE)
+            # Overlapping scores are one piece of evidence, and alpha takes 1 / alpha of those.
+            lack = 1 / evidence(quantiles, max(lender, 0), t, method)
+            if lack > 1 and math.isfinite(value):
+                value += abs(value) * (lack**_TAIL - 1)
             threshold.value, threshold.lender = value, lender
-            threshold.status = (
-                FALLBACK if value == math.inf else CALIBRATED if lender == g else BORROWED
-            )
+            own = lender == g and lack <= 1
+            threshold.status = FALLBACK if value == math.inf else CALIBRATED if own else BORROWED
+
+
+@inlined
+def add_to_window(quantiles: Quantiles, feedback: Record) -> None:
+    g, window = feedback.group, window_of(quantiles, feedback.group, feedback.threshold)
+    push(quantiles.windows, window, feedback.score)
+    if feedback.threshold == 0:
+        share = 1 / window_size(quantiles.windows, window)
+        quantiles.novelty[g] += share * (feedback.novelty - quantiles.novelty[g])
+
+
+@inlined
+def evidence(quantiles: Quantiles, g: int, t: int, method: Record) -> float:
+    """A window's scores that do not overlap, as a share of those that its alpha needs."""
+    n = window_size(quantiles.windows, window_of(quantiles, g, t)) * quantiles.novelty[g]
+    return (n + 1) * alpha_of(method, g) / quantiles.shares * (1 + 1e-9)  # type: ignore[no-any-return]
 
 
 @inlined

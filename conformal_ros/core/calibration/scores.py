@@ -7,23 +7,27 @@ agent. A prediction's score is the largest of its steps'.
 import math
 
 from conformal_ros.core.data.geometry import along_and_across, norm, relative_distance
-from conformal_ros.core.data.records import Batch, region_of
+from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
 from conformal_ros.jit import Record, inlined
 
 
 @inlined
 def score_step(batch: Batch, prediction: Record, outcome: Record, method: Record) -> None:
     """Complete an outcome that says where the agent was, and add it to its prediction."""
-    outcome.score, outcome.missed, nearest = math.inf, True, math.inf
-    for mode in range(prediction.modes):
+    outcome.score, outcome.missed, outcome.exceeded, nearest = math.inf, True, True, math.inf
+    for mode in range(prediction.first_mode, prediction.modes):
         region = region_of(batch, prediction, outcome.step, mode)
         dx, dy = outcome.x - region.x, outcome.y - region.y
         region.error_x, region.error_y = dx, dy
         if mode >= prediction.kept:
             continue
+        inside = outcome.exceeded and relative_distance(region, dx, dy) <= 1
+        outcome.missed &= not inside
+        if mode == SETTING_OFF:
+            continue
+        outcome.exceeded &= not inside
         if dx * dx + dy * dy < nearest:
             nearest, outcome.nearest = dx * dx + dy * dy, mode
-        outcome.missed = outcome.missed and relative_distance(region, dx, dy, method.box) > 1
 
         along, across = along_and_across(region, dx, dy)
         u = (along - region.base_length) / region.sigma_length
@@ -40,9 +44,10 @@ def score_step(batch: Batch, prediction: Record, outcome: Record, method: Record
             )
             outcome.along_share = share if region.oriented else 0.0
 
-    outcome.first_miss = outcome.missed and not prediction.missed
+    outcome.first_miss = outcome.exceeded and not prediction.exceeded
     prediction.seen += 1
     prediction.missed += outcome.missed
+    prediction.exceeded += outcome.exceeded
     if outcome.score > prediction.score:
         prediction.score = outcome.score
         prediction.worst_step = outcome.step

@@ -2,7 +2,14 @@
 
 from conformal_ros.core.calibration.groups import Groups
 from conformal_ros.core.data.geometry import predictor_error
-from conformal_ros.core.data.records import BORROWED, FALLBACK, UNSEEN, Batch, region_of
+from conformal_ros.core.data.records import (
+    BORROWED,
+    FALLBACK,
+    SETTING_OFF,
+    UNSEEN,
+    Batch,
+    region_of,
+)
 from conformal_ros.jit import Array, Record, inlined, kernel
 
 _MOVING = 0.5  # m/s
@@ -43,6 +50,8 @@ def count_outcomes(batch: Batch, outcomes: Array, groups: Array, method: Record)
         if outcome.last:
             group.in_flight -= 1
             group.closed += 1
+            group.stood += prediction.first_mode == SETTING_OFF and prediction.seen > 0
+            group.set_off += prediction.exceeded > 0 and not prediction.missed
             group.unresolved += prediction.seen == 0
             group.complete += prediction.seen == method.steps
             group.complete_missed += prediction.seen == method.steps and prediction.missed > 0

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from conformal_ros.core.calibration.rank import conformal_rank
-from conformal_ros.jit import Array, inlined, kernel
+from conformal_ros.jit import Array, inlined, kernel, outlined
 
 LOWER, UPPER = 0, 1
 NODE = np.dtype([("key", "f8"), ("age", "i4")], align=True)
@@ -39,7 +39,7 @@ def empty_windows(count: int, capacity: int) -> Windows:
 def scores_of(windows: Windows, w: int) -> Array:
     """The scores in one window, oldest first."""
     n = window_size(windows, w)
-    places = np.roll(windows.places[w, :n], -int(windows.pushed[w]))
+    places = windows.places[w, (windows.pushed[w] - n + np.arange(n)) % windows.places.shape[1]]
     keys: Array = windows.heaps["key"][w][places & 1, places >> 1]
     return np.where(places & 1 == LOWER, -keys, keys)
 
@@ -54,11 +54,20 @@ def push(windows: Windows, w: int, score: float) -> None:
     """Add a score, and evict the oldest if the window is full."""
     heaps, sizes, places = windows.heaps[w], windows.sizes[w], windows.places[w]
     age = windows.pushed[w] % len(places)
-    if windows.pushed[w] >= len(places):
+    if window_size(windows, w) == len(places):
         _remove(heaps, sizes, places, places[age] & 1, places[age] >> 1)
     windows.pushed[w] += 1
     side = LOWER if sizes[LOWER] and score < -heaps[LOWER, 0].key else UPPER
     _insert(heaps, sizes, places, side, score if side == UPPER else -score, age)
+
+
+@outlined
+def evict(windows: Windows, w: int, count: int) -> None:
+    """Remove the oldest scores."""
+    heaps, sizes, places = windows.heaps[w], windows.sizes[w], windows.places[w]
+    for _ in range(count):
+        place = places[(windows.pushed[w] - window_size(windows, w)) % len(places)]
+        _remove(heaps, sizes, places, place & 1, place >> 1)
 
 
 @inlined

@@ -44,6 +44,7 @@ def prediction_columns(
     probabilities: npt.ArrayLike | None = None,
     labels: Sequence[int | str] | None = None,
     velocities: npt.ArrayLike | None = None,
+    yaws: npt.ArrayLike | None = None,
     sizes: npt.ArrayLike | None = None,
     covariances: npt.ArrayLike | None = None,
     quantiles: npt.ArrayLike | None = None,
@@ -58,6 +59,7 @@ def prediction_columns(
         probabilities: (agents, modes).
         labels: (agents,) class names, or Autoware's numbers for them.
         velocities: (agents, 2) in m/s.
+        yaws: (agents,) headings in radians.
         sizes: (agents, 2) length and width.
         covariances: like `paths`, but ending in xx, xy, yy.
         quantiles: like `paths`, but ending in x_lo, x_hi, y_lo, y_hi.
@@ -98,6 +100,9 @@ def prediction_columns(
         columns["label"] = numbers.astype(np.uint8)[:, None, None]
     if velocities is not None:
         columns["vx"], columns["vy"] = per_agent("velocities", velocities)
+    if yaws is not None:  # at the stamp only, since it may turn along its paths
+        now = checked("yaws", yaws, n)[:, None, None]
+        columns["yaw"] = np.where(times == 0, now, np.nan)
     if sizes is not None:
         columns["body_length"], columns["body_width"] = per_agent("sizes", sizes)
     if covariances is not None:

@@ -42,10 +42,10 @@ def norm(u: float, v: float, box: bool) -> float:
 
 
 @inlined
-def relative_distance(region: Record, dx: float, dy: float, box: bool) -> float:
+def relative_distance(region: Record, dx: float, dy: float) -> float:
     """Of an offset from a region's centre: at most 1 inside the region."""
     along, across = along_and_across(region, dx, dy)
-    return norm(along / region.half_length, across / region.half_width, box)
+    return norm(along / region.half_length, across / region.half_width, region.box)
 
 
 @inlined

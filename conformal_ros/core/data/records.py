@@ -9,6 +9,7 @@ from conformal_ros.jit import Array, Record, inlined
 
 CALIBRATED, BORROWED, FALLBACK = range(3)
 NO_TRACK = UNSEEN = -1
+SETTING_OFF = -1  # the mode of the region for setting off, which is not one of the predictor's
 
 # One agent in one message.
 PREDICTION = np.dtype(
@@ -32,12 +33,20 @@ PREDICTION = np.dtype(
         ("mean_vy", "f4"),
         *((name, "f4") for name in ("yaw", "body_length", "body_width")),  # the yaw can be NaN
         ("seen_at", "f4"),  # when x, y was observed, in seconds after the stamp; or NaN
+        ("vx", "f4"),  # as reported, or NaN
+        ("vy", "f4"),
+        ("heading", "f4"),  # the yaw without a tracker's flips by half a turn, or NaN
+        ("novelty", "f4"),  # the share of its horizon that its track's last prediction lacked
+        ("surge", "f4"),  # for the scale's use
+        ("sample", "i8"),
         ("track", "i4"),
         ("group", "i4"),
         ("modes", "i2"),  # 0 if the agent cannot be placed at all
         ("kept", "i2"),  # how many of them were published
         ("seen", "i2"),  # steps resolved
-        ("missed", "i2"),  # steps missed
+        ("missed", "i2"),  # steps at which the agent was outside all published regions
+        ("exceeded", "i2"),  # and outside the calibrated ones, which is all but SETTING_OFF
+        ("first_mode", "i2"),  # SETTING_OFF if it has that region, and else 0
         ("label", "u1"),
         ("status", "u1"),  # the worst of its regions'
         ("pathless", "?"),
@@ -62,6 +71,7 @@ REGION = np.dtype(
         ("path", "i4"),  # its index in the frame, while the message is being answered
         ("status", "u1"),
         ("empty", "u1"),  # a bit for each axis on which ACI asked for the empty set
+        ("box", "?"),
         ("capped", "?"),
         ("oriented", "?"),  # the path gives it a direction
     ],
@@ -82,7 +92,8 @@ OUTCOME = np.dtype(
         ("nearest", "i2"),  # the mode that came closest
         ("axis_missed", "u1", (2,)),
         ("missed", "?"),
-        ("first_miss", "?"),
+        ("exceeded", "?"),
+        ("first_miss", "?"),  # the first step that was exceeded
         ("last", "?"),  # of this prediction
     ],
     align=True,
@@ -96,6 +107,7 @@ FEEDBACK = np.dtype(
         ("miss", "f8"),
         ("weight", "f8"),
         ("along_share", "f4"),
+        ("novelty", "f4"),
         ("group", "i4"),
         ("threshold", "i2"),
         ("step", "i2"),
@@ -133,5 +145,6 @@ def region_of(batch: Batch, prediction: Record, step: int, mode: int) -> Record:
 
 def published_regions(batch: Batch, prediction: Record, steps: int) -> Array:
     """A copy of a prediction's regions, (steps, published modes)."""
-    where = region_index(prediction, np.arange(steps)[:, None], np.arange(prediction["kept"]))
+    modes = np.append(np.arange(prediction["kept"]), np.arange(prediction["first_mode"], 0))
+    where = region_index(prediction, np.arange(steps)[:, None], modes)
     return batch.regions[where % len(batch.regions)]  # type: ignore[no-any-return]

@@ -7,11 +7,11 @@ import numpy as np
 from conformal_ros.core.data.frame import is_angle
 from conformal_ros.core.data.geometry import direction
 from conformal_ros.core.data.method import lead_of
-from conformal_ros.core.data.records import Batch, region_of
+from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
 from conformal_ros.jit import Array, Record, inlined
 
 SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
-FLAG_NO_PATH, FLAG_CAPPED, FLAG_CARRIED = 1, 2, 8
+FLAG_NO_PATH, FLAG_CAPPED, FLAG_SETTING_OFF, FLAG_CARRIED = 1, 2, 4, 8
 STATUS_NAMES = ("calibrated", "borrowed", "fallback")
 
 _Field = tuple[str, str, tuple[int]]
@@ -45,14 +45,23 @@ class Regions:
 
 
 @inlined
+def tubes_of(prediction: Record) -> int:
+    """How many modes are published."""
+    return prediction.kept - prediction.first_mode  # type: ignore[no-any-return]
+
+
+@inlined
 def write_rows(batch: Batch, prediction: Record, method: Record, table: Array) -> int:
     """Write one agent's published modes to `table`, of KERNEL_ROW. Returns the number of rows."""
     times = method.steps + 1
-    for mode in range(prediction.kept):
-        first, tube = region_of(batch, prediction, 0, mode), table[mode * times :]
+    for number in range(tubes_of(prediction)):
+        mode = number if number < prediction.kept else SETTING_OFF
+        first, tube = region_of(batch, prediction, 0, mode), table[number * times :]
         now = tube[0]
         _describe(now, prediction, method)
-        now.mode, now.probability, now.status = mode, first.probability, first.status
+        now.mode, now.probability, now.status = number, first.probability, first.status
+        now.shape = SHAPE_BOX if first.box else SHAPE_ELLIPSE
+        now.flags |= FLAG_SETTING_OFF * (mode == SETTING_OFF)
         now.body_yaw = prediction.yaw if is_angle(prediction.yaw) else first.body_yaw
         now.yaw = direction(first.sin, first.cos)
         for step in range(method.steps):
@@ -63,7 +72,7 @@ def write_rows(batch: Batch, prediction: Record, method: Record, table: Array) -
             row.half_length, row.half_width = region.half_length, region.half_width
             row.status = region.status
             row.flags |= FLAG_CAPPED * region.capped
-    return prediction.kept * times  # type: ignore[no-any-return]
+    return tubes_of(prediction) * times  # type: ignore[no-any-return]
 
 
 @inlined
@@ -78,7 +87,6 @@ def _describe(row: Record, prediction: Record, method: Record) -> None:
     row.label = prediction.label
     row.alpha = method.alpha[prediction.label]
     row.half_length = row.half_width = method.min_radius
-    row.shape = SHAPE_BOX if method.box else SHAPE_ELLIPSE
     row.flags = FLAG_NO_PATH * prediction.pathless
     row.body_length, row.body_width = prediction.body_length, prediction.body_width
 

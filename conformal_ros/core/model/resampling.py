@@ -17,7 +17,8 @@ from conformal_ros.core.data.frame import (
     is_place,
 )
 from conformal_ros.core.data.method import lead_of
-from conformal_ros.core.data.records import Batch, region_of
+from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
+from conformal_ros.core.model.setting_off import STANDING, may_set_off
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 _CREEP = 0.1  # m/s: a slower path has no direction
@@ -45,21 +46,20 @@ def resample(agents: Array, given: Paths, message: int, method: Record, batch: B
     """
     stride = first = guessed = 0
     for agent in agents:
-        stride += _most_modes(agent, method)
+        stride += _most_modes(agent, method) + may_set_off(agent, method)
     for i in range(len(agents)):
         agent, prediction = agents[i], batch.predictions[i]
+        first += may_set_off(agent, method)  # room for the mode SETTING_OFF, before mode 0
         prediction.message, prediction.first_region, prediction.stride = message, first, stride
         first += _most_modes(agent, method)
         _resample_agent(agent, given, method, prediction, batch)
         prediction.kept = prediction.modes
-        first_step = region_of(batch, prediction, 0, 0)
-        predicted = (
-            math.sqrt((first_step.x - prediction.x) ** 2 + (first_step.y - prediction.y) ** 2)
-            / method.step
-        )
-        prediction.speed = max(
-            _reported_speed(agent), predicted
-        )  # so a foreseen start counts as moving
+        top = region_of(batch, prediction, 0, 0)
+        predicted = math.sqrt((top.x - prediction.x) ** 2 + (top.y - prediction.y) ** 2)
+        # The predicted speed counts too, so that a foreseen start is moving.
+        prediction.speed = max(_reported_speed(agent), predicted / method.step)
+        sets_off = may_set_off(agent, method) and prediction.modes and prediction.speed < STANDING
+        prediction.first_mode = SETTING_OFF if sets_off else 0
         guessed += prediction.modes > 0 and prediction.pathless and math.isnan(prediction.seen_at)
     return guessed
 

@@ -31,7 +31,7 @@ def admit_paths(frame: Frame, settings: Settings, spread: str) -> Paths:
     """Refuse paths that cannot be bounded, or lack the `spread` that the scale needs."""
     if len(frame.paths) > MAX_MODES and (modes := frame.agents["paths"].max()) > MAX_MODES:
         raise too_many("modes for one agent", int(modes), MAX_MODES)
-    tubes = len(frame.paths) + len(frame.agents) - np.count_nonzero(frame.agents["paths"])
+    tubes = len(frame.paths) + len(frame.agents) - int(np.count_nonzero(frame.agents["paths"]))
     if (regions := tubes * settings.steps) > MAX_REGIONS:
         raise too_many("regions (agents x modes x steps)", regions, MAX_REGIONS)
     values = getattr(frame, spread) if spread and tubes else NO_SPREAD

@@ -6,7 +6,7 @@ worst misses would never be counted.
 
 import math
 
-from conformal_ros.core.data.frame import body_of, is_place
+from conformal_ros.core.data.frame import body_of, is_angle, is_place
 from conformal_ros.core.data.history import observation
 from conformal_ros.core.data.method import LABELS, PEDESTRIAN, SECOND
 from conformal_ros.core.data.records import NO_TRACK
@@ -17,6 +17,7 @@ from conformal_ros.core.tracking.tracks import (
     find,
     recall,
     switch_id,
+    unflip,
 )
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
@@ -69,6 +70,7 @@ def associate(
                 )
             recall(tracks, prediction)
             prediction.learnable = trusted
+            unflip(tracks.slots[prediction.track], prediction)
         without_position += not is_place(agent.x, agent.y) and (
             agent.observed != 0 or math.isnan(prediction.seen_at)
         )
@@ -83,14 +85,14 @@ def _start(prediction: Record, agent: Record, stamp: int) -> None:
     prediction.x = agent.x
     prediction.y = agent.y
     prediction.yaw = agent.yaw
+    prediction.vx, prediction.vy = agent.vx, agent.vy
+    prediction.heading = agent.yaw if is_angle(agent.yaw) else math.nan
     prediction.label = agent.label if 0 <= agent.label < LABELS else 0
     prediction.body_length, prediction.body_width = body_of(agent, prediction.label)
     prediction.seen_at = 0.0 if agent.observed and is_place(agent.x, agent.y) else math.nan
     prediction.last_vx = prediction.last_vy = prediction.mean_vx = prediction.mean_vy = math.nan
-    prediction.score = -math.inf
-    prediction.seen = 0
-    prediction.missed = 0
-    prediction.learnable = False
+    prediction.score, prediction.learnable = -math.inf, False
+    prediction.seen = prediction.missed = prediction.exceeded = 0
 
 
 @outlined

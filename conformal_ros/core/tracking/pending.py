@@ -14,7 +14,7 @@ from conformal_ros.core.data.history import (
     History,
     position_at,
 )
-from conformal_ros.core.data.records import OUTCOME, PREDICTION, REGION, UNSEEN, Batch
+from conformal_ros.core.data.records import OUTCOME, PREDICTION, REGION, SETTING_OFF, UNSEEN, Batch
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.jit import Array, Record, kernel
 
@@ -93,7 +93,10 @@ def _add(queue: Queue, batch: Batch, tracks: Array, steps: int, step_ns: int) ->
             predictions[slot] = prediction
             predictions[slot].first_region += ends.region_head
             queue.due[slot] = prediction.stamp + step_ns
-            tracks[prediction.track].predicted = ends.head
+            track = tracks[prediction.track]
+            share = (prediction.stamp - track.predicted_at) / (steps * step_ns)
+            predictions[slot].novelty = min(share, 1.0) if track.predicted >= 0 else 1.0
+            track.predicted, track.predicted_at = ends.head, prediction.stamp
             ends.head += 1
     for i in range(count):
         regions[(ends.region_head + i) & (len(regions) - 1)] = batch.regions[i]
@@ -120,7 +123,7 @@ def _resolve(
             outcome = outcomes[count]
             count += 1
             outcome.prediction, outcome.step = slot, UNSEEN
-            outcome.missed = outcome.first_miss = False
+            outcome.missed = outcome.exceeded = outcome.first_miss = False
             if state == FOUND:
                 outcome.step, outcome.x, outcome.y = prediction.seen, x, y
                 score_step(queue.batch, prediction, outcome, method)
@@ -130,5 +133,7 @@ def _resolve(
     while ends.tail < ends.head and queue.due[ends.tail & mask] == _CLOSED:
         ends.tail += 1
     oldest = queue.batch.predictions[ends.tail & mask]
-    ends.region_tail = oldest.first_region if ends.tail < ends.head else ends.region_head
+    ends.region_tail = (
+        oldest.first_region + SETTING_OFF if ends.tail < ends.head else ends.region_head
+    )
     return count

@@ -26,7 +26,7 @@ class Source:
     """An observation `topic` keeps its own time. The predictions' topic is None.
 
     Args:
-        memory: How many numbers the scale keeps for each track.
+        memory: How many bytes the scale keeps for each track.
         abandon: Told of waiting predictions that will never be judged.
 
     Attributes:

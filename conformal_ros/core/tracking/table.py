@@ -5,7 +5,7 @@ An agent that a message lacks keeps its last regions for a short time, moved on 
 
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.records import Batch
-from conformal_ros.core.data.regions import FLAG_CARRIED, write_rows
+from conformal_ros.core.data.regions import FLAG_CARRIED, tubes_of, write_rows
 from conformal_ros.core.tracking.pending import Queue
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.jit import Array, Record, inlined, kernel
@@ -36,7 +36,7 @@ def find_missing(
             )
             if recent and prediction.id[0] == track.id[0] and prediction.id[1] == track.id[1]:
                 tracks.missing[count] = slot
-                count, modes = count + 1, modes + prediction.kept
+                count, modes = count + 1, modes + tubes_of(prediction)
     return count, modes
 
 
@@ -51,7 +51,7 @@ def tabulate(
     for slot in slots:
         prediction = waiting.predictions[slot]
         write_rows(waiting, prediction, method, table[rows:])
-        for _ in range(prediction.kept):
+        for _ in range(tubes_of(prediction)):
             _advance(table[rows : rows + times], (stamp - prediction.stamp) / method.step_ns)
             rows += times
 

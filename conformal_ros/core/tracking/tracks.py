@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.data.frame import id_hash
+from conformal_ros.core.data.geometry import direction
 from conformal_ros.core.data.history import (
     FOUND,
     KEPT,
@@ -21,6 +22,7 @@ from conformal_ros.jit import Array, Record, inlined, outlined
 MAX_TRACKS = 16384
 _BASELINE = 0.09  # seconds: over less, a velocity is mostly the tracker's noise
 _AVERAGING = 1.0  # seconds, for the mean velocity
+_FORWARDS = 2.0  # m/s: nobody reverses faster for long
 
 TRACK = np.dtype(
     [
@@ -35,8 +37,9 @@ TRACK = np.dtype(
         ("band", "i8"),
         ("observer", "i8"),  # the topic that last observed it
         ("label", "i8"),
+        ("predicted_at", "i8"),  # the stamp of its last prediction
         ("predicted", "i8"),  # the running index of its last prediction in the queue, or -1
-        *((name, "f8") for name in ("anchor_x", "anchor_y", "age")),
+        *((name, "f8") for name in ("anchor_x", "anchor_y", "age", "heading")),
         *((name, "f8") for name in ("last_vx", "last_vy", "mean_vx", "mean_vy")),
     ]
 )
@@ -46,7 +49,7 @@ COUNTERS = np.dtype([(name, "i8") for name in ("serials", "messages", "used", "f
 class Tracks(NamedTuple):
     slots: Array  # (MAX_TRACKS,) TRACK
     history: History
-    memory: Array  # (MAX_TRACKS, any) for the scale to use; zeros in a new track
+    memory: Array  # (MAX_TRACKS, any) bytes for the scale to use; zeros in a new track
     buckets: Array  # (2 * MAX_TRACKS,) slot + 1, by the hash of the id, with linear probing
     free: Array  # (MAX_TRACKS,) a stack of slots to reuse
     missing: Array  # (MAX_TRACKS,) scratch: the slots of agents that a message lacks
@@ -57,7 +60,7 @@ def empty_tracks(memory: int) -> Tracks:
     return Tracks(
         np.zeros(MAX_TRACKS, TRACK),
         History(np.zeros(MAX_TRACKS, np.int64), np.zeros((MAX_TRACKS, KEPT), OBSERVATION)),
-        np.zeros((MAX_TRACKS, memory)),
+        np.zeros((MAX_TRACKS, memory), np.uint8),
         np.zeros(2 * MAX_TRACKS, np.int32),
         np.zeros(MAX_TRACKS, np.int32),
         np.zeros(MAX_TRACKS, np.int32),
@@ -84,6 +87,19 @@ def recall(tracks: Tracks, prediction: Record) -> None:
             prediction.x = newest.x
             prediction.y = newest.y
             prediction.seen_at = (newest.stamp - prediction.stamp) / SECOND
+
+
+@inlined
+def unflip(track: Record, prediction: Record) -> None:
+    """Trackers confuse front and back. Keep the heading near the course, or the last one."""
+    if math.isnan(prediction.heading):
+        return
+    forwards = track.age > _AVERAGING and track.mean_vx**2 + track.mean_vy**2 > _FORWARDS**2
+    expected = direction(track.mean_vy, track.mean_vx) if forwards else track.heading
+    if math.cos(prediction.heading - expected) < 0:
+        prediction.heading -= math.copysign(math.pi, prediction.heading)
+    if prediction.learnable:
+        track.heading = prediction.heading
 
 
 @inlined
@@ -147,8 +163,9 @@ def find(tracks: Tracks, agent: Record, create: bool) -> int:
         track.serial, track.bucket = counters.serials, bucket
         tracks.history.counts[slot], track.band, track.predicted = 0, 0, -1
         for i in range(tracks.memory.shape[1]):
-            tracks.memory[slot, i] = 0.0
+            tracks.memory[slot, i] = 0
         track.age = track.mean_vx = track.mean_vy = 0.0
+        track.heading = math.nan
         tracks.buckets[bucket] = slot + 1
     return tracks.buckets[bucket] - 1  # type: ignore[no-any-return]
 

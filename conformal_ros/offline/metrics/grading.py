@@ -143,16 +143,18 @@ def _grade_steps(
     furthest = area = 0.0
     for step in range(prediction.seen):
         outside = math.inf if prediction.missed else 0.0
-        for mode in range(prediction.kept if prediction.missed else 0):
+        for mode in (
+            range(prediction.first_mode, prediction.kept) if prediction.missed else range(0)
+        ):
             region = region_of(batch, prediction, step, mode)
-            size = relative_distance(region, region.error_x, region.error_y, method.box)
+            size = relative_distance(region, region.error_x, region.error_y)
             distance = math.sqrt(region.error_x**2 + region.error_y**2)
             outside = min(outside, distance * (1 - 1 / size) if size > 1 else 0.0)
         furthest = max(furthest, outside)
         sums, top = steps[step], region_of(batch, prediction, step, 0)
         sums.seen += 1
         sums.missed += outside > 0
-        union = _union_area(prediction, batch, step, method.box)
+        union = _union_area(prediction, batch, step)
         area += union
         if prediction.status != FALLBACK and not prediction.pathless:
             sums.sized += 1
@@ -164,21 +166,21 @@ def _grade_steps(
 
 
 @inlined
-def _union_area(prediction: Record, batch: Batch, step: int, box: bool) -> float:
+def _union_area(prediction: Record, batch: Batch, step: int) -> float:
     """An unbiased estimate: a mode adds its area if a random point of it is in no earlier mode."""
     union = 0.0
-    for mode in range(prediction.kept):
+    for mode in range(prediction.first_mode, prediction.kept):
         region, new = region_of(batch, prediction, step, mode), True
-        if mode:
+        if mode > prediction.first_mode:
             seed = prediction.serial * 31 + prediction.message * 7919 + step * 101 + mode
-            point = _IN_SQUARE[seed % _POINTS] if box else _IN_DISC[seed % _POINTS]
+            point = _IN_SQUARE[seed % _POINTS] if region.box else _IN_DISC[seed % _POINTS]
             u, v = point.real * region.half_length, point.imag * region.half_width
             x = region.x + region.cos * u - region.sin * v
             y = region.y + region.sin * u + region.cos * v
-            for earlier in range(mode):
+            for earlier in range(prediction.first_mode, mode):
                 other = region_of(batch, prediction, step, earlier)
-                new &= relative_distance(other, x - other.x, y - other.y, box) > 1
-        union += new * (4.0 if box else math.pi) * region.half_length * region.half_width
+                new &= relative_distance(other, x - other.x, y - other.y) > 1
+        union += new * (4.0 if region.box else math.pi) * region.half_length * region.half_width
     return union
 
 
@@ -236,21 +238,19 @@ def _grade_between_steps(
             break
         step = math.ceil(place - 1e-4) - 1
         if step < method.steps:
-            strayed = not _holds_between(prediction, batch, step, place - step, seen, method.box)
+            strayed = not _holds_between(prediction, batch, step, place - step, seen)
     kind.watched += 1
     kind.strayed += strayed
 
 
 @inlined
-def _holds_between(
-    prediction: Record, batch: Batch, step: int, u: float, seen: Record, box: bool
-) -> bool:
-    for mode in range(prediction.kept):
+def _holds_between(prediction: Record, batch: Batch, step: int, u: float, seen: Record) -> bool:
+    for mode in range(prediction.first_mode, prediction.kept):
         region = region_of(batch, prediction, step, mode)
         before = region_of(batch, prediction, step - 1, mode)
         x, y = (before.x, before.y) if step else (prediction.x, prediction.y)
         dx, dy = seen.x - x - u * (region.x - x), seen.y - y - u * (region.y - y)
-        if relative_distance(region, dx, dy, box) <= 1:
+        if relative_distance(region, dx, dy) <= 1:
             return True
     return False
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.calibration.groups import Groups
+from conformal_ros.core.calibration.quantiles import Quantiles
 from conformal_ros.jit import Array, Record
 
 
@@ -25,9 +26,11 @@ class BaseAdaptation:
         False  # whether an agent with no path gives a score even if it leaves early
     )
 
-    def __init__(self, groups: Groups, settings: Settings, method: Record) -> None:
+    def __init__(
+        self, quantiles: Quantiles, settings: Settings, method: Record, lowest_theta: float
+    ) -> None:
         self.method = method
-        self.alpha_shift = np.zeros(groups.thresholds.shape)
+        self.alpha_shift = np.zeros(quantiles.thresholds.shape)
         self.state: dict[str, Array] = {}
 
     def adjust(self, groups: Groups) -> None:

@@ -3,12 +3,15 @@
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.calibration.adaptations import BaseAdaptation
 from conformal_ros.core.calibration.groups import Groups, alpha_of, gain_of
+from conformal_ros.core.calibration.quantiles import Quantiles
 from conformal_ros.jit import Array, Record, kernel
 
 
 class Adaptation(BaseAdaptation):
-    def __init__(self, groups: Groups, settings: Settings, method: Record) -> None:
-        super().__init__(groups, settings, method)
+    def __init__(
+        self, quantiles: Quantiles, settings: Settings, method: Record, lowest_theta: float
+    ) -> None:
+        super().__init__(quantiles, settings, method, lowest_theta)
         self.state = {"alpha_shift": self.alpha_shift}
 
     def learn(self, feedback: Array, groups: Groups) -> None:

@@ -8,10 +8,13 @@ the `choices` of `scale` in config/settings.py.
 
 import importlib
 
+import numpy as np
+
 from conformal_ros.core.calibration.calibration import Calibration
 from conformal_ros.core.data.records import Batch, Judged
 from conformal_ros.core.model.resampling import Paths
 from conformal_ros.core.tracking.tracks import Tracks
+from conformal_ros.errors import Problems
 from conformal_ros.jit import Array
 
 
@@ -20,15 +23,19 @@ class BaseScale:
 
     Attributes:
         state: What it has learned, by name, with a row for each group. It is saved and restored.
+        model: The same, for what all groups share.
     """
 
     spread = ""  # the attribute of `Frame` that it needs, if any, which comes as `Paths.spread`
     signed_scores = False  # it gives regions a base size, from which they can also shrink
-    track_memory = 0  # how many numbers it keeps for each track, in `Tracks.memory`
+    track_memory = np.dtype([])  # what it keeps for each track, in `Tracks.memory`
+    lowest_theta = 0.0  # below 0, hits may make regions tighter than the window asks for
 
-    def __init__(self, calibration: Calibration) -> None:
+    def __init__(self, calibration: Calibration, problems: Problems) -> None:
         self.calibration, self.method = calibration, calibration.method
+        self.problems = problems
         self.state: dict[str, Array] = {}
+        self.model: dict[str, Array] = {}
 
     def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> None:
         """Set each region's `sigma_length` and `sigma_width`, and perhaps its shift or base."""
@@ -37,9 +44,13 @@ class BaseScale:
     def learn(self, judged: Judged, tracks: Tracks) -> None:
         """Learn from outcomes. If the method is `frozen`, `state` must not change."""
 
+    def memory_of(self, tracks: Tracks) -> Array:
+        """A `track_memory` record for each track."""
+        return np.frombuffer(tracks.memory, self.track_memory)
+
     @property
     def learns(self) -> bool:
-        return bool(self.state)
+        return bool(self.state or self.model)
 
 
 def scale_class(name: str) -> type[BaseScale]:

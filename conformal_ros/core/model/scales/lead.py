@@ -12,6 +12,7 @@ from conformal_ros.core.data.records import CALIBRATED, Batch, Judged, region_of
 from conformal_ros.core.model.resampling import Paths
 from conformal_ros.core.model.scales import BaseScale
 from conformal_ros.core.tracking.tracks import Tracks
+from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record, inlined, kernel
 
 _NEAR = 1.35  # a score within this factor of the threshold is on the region's edge
@@ -20,8 +21,8 @@ WEIGHT_DECAY = 0.2
 
 
 class Scale(BaseScale):
-    def __init__(self, calibration: Calibration) -> None:
-        super().__init__(calibration)
+    def __init__(self, calibration: Calibration, problems: Problems) -> None:
+        super().__init__(calibration, problems)
         self._aspect = np.zeros(len(calibration.groups.records))  # half the log of length / width
         self.state = {"aspect": self._aspect} if not self.method["disc"] else {}
 

@@ -18,6 +18,7 @@ from conformal_ros.core.model.resampling import Paths
 from conformal_ros.core.model.scales import BaseScale
 from conformal_ros.core.model.scales.lead import WEIGHT_DECAY, learning_rate, next_aspect, set_sigma
 from conformal_ros.core.tracking.tracks import Tracks
+from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 # Late steps hold most of the area, so sigma grows more slowly than the error does.
@@ -25,7 +26,6 @@ _POWER = 0.9
 _PIVOT = 0.75  # the share of the horizon at which sigma does not depend on the power
 _USUAL_ERROR, _UNKNOWN_ERROR, _ERROR_FLOOR = 0.17, 0.32, 0.05  # m/s
 _AVERAGING = 1.0  # seconds, for a track's error
-_KNOWN, _ERROR, _STAMP = range(3)  # what a track remembers
 
 
 class Shapes(NamedTuple):
@@ -39,10 +39,10 @@ class Shapes(NamedTuple):
 
 
 class Scale(BaseScale):
-    track_memory = 3
+    track_memory = np.dtype([("known", "i8"), ("error", "f8"), ("stamp", "i8")])
 
-    def __init__(self, calibration: Calibration) -> None:
-        super().__init__(calibration)
+    def __init__(self, calibration: Calibration, problems: Problems) -> None:
+        super().__init__(calibration, problems)
         size = len(calibration.groups.records), int(self.method["steps"])
         growth, aspect, mean_log_step = np.zeros((3, size[0]))
         fits = np.zeros(size, FIT)
@@ -50,10 +50,10 @@ class Scale(BaseScale):
         self.state = {"growth": growth, "aspect": aspect, **{n: fits[n] for n in FIT.names or ()}}
 
     def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> None:
-        _predict(batch, tracks.memory, self.calibration.groups, self._shapes, self.method)
+        _predict(batch, self.memory_of(tracks), self.calibration.groups, self._shapes, self.method)
 
     def learn(self, judged: Judged, tracks: Tracks) -> None:
-        _learn(judged, tracks.memory, self.calibration.groups, self._shapes, self.method)
+        _learn(judged, self.memory_of(tracks), self.calibration.groups, self._shapes, self.method)
 
 
 @kernel
@@ -72,8 +72,8 @@ def _predict(batch: Batch, memory: Array, groups: Groups, shapes: Shapes, method
                 region = region_of(batch, prediction, step, mode)
                 region.shift_x, region.shift_y = shift.real, shift.imag
 
-        known = prediction.track != NO_TRACK and memory[prediction.track, _KNOWN]
-        error = min(memory[prediction.track, _ERROR], 1.6) if known else _UNKNOWN_ERROR
+        known = prediction.track != NO_TRACK and memory[prediction.track].known
+        error = min(memory[prediction.track].error, 1.6) if known else _UNKNOWN_ERROR
         difficulty = math.sqrt(math.sqrt((error + _ERROR_FLOOR) / (_USUAL_ERROR + _ERROR_FLOOR)))
         stretch, sigma = math.exp(shapes.aspect[prediction.group]), shapes.sigma[prediction.group]
         for mode in range(prediction.modes):
@@ -136,10 +136,9 @@ def _learn(judged: Judged, memory: Array, groups: Groups, shapes: Shapes, method
 
 
 @inlined
-def _remember(memory: Array, stamp: int, error: float) -> None:
+def _remember(memory: Record, stamp: int, error: float) -> None:
     """Average how far off, in m/s, a track's predictions are at their first step."""
-    stamps = memory.view(np.int64)  # a float would round them
-    if memory[_KNOWN]:
-        share = -math.expm1(-(stamp - stamps[_STAMP]) / SECOND / _AVERAGING)
-        error = memory[_ERROR] + share * (error - memory[_ERROR])
-    memory[_KNOWN], memory[_ERROR], stamps[_STAMP] = 1.0, error, stamp
+    if memory.known:
+        share = -math.expm1(-(stamp - memory.stamp) / SECOND / _AVERAGING)
+        error = memory.error + share * (error - memory.error)
+    memory.known, memory.error, memory.stamp = 1, error, stamp

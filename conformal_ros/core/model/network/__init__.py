@@ -1,0 +1,1 @@
+"""The parts of `scale: network`: its features, layers, loss and training."""

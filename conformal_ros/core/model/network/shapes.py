@@ -1,0 +1,108 @@
+"""From a pass of the network to each region's direction, shift and sigma."""
+
+import math
+
+from conformal_ros.core.calibration.groups import Groups
+from conformal_ros.core.data.method import SECOND, lead_of
+from conformal_ros.core.data.records import Batch, region_of
+from conformal_ros.core.model.network.features import DIRECTED
+from conformal_ros.core.model.network.motion import length_of
+from conformal_ros.core.model.network.outputs import (
+    LENGTH,
+    SHIFT_ACROSS,
+    SHIFT_ALONG,
+    SHIFT_GAIN,
+    WIDTH,
+    growth,
+    half_axis,
+    weighted,
+)
+from conformal_ros.jit import Array, Record, inlined
+
+# An agent's overall size is what the network asks for, to this power. At 1 all agents would be
+# held equally often, at a far larger mean area. At 0 they would all get the same size.
+_TEMPER = 0.55
+_RISE, _FALL = 0.1, 0.3  # seconds, over which an agent's size follows the network
+_SETTLED = 0.45  # seconds: a younger track's size should fall quickly, as its velocity gets known
+
+
+@inlined
+def set_shapes(
+    batch: Batch,
+    prediction: Record,
+    heading: complex,
+    outputs: Array,
+    first: int,
+    guess: float,
+    basis: Array,
+    method: Record,
+) -> float:
+    """Write the network's answer into one prediction's regions. Returns the tempering factor."""
+    area, farthest = 0.0, method.top_speed[prediction.label] / 2
+    for mode in range(prediction.modes):
+        column, axis, before = first + mode, heading, complex(prediction.x, prediction.y)
+        for step in range(method.steps):
+            region, lead = region_of(batch, prediction, step, mode), lead_of(method, step)
+            moved, before = complex(region.x, region.y) - before, complex(region.x, region.y)
+            if length_of(moved) > DIRECTED * method.step:
+                axis = complex(region.cos, region.sin)
+            region.cos, region.sin, region.oriented = axis.real, axis.imag, True
+
+            at = (basis[step, 0], basis[step, 1])
+            unit = SHIFT_GAIN * guess * lead
+            along = weighted(outputs, SHIFT_ALONG, column, at)
+            across = weighted(outputs, SHIFT_ACROSS, column, at)
+            shift = unit * complex(along, across) * axis
+            if length_of(shift) > farthest * lead:
+                shift *= farthest * lead / length_of(shift)
+            region.shift_x, region.shift_y = shift.real, shift.imag
+            length = half_axis(weighted(outputs, LENGTH, column, at), guess * lead)
+            width = half_axis(weighted(outputs, WIDTH, column, at), guess * lead)
+            region.sigma_length, region.sigma_width = length, width
+            area += length * width
+    return (area / method.steps) ** ((_TEMPER - 1) / 2)  # type: ignore[no-any-return]
+
+
+@inlined
+def smoothed(
+    motion: Record, prediction: Record, last: Record, factor: float, groups: Groups, method: Record
+) -> tuple[float, float]:
+    """Factors on length and width, in place of `factor`, so that a track's size does not flicker.
+
+    `last` is its top mode's last region.
+    """
+    length, width = factor * last.sigma_length, factor * last.sigma_width
+    if motion.sized_at and motion.age > _SETTLED:
+        # In a new group, the same size takes another sigma. Frozen scores cannot allow for that.
+        ratio = (
+            groups.thresholds[motion.group, -1].value
+            / groups.thresholds[prediction.group, -1].value
+        )
+        ratio = ratio if 0 < ratio < math.inf and not method.frozen else 1.0
+        dt = (prediction.stamp - motion.sized_at) / SECOND
+        length = _towards(motion.length * ratio, length, dt)
+        width = _towards(motion.width * ratio, width, dt)
+    motion.length = length
+    motion.width = width
+    motion.sized_at = prediction.stamp
+    motion.group = prediction.group
+    return length / last.sigma_length, width / last.sigma_width
+
+
+@inlined
+def scale_shapes(
+    batch: Batch, prediction: Record, along: float, across: float, method: Record
+) -> None:
+    for step in range(method.steps):
+        for mode in range(prediction.modes):
+            region = region_of(batch, prediction, step, mode)
+            length, width = region.sigma_length * along, region.sigma_width * across
+            if method.disc:
+                length = width = math.sqrt((length * length + width * width) / 2)
+            region.sigma_length, region.sigma_width = length, width
+
+
+@inlined
+def _towards(size: float, target: float, dt: float) -> float:
+    kept = growth(min(max(-dt / (_RISE if target > size else _FALL), -16.0), 0.0))
+    return target * (size / target) ** kept  # type: ignore[no-any-return]

@@ -1,0 +1,219 @@
+"""`scale: network`: a small neural network tells hard predictions from easy ones.
+
+From how an agent has moved, and who is near it, the network gives each mode a shift and two half
+axes. It starts from a prior that was trained on generated traffic, and goes on learning online.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conformal_ros.core.calibration.calibration import Calibration
+from conformal_ros.core.calibration.groups import Groups
+from conformal_ros.core.data.frame import MAX_AGENTS
+from conformal_ros.core.data.records import NO_TRACK, UNSEEN, Batch, Judged, region_of
+from conformal_ros.core.model import network
+from conformal_ros.core.model.network.features import compress, describe_agent, write_features
+from conformal_ros.core.model.network.layers import (
+    COLUMNS,
+    WEIGHTS,
+    Layers,
+    Workspace,
+    forward,
+    layers_of,
+    new_workspace,
+)
+from conformal_ros.core.model.network.loss import SAMPLE
+from conformal_ros.core.model.network.motion import MOTION, follow
+from conformal_ros.core.model.network.neighbours import NEIGHBOUR, new_grid, weigh_neighbours
+from conformal_ros.core.model.network.outputs import basis_of
+from conformal_ros.core.model.network.sampling import NO_SAMPLE, add_errors, offer_sample
+from conformal_ros.core.model.network.shapes import scale_shapes, set_shapes, smoothed
+from conformal_ros.core.model.network.surge import SURGE, note_score, refresh_surge
+from conformal_ros.core.model.network.training import (
+    BATCH,
+    Learner,
+    batch_loss,
+    descend,
+    draw_batch,
+    new_learner,
+)
+from conformal_ros.core.model.resampling import Paths
+from conformal_ros.core.model.scales import BaseScale
+from conformal_ros.core.tracking.tracks import Tracks
+from conformal_ros.errors import Problems
+from conformal_ros.jit import Array, Record, inlined, kernel
+
+PRIOR = f"{network.__path__[0]}/prior.npy"
+_RATE = 3e-3
+_MOVING_SAMPLES, _STILL_SAMPLES = 16384, 4096
+_CHECK_EVERY = 16  # steps
+_MAX_REGRET = 3.0  # a loss this much above the prior's means twenty times the ground
+
+
+class Scratch(NamedTuple):
+    work: Workspace
+    basis: Array  # (steps, 2)
+    agents: Array  # NEIGHBOUR, for each of a message's
+    grid: Array
+    guesses: Array  # (COLUMNS,) for each agent of a pass
+    untracked: Array  # (1,) MOTION, of an agent that has no track
+
+
+class Scale(BaseScale):
+    """`trains` can be turned off, to collect samples only."""
+
+    track_memory = MOTION
+    lowest_theta = -0.25
+
+    def __init__(self, calibration: Calibration, problems: Problems) -> None:
+        super().__init__(calibration, problems)
+        self.trains, steps = not self.method["frozen"], int(self.method["steps"])
+        self._prior = np.load(PRIOR)
+        samples = np.zeros(_MOVING_SAMPLES + _STILL_SAMPLES, SAMPLE)
+        self._learner = new_learner(self._prior, samples, _MOVING_SAMPLES)
+        self.model = {"network": self._learner.average}
+        self._answers, self._answered = layers_of(self._learner.average), False
+        self._surges = np.zeros(len(calibration.groups.records), SURGE)
+        self._scratch = Scratch(
+            new_workspace(),
+            np.array([basis_of((step + 1) / steps) for step in range(steps)]),
+            np.zeros(MAX_AGENTS, NEIGHBOUR),
+            new_grid(),
+            np.zeros(COLUMNS),
+            np.zeros(1, MOTION),
+        )
+
+    def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> None:
+        groups, learner = self.calibration.groups, self._learner
+        _predict(
+            batch,
+            self.memory_of(tracks),
+            groups,
+            self._surges,
+            self._answers,
+            learner,
+            self._scratch,
+            self.method,
+        )
+        self._answered = True
+
+    def learn(self, judged: Judged, tracks: Tracks) -> None:
+        """At most one step of training for each answer."""
+        learner, work = self._learner, self._scratch.work
+        due = _note_outcomes(
+            judged.batch, judged.outcomes, self._surges, learner, self._scratch.basis, self.method
+        )
+        steps, self._answered = int(due and self._answered and self.trains), False
+        if not learner.state["steps"][0]:  # start from the weights of a calibration file, if any
+            learner.weights[:] = learner.anchor[:] = learner.average
+        descend(learner, work, _RATE, steps)
+        if learner.state["steps"][0] % _CHECK_EVERY == 0 and _has_diverged(
+            learner, layers_of(self._prior), work
+        ):
+            learner.average[:], learner.moments[:] = self._prior, 0
+            learner.state["steps"] = learner.state["regret"] = 0
+            self.problems.note("network", "the network diverged, and has returned to its prior")
+
+    def samples(self) -> Array:
+        """Those that have errors."""
+        return self._learner.samples[self._learner.samples["steps"] > 0]
+
+
+@kernel
+def _predict(
+    batch: Batch,
+    motions: Array,
+    groups: Groups,
+    surges: Array,
+    layers: Layers,
+    learner: Learner,
+    scratch: Scratch,
+    method: Record,
+) -> None:
+    predictions, work = batch.predictions, scratch.work
+    for g in groups.in_use:
+        refresh_surge(surges[g], groups.records[g].stamp)
+    for i in range(len(predictions)):
+        prediction, motion = predictions[i], _motion_of(predictions[i], motions, scratch)
+        if prediction.learnable:
+            follow(motion, prediction, method.top_speed[prediction.label])
+        describe_agent(scratch.agents[i], batch, prediction, motion, method)
+    weigh_neighbours(scratch.agents[: len(predictions)], scratch.grid)
+
+    start = 0
+    while start < len(predictions):  # as many agents in each pass as fit
+        end, columns = start, 0
+        while (
+            end < len(predictions)
+            and columns + predictions[end].modes <= COLUMNS
+            and end - start < COLUMNS
+        ):
+            prediction = predictions[end]
+            if prediction.modes:
+                motion = _motion_of(prediction, motions, scratch)
+                scratch.guesses[end - start] = write_features(
+                    work.inputs, columns, scratch.agents[end], batch, prediction, motion, method
+                )
+            end, columns = end + 1, columns + prediction.modes
+        compress(work.inputs, columns)
+        forward(layers, work, columns)
+
+        column = 0
+        for i in range(start, end):
+            prediction, guess = predictions[i], scratch.guesses[i - start]
+            prediction.sample = NO_SAMPLE
+            if not prediction.modes:
+                continue
+            heading = scratch.agents[i].heading
+            along = across = set_shapes(
+                batch, prediction, heading, work.outputs, column, guess, scratch.basis, method
+            )
+            if prediction.learnable:
+                last = region_of(batch, prediction, method.steps - 1, 0)
+                along, across = smoothed(
+                    motions[prediction.track], prediction, last, along, groups, method
+                )
+                offer_sample(learner, prediction, work.inputs, column, guess, len(predictions))
+            prediction.surge = surge = surges[prediction.group].factor
+            scale_shapes(batch, prediction, surge * along, surge * across, method)
+            column += prediction.modes
+        start = end
+
+
+@inlined
+def _motion_of(prediction: Record, motions: Array, scratch: Scratch) -> Record:
+    return scratch.untracked[0] if prediction.track == NO_TRACK else motions[prediction.track]
+
+
+@kernel
+def _note_outcomes(
+    batch: Batch, outcomes: Array, surges: Array, learner: Learner, basis: Array, method: Record
+) -> bool:
+    """Returns whether a step of training is due."""
+    for outcome in outcomes:
+        prediction = batch.predictions[outcome.prediction]
+        if outcome.step == 0 and not method.frozen:
+            note_score(surges[prediction.group], outcome.score * prediction.surge)
+        if outcome.step != UNSEEN and prediction.sample != NO_SAMPLE:
+            add_errors(learner, batch, prediction, outcome.step, basis, method)
+    state = learner.state[0]
+    due: bool = state.owed >= 1
+    state.owed = min(state.owed - due, 8.0)
+    return due
+
+
+@kernel
+def _has_diverged(learner: Learner, prior: Layers, work: Workspace) -> bool:
+    """Whether the weights are absurd, or have lately done far worse than the prior."""
+    for i in range(WEIGHTS):
+        if not abs(learner.weights[i]) + abs(learner.average[i]) < 100:
+            return True
+    state = learner.state[0]
+    count, columns = draw_batch(learner, work) if state.steps else (0, 0)
+    if count > BATCH // 4:
+        ours = batch_loss(learner.layers, learner, work, count, columns, learner.terms)
+        state.regret += 0.3 * (
+            ours - batch_loss(prior, learner, work, count, columns, learner.terms) - state.regret
+        )
+    return not state.regret < _MAX_REGRET
