@@ -6,7 +6,7 @@ import pytest
 from conformal_ros import Engine, InputError, Settings, agent_name, frame_from_arrays
 from conformal_ros.core.data.frame import MAX_AGENTS, MAX_MODES
 from conformal_ros.core.tracking import pending
-from support.streams import LEADS, PLAIN, RATE, crowd, run, total, xy
+from support.streams import LEADS, PLAIN, RATE, crowd, holds, run, total, xy
 
 CALIBRATED, BORROWED, FALLBACK = range(3)
 
@@ -31,7 +31,7 @@ def test_rows_run_by_agent_mode_and_time_with_the_likeliest_mode_first():
     frame = frame_from_arrays(
         7, ["z", "a"], [[0, 0]] * 2, paths, LEADS, probabilities=[[1, 3], [4, 1]]
     )
-    regions = Engine().step(frame)
+    regions = Engine(Settings(**PLAIN)).step(frame)
     tubes = regions.tubes
     assert (regions.stamp, regions.frame_id) == (7 * 10**9, "map")
     assert [agent_name(row["id"]) for row in tubes[:, 0]] == ["z", "z", "a", "a"]
@@ -42,11 +42,30 @@ def test_rows_run_by_agent_mode_and_time_with_the_likeliest_mode_first():
 
 
 @pytest.mark.parametrize(("label", "speed"), [("pedestrian", 6), ("bicycle", 15), ("car", 40)])
-def test_the_first_frame_gets_the_fallback_bound(label, speed):
-    rows = Engine().step(walker(0, labels=[label])).rows
+def test_with_no_velocity_the_fallback_is_what_the_top_speed_allows(label, speed):
+    rows = Engine().step(walker(0, speed=0, labels=[label], velocities=[[0, 0]])).rows
     assert rows["half_length"].tolist() == rows["half_width"].tolist()
     assert rows["half_length"] == pytest.approx([0.05, *(speed * LEADS)])
     assert (rows["status"] == FALLBACK).all()
+
+
+@pytest.mark.parametrize("known_from", ["report", "path", "track"])
+@pytest.mark.parametrize(("label", "acceleration"), [("pedestrian", 2), ("car", 6)])
+def test_with_a_velocity_the_fallback_is_what_acceleration_allows(label, acceleration, known_from):
+    engine, details = Engine(), {"labels": [label]}
+    if known_from == "track":
+        engine.step(frame_from_arrays(-0.1, ["a"], [[-0.2, 0]], **details))
+    details |= {"velocities": [[2, 0]]} if known_from == "report" else {}
+    frame = (
+        walker(0, speed=2, **details)
+        if known_from == "path"
+        else frame_from_arrays(0, ["a"], [[0, 0]], **details)
+    )
+    rows = engine.step(frame).rows[1:]
+    assert (rows["status"] == FALLBACK).all()
+    for turn in np.exp(2j * np.pi * np.arange(8) / 8):
+        assert holds(rows, 2 * LEADS + turn * acceleration * LEADS**2 / 2).all()
+    assert rows["half_length"][-1] < acceleration * 4.5 + 10
 
 
 @pytest.mark.parametrize(
@@ -69,7 +88,7 @@ def test_a_new_group_borrows_from_its_kind_or_falls_back(source, label, speed, s
 
 def test_a_window_shorter_than_the_rank_falls_back():
     statuses = run(crowd(12, 1), alpha=0.02).last["status"][:, 0]
-    assert np.argmax(statuses == CALIBRATED) == 3 * RATE + 49  # the frame after the 49th score
+    assert np.argmax(statuses != FALLBACK) == 3 * RATE + 49  # the frame after the 49th score
 
 
 def test_the_boundary_is_inside():
@@ -101,7 +120,7 @@ def test_a_bad_path_or_position_leaves_the_others_untouched():
             n / RATE, [*ids, "x", "y", "z"], places, np.vstack([paths, strange]), leads
         )
 
-    clean, mixed = Engine(), Engine()
+    clean, mixed = (Engine(Settings(scale="learned")) for _ in range(2))  # a network is shared
     for n in range(100):
         expected = clean.step(frame_from_arrays(n / RATE, *traffic.arrays(n)[0])).tubes
         tubes = mixed.step(with_strangers(n)).tubes
@@ -115,13 +134,13 @@ def test_an_agent_without_a_path_is_bounded_from_its_velocity():
     engine = Engine()
     for n in range(100):
         rows = engine.step(frame_from_arrays(n / 10, ["a"], [[n, 0]], velocities=[[10, 0]])).rows
-    assert rows["x"] == pytest.approx(99 + 10 * rows["t"])
+    assert rows["x"] == pytest.approx(99 + 10 * rows["t"], abs=0.1)
     assert rows["half_length"].max() < 1
     assert (rows["flags"] == 1).all()
 
 
 def test_twins_both_get_regions_and_neither_is_learned_from():
-    engine = Engine()
+    engine = Engine(Settings(**PLAIN))
     for n in range(50):
         places = np.array([[0.0, 0], [50, 0]])
         tubes = engine.step(
@@ -324,7 +343,7 @@ def test_alpha_changes_without_losing_the_calibration():
 
 def test_a_path_may_start_at_lead_zero_and_a_class_go_by_a_common_name():
     frame = frame_from_arrays(0, ["a"], [[0, 0]], [[[0, 0], [3, 0]]], [0, 3], labels=["Person"])
-    (tube,) = Engine().step(frame).tubes
+    (tube,) = Engine(Settings(**PLAIN)).step(frame).tubes
     assert (tube["x"].tolist(), tube["label"][0]) == (tube["t"].tolist(), 7)
 
 

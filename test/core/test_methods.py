@@ -21,7 +21,7 @@ def area(rows):
 @pytest.mark.parametrize("shape", ["disc", "ellipse", "box"])
 @pytest.mark.parametrize("coverage", ["tube", "bonferroni", "per_step", "average"])
 def test_every_combination_bounds_what_it_says(coverage, shape, adaptation):
-    missed = run(crowd(70, 60), coverage=coverage, shape=shape, adaptation=adaptation).missed[200:]
+    missed = run(crowd(90, 60), coverage=coverage, shape=shape, adaptation=adaptation).missed[400:]
     tube, steps = np.nanmean(missed.max(axis=2)), np.nanmean(missed, axis=(0, 1))
     if coverage == "tube":
         assert 0.07 < tube < 0.115

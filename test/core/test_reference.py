@@ -1,4 +1,4 @@
-"""The compiled default method against a plain version of it, as docs/method.md tells it."""
+"""The compiled `scale: learned` against a plain version of it, as docs/method.md tells it."""
 
 import math
 from types import SimpleNamespace
@@ -18,6 +18,7 @@ class Reference:
 
     def __init__(self):
         self.tracks, self.waiting, self.scores = {}, [], []
+        self.novelty = 1.0
         self.theta, self.crest, self.threshold = 0.25, 0.0, math.inf
         self.peak = self.growth = self.aspect = 0.0
         self.gram, self.moment = np.zeros((STEPS, 3, 3)), np.zeros((STEPS, 3))
@@ -69,7 +70,10 @@ class Reference:
             self.theta = max(self.theta - gain * ALPHA * len(p.scores) / STEPS, 0)
         if len(p.scores) == STEPS:
             self.scores.append(max(p.scores))
-            if abs(math.log(max(p.scores) / self.threshold + 1e-300)) < math.log(1.35):
+            self.novelty += (p.novelty - self.novelty) / min(len(self.scores), WINDOW)
+            if self.lack <= 1 and abs(math.log(max(p.scores) / self.threshold + 1e-300)) < math.log(
+                1.35
+            ):
                 worst, rate = np.argmax(p.scores), 0.05 * gain / ALPHA
                 self.aspect += rate * (p.leans[worst] - 0.2 * self.aspect)
                 self.growth += rate * (math.log(worst + 1) - self.mean_log_step - 0.2 * self.growth)
@@ -83,8 +87,10 @@ class Reference:
 
     def calibrate(self):
         window = sorted(self.scores[-WINDOW:])
+        self.lack = 1 / ((len(window) * self.novelty + 1) * ALPHA)
         if len(window) >= 30:
             quantile = max(window[-(-(len(window) + 1) * 9 // 10) - 1], 0.05)
+            quantile *= max(self.lack, 1) ** 0.5
             if self.theta > 0.25 and quantile > self.crest:
                 self.theta = max(self.theta - (1 - self.crest / quantile), 0.25)
                 self.crest = quantile
@@ -98,6 +104,7 @@ class Reference:
         p = SimpleNamespace(n=n, track=track, scores=[], leans=[], missed=False, closed=False)
         predicted, known = (paths[0] - track.at[n]) / LEADS, track.last is not None
         differences = [(v - predicted) * known for v in (track.last or 0, track.mean)]
+        p.novelty = 1 / 30 if known else 1
         p.cues = np.stack([0.3 * predicted, *differences], axis=1)
         p.shifts = (weights * p.cues).sum(axis=1) * LEADS
         p.centres = paths + p.shifts
@@ -107,6 +114,9 @@ class Reference:
         factors = ((error + 0.05) / 0.22) ** 0.25 * (PROBABILITIES / PROBABILITIES[0]) ** 0.3
         p.sigmas = np.outer(factors, self.sigma)[..., None] * np.exp([self.aspect, -self.aspect])
         p.axes = np.clip(self.threshold * p.sigmas * (1 + 1e-6), 0.05, 40 * LEADS[:, None])
+        if self.threshold == math.inf:
+            coasted = track.at[n] + (track.last if known else predicted[0]) * LEADS
+            p.axes[:] = (abs(coasted - p.centres) + 0.3 + LEADS + 3 * LEADS**2)[..., None]
         return p
 
 
@@ -114,7 +124,7 @@ class Reference:
 def test_the_compiled_engine_equals_the_plain_one(seed):
     swerve = np.where(np.arange(60 * RATE) < 30 * RATE, 0.15, 0.5)[:, None]
     traffic = crowd(60, 8, swerve, seed, lifetime=12, speed=8, across=0.5)
-    engine, reference = Engine(Settings(window=WINDOW, carry_time=0)), Reference()
+    engine, reference = Engine(Settings(scale="learned", window=WINDOW, carry_time=0)), Reference()
     for n, (ids, places) in enumerate(zip(traffic.ids, traffic.places, strict=True)):
         velocities = traffic.velocities[n, :, None] * np.array([1.02, 0.98 + 0.02j])
         paths = places[:, None, None] + velocities[:, :, None] * LEADS

@@ -38,7 +38,8 @@ def size_regions(batch: Batch, groups: Groups, method: Record) -> int:
                 length = (region.base_length + along.value * region.sigma_length) * ROUND_UP
                 width = (region.base_width + across.value * region.sigma_width) * ROUND_UP
                 if status == FALLBACK:
-                    length = width = min(_fallback(prediction, region, step, batch, method), cap)
+                    bound = _fallback(prediction, region, step, batch, method)
+                    length = width = bound if bound < cap else cap
                 _set_axes(region, length, width, method.min_radius, cap)
         if prediction.first_mode == SETTING_OFF:
             place_setting_off(batch, prediction, groups.records[prediction.group], method)
@@ -69,5 +70,6 @@ def _set_axes(region: Record, length: float, width: float, floor: float, cap: fl
     if not (floor <= length <= cap and floor <= width <= cap):
         region.empty = (length == -math.inf) + 2 * (width == -math.inf)
         region.capped = max(length, width) > cap
-        length, width = max(min(length, cap), floor), max(min(width, cap), floor)
+        length = max(length if length <= cap else cap, floor)  # so NaN gives the cap
+        width = max(width if width <= cap else cap, floor)
     region.half_length, region.half_width = length, width

@@ -39,7 +39,7 @@ def test_steady_traffic_is_missed_as_often_as_asked(alpha):
 
 def test_the_tallies_are_those_of_the_published_regions_however_bad():
     rising = np.geomspace(0.02, 2, 100 * RATE)[:, None]
-    result = run(crowd(100, 20, rising), adaptation="none")
+    result = run(crowd(100, 20, rising), adaptation="none", scale="learned")
     assert result.miss_rate() > 0.4
     assert total(result.engine, "misses") == np.nansum(result.missed.max(axis=2))
 

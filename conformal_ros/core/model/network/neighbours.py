@@ -37,6 +37,7 @@ def weigh_neighbours(agents: Array, grid: Array) -> None:
         agent = agents[i]
         length, width = (2.0, 1.0) if agent.walks else (15.0, 2.0)  # metres, over which they fade
         middle = agent.place + (0 if agent.walks else 1.5 * length) * agent.heading
+        reach = _cell_size(agent.walks)
         back = agent.heading.conjugate()
         weight, crowding, pull = 0.0, 0.0, 0j
         for around in range(9):
@@ -45,10 +46,15 @@ def weigh_neighbours(agents: Array, grid: Array) -> None:
                 if j < 0:
                     break
                 other, same, j = agents[j], j == i, agents[j].next
+                # The nine cells hold this whole circle, so the result does not depend on the grid.
+                if (
+                    same
+                    or other.walks != agent.walks
+                    or not _is_within(other.place - middle, reach)
+                ):
+                    continue
                 offset = (other.place - agent.place) * back
                 distance = length_of(offset) / length
-                if same or other.walks != agent.walks or not distance < 4:
-                    continue
                 crowding += growth(-distance)
                 apart = abs(offset.real) / length + (offset.imag / width) ** 2
                 if (
@@ -67,6 +73,16 @@ def weigh_neighbours(agents: Array, grid: Array) -> None:
 
 @inlined
 def _cell(place: complex, walks: int, dx: int, dy: int) -> int:
-    size = 4.0 if walks else 28.0
+    size = _cell_size(walks)
     x, y = math.floor(place.real / size) + dx, math.floor(place.imag / size) + dy
     return (x + 67 * y + 2029 * walks) & (_CELLS - 1)
+
+
+@inlined
+def _cell_size(walks: int) -> float:
+    return 4.0 if walks else 28.0
+
+
+@inlined
+def _is_within(offset: complex, radius: float) -> bool:
+    return offset.real * offset.real + offset.imag * offset.imag < radius * radius

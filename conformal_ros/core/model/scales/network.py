@@ -70,6 +70,7 @@ class Scale(BaseScale):
         super().__init__(calibration, problems)
         self.trains, steps = not self.method["frozen"], int(self.method["steps"])
         self._prior = np.load(PRIOR)
+        self._prior_layers = layers_of(self._prior)
         samples = np.zeros(_MOVING_SAMPLES + _STILL_SAMPLES, SAMPLE)
         self._learner = new_learner(self._prior, samples, _MOVING_SAMPLES)
         self.model = {"network": self._learner.average}
@@ -86,7 +87,7 @@ class Scale(BaseScale):
 
     def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> None:
         groups, learner = self.calibration.groups, self._learner
-        _predict(
+        self._answered = _predict(
             batch,
             self.memory_of(tracks),
             groups,
@@ -96,7 +97,6 @@ class Scale(BaseScale):
             self._scratch,
             self.method,
         )
-        self._answered = True
 
     def learn(self, judged: Judged, tracks: Tracks) -> None:
         """At most one step of training for each answer."""
@@ -105,12 +105,11 @@ class Scale(BaseScale):
             judged.batch, judged.outcomes, self._surges, learner, self._scratch.basis, self.method
         )
         steps, self._answered = int(due and self._answered and self.trains), False
-        if not learner.state["steps"][0]:  # start from the weights of a calibration file, if any
+        if fresh := not learner.state["steps"][0]:  # a calibration file may have set the weights
             learner.weights[:] = learner.anchor[:] = learner.average
         descend(learner, work, _RATE, steps)
-        if learner.state["steps"][0] % _CHECK_EVERY == 0 and _has_diverged(
-            learner, layers_of(self._prior), work
-        ):
+        check = fresh or (steps and learner.state["steps"][0] % _CHECK_EVERY == 0)
+        if check and _has_diverged(learner, self._prior_layers, work):
             learner.average[:], learner.moments[:] = self._prior, 0
             learner.state["steps"] = learner.state["regret"] = 0
             self.problems.note("network", "the network diverged, and has returned to its prior")
@@ -130,13 +129,16 @@ def _predict(
     learner: Learner,
     scratch: Scratch,
     method: Record,
-) -> None:
+) -> bool:
+    """Returns whether any of the predictions can be learned from."""
+    learnable = False
     predictions, work = batch.predictions, scratch.work
     for g in groups.in_use:
         refresh_surge(surges[g], groups.records[g].stamp)
     for i in range(len(predictions)):
         prediction, motion = predictions[i], _motion_of(predictions[i], motions, scratch)
         if prediction.learnable:
+            learnable = True
             follow(motion, prediction, method.top_speed[prediction.label])
         describe_agent(scratch.agents[i], batch, prediction, motion, method)
     weigh_neighbours(scratch.agents[: len(predictions)], scratch.grid)
@@ -179,6 +181,7 @@ def _predict(
             scale_shapes(batch, prediction, surge * along, surge * across, method)
             column += prediction.modes
         start = end
+    return learnable
 
 
 @inlined
