@@ -1,6 +1,8 @@
 """The standard load: 100 agents x 3 modes x 31 poses in Autoware's layout, at 10 Hz."""
 
+import itertools
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from conformal_ros import Settings
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.pipeline import Pipeline
+from conformal_ros.traffic.motion import RATE, noise, wanderers
 from support import wire
 
 TOPIC = "/objects"
@@ -17,15 +20,33 @@ LIFETIME = 300  # frames; then an agent's id is replaced
 _TIMES, _TURNS = 0.5 * np.arange(31), np.array([0.0, 0.03, -0.03])  # seconds, rad/s
 
 
+def _states(walks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each frame's places, velocities and generations of ids, without end."""
+    agents, random = len(walks), np.random.default_rng(0)
+    ways = np.exp(2j * np.pi * random.random(agents))
+    starts = 383_000 + 3_948_000j + 50 * noise(random, agents)
+    births, columns = random.integers(LIFETIME, size=agents), np.arange(agents)
+
+    def lives(seed: int) -> np.ndarray:
+        motion = wanderers(LIFETIME // RATE, agents, 0.19, seed, speed=np.where(walks, 1.4, 10))
+        places = starts + ways * (motion.places - motion.places[0])
+        return np.stack([places, ways * motion.velocities])
+
+    # Each chunk is one whole life of every agent. Their births are staggered, so two are in use.
+    chunks = map(lives, itertools.count())
+    for generation, pair in enumerate(itertools.pairwise(chunks)):
+        both = np.concatenate(pair, axis=1)
+        for age in births + np.arange(LIFETIME)[:, None]:
+            places, velocities = both[:, age, columns]
+            yield places, velocities, generation + age // LIFETIME
+
+
 class Load:
     """Cars and pedestrians on wandering courses. Messages are patched into one template."""
 
     def __init__(self, agents: int = 100) -> None:
-        self.frame, self._random = 0, np.random.default_rng(0)
         walks = np.arange(agents) % 2 == 1
-        self._wish = np.where(walks, 1.4, 10) * np.exp(2j * np.pi * self._random.random(agents))
-        self._velocities, self._places = self._wish, 383_000 + 3_948_000j + 50 * self._noise()
-        self._births = self._random.integers(LIFETIME, size=agents)
+        self.frame, self._states = 0, _states(walks)
 
         mark = 12345.678  # shows where the template has positions
         paths = [wire.path([mark] * 31, 0.5, confidence) for confidence in (0.6, 0.25, 0.15)]
@@ -39,27 +60,19 @@ class Load:
 
     def next(self) -> bytes:
         self.frame += 1
-        self._velocities = (
-            self._velocities + 0.02 * (self._wish - self._velocities) + 0.06 * self._noise()
-        )
-        self._places = self._places + self._velocities / 10
-        courses = self._velocities[:, None, None] * np.exp(1j * _TURNS[:, None] * _TIMES)
-        paths = (self._places[:, None, None] + courses * _TIMES).reshape(len(courses), -1)
-        points = np.column_stack([self._places, paths])
-        yaws = np.angle(np.column_stack([self._velocities, courses.reshape(paths.shape)]))
+        places, velocities, generations = next(self._states)
+        courses = velocities[:, None, None] * np.exp(1j * _TURNS[:, None] * _TIMES)
+        paths = (places[:, None, None] + courses * _TIMES).reshape(len(courses), -1)
+        points = np.column_stack([places, paths])
+        yaws = np.angle(np.column_stack([velocities, courses.reshape(paths.shape)]))
         for field, values in enumerate(
             [points.real, points.imag, 0, 0, 0, np.sin(yaws / 2), np.cos(yaws / 2)]
         ):
             self._f64[self._poses + field] = values
-        self._f64[self._poses[:, 0] + 43] = abs(self._velocities)
-        np.frombuffer(self._raw, np.uint8)[self._generations] = (
-            (self.frame + self._births) // LIFETIME % 256
-        )
+        self._f64[self._poses[:, 0] + 43] = abs(velocities)
+        np.frombuffer(self._raw, np.uint8)[self._generations] = generations % 256
         struct.pack_into("<iI", self._raw, 4, *divmod(self.frame * 10**8, 10**9))
         return bytes(self._raw)
-
-    def _noise(self) -> np.ndarray:
-        return self._random.normal(size=(len(self._wish), 2)) @ [1, 1j]
 
 
 class Bounder:

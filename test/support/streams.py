@@ -5,16 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from conformal_ros import Engine, Settings, frame_from_arrays
+from conformal_ros.traffic.motion import RATE, wanderers
+from conformal_ros.traffic.scene import xy
 
-RATE = 10
 LEADS = 0.5 * np.arange(1, 7)
 AHEAD = (LEADS * RATE).astype(int)
 CARRIED = 8
 PLAIN = {"scale": "lead", "shape": "disc"}
-
-
-def xy(points):
-    return np.stack([np.real(points), np.imag(points)], axis=-1)
 
 
 @dataclass
@@ -49,21 +46,10 @@ class Crowd:
         return path
 
 
-def crowd(seconds, agents, swerve=0.15, seed=0, lifetime=None, labels=1, speed=4.0, across=1.0):
-    """Agents that head along x with a wandering velocity. `swerve` broadcasts to every step."""
-    random, frames = np.random.default_rng(seed), seconds * RATE
-    along, side = random.normal(size=(2, frames, agents)) * swerve / RATE**0.5
-    velocities, wander = np.empty((frames, agents), complex), np.zeros(agents, complex)
-    for n in range(frames):
-        wander = 0.98 * wander + along[n] + 1j * across * side[n]
-        velocities[n] = speed + wander
-    places = np.cumsum(velocities / RATE, axis=0) + 10j * np.arange(agents)
-    ids = np.tile(np.arange(agents), (frames, 1))
-    if lifetime:
-        age = np.arange(frames)[:, None] + random.integers(lifetime * RATE, size=agents)
-        ids += agents * (age // (lifetime * RATE))
-        places += 100 * (age // (lifetime * RATE))  # the next agent starts elsewhere
-    return Crowd(places, velocities, ids, np.broadcast_to(labels, agents))
+def crowd(*arguments, **options):
+    """Agents that head along x with a wandering velocity. It takes the arguments of `wanderers`."""
+    motion = wanderers(*arguments, **options)
+    return Crowd(motion.places, motion.velocities, motion.ids, motion.labels)
 
 
 def holds(rows, points):
