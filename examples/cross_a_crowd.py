@@ -10,7 +10,10 @@ from nav_msgs.msg import Odometry
 
 from conformal_ros import Settings
 from conformal_ros.demo.drive import running_node
-from conformal_ros.demo.traffic import RATE, generate
+from conformal_ros.traffic.motion import RATE
+from conformal_ros.traffic.scene import Predictor, scene_of
+from conformal_ros.traffic.town import square
+from conformal_ros.traffic.trackers import Tracker
 
 START, GOAL = -10 + 0j, 10 + 0j
 WARM_UP = 20 * RATE  # frames in which the robot only watches
@@ -18,7 +21,9 @@ PERSON = 0.3  # radius, in metres
 
 
 def main() -> None:
-    traffic, place, closest = generate(), START, np.inf
+    random, place, closest = np.random.default_rng(0), START, np.inf
+    traffic = square(random, seconds=90)
+    scene = scene_of(random, traffic, Tracker(), Predictor(), leads=np.array([0.5, 1.0, 1.5]))
     with running_node(Settings(horizon=1.5)) as stage:
         planner, commands = CrowdPlanner(GOAL), []
         stage.executor.add_node(planner)
@@ -28,7 +33,7 @@ def main() -> None:
             lambda: odometry.get_subscription_count() and stage.node.count_publishers("cmd_vel")
         )
         for frame in range(WARM_UP + 60 * RATE):
-            header = stage.predict(traffic, frame).header
+            header = stage.predict(scene, frame).header
             if frame < WARM_UP:
                 continue
             message = Odometry(header=header)

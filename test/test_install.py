@@ -138,8 +138,14 @@ def test_the_launch_file_passes_its_arguments_on(colcon, rig):
 
 def test_the_demo_recovers_from_its_shift(tmp_path):
     text = call(PYTHON, "-m", "conformal_ros", "demo", "--out", tmp_path)
-    reached = dict(re.findall(r"(calm|triple|erratic) .* 90\.0% +([\d.]+)%", text))
-    assert float(reached["triple"]) < 88 < min(float(reached["calm"]), float(reached["erratic"]))
+    rows = re.findall(r"(calm|triple|erratic) .* (\w+) +90\.0% +([\d.]+)% +([\d.]+) m", text)
+    reached = {(phase, agents): float(share) for phase, agents, share, _ in rows}
+    radius = {phase: float(metres) for phase, agents, _, metres in rows if agents == "pedestrians"}
+    assert reached.pop(("triple", "pedestrians")) < 88
+    del reached["triple", "vehicles"]  # 13 s of a few vehicles say little
+    assert len(reached) == 4
+    assert all(88 < share < 97 for share in reached.values())
+    assert radius["erratic"] > 2 * radius["calm"]
     assert (tmp_path / "demo.png").stat().st_size > 50_000
 
 

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-import numpy as np
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
@@ -17,22 +16,22 @@ from std_msgs.msg import Header
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.demo.host import stay_on_this_host
-from conformal_ros.demo.traffic import RATE, Traffic
 from conformal_ros.errors import InputError
-from conformal_ros.jit import Array
 from conformal_ros.messages.cloud import prediction_cloud
+from conformal_ros.traffic.motion import RATE
+from conformal_ros.traffic.scene import Scene
 
 _QUIET = ["--ros-args", "--log-level", "error"]
 _REGIONS = "/conformal/regions"
 
 
 class Stage:
-    """A constant-velocity predictor and the simulated clock, facing a running node."""
+    """A predictor's topic and the simulated clock, facing a running node."""
 
-    def __init__(self, process: "subprocess.Popen[bytes]", settings: Settings) -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
         self.node, self.executor = rclpy.create_node("conformal_demo"), SingleThreadedExecutor()
         self.executor.add_node(self.node)
-        self._process, self._leads = process, settings.step * np.arange(1, settings.steps + 1)
+        self._process = process
         self._answers: list[PointCloud2] = []
         self._clock = self.node.create_publisher(Clock, "/clock", 1)
         self._predictions = self.node.create_publisher(PointCloud2, "/predictions", 10)
@@ -48,17 +47,13 @@ class Stage:
                 raise InputError("the node does not answer; its own output above may say why")
             self.executor.spin_once(timeout_sec=0.05)
 
-    def predict(self, traffic: Traffic, frame: int) -> PointCloud2:
+    def predict(self, scene: Scene, frame: int) -> PointCloud2:
         """Publish one frame's predictions, and return the node's answer."""
-        ids, places, velocities = (column[frame] for column in traffic)
+        arrays, details = scene.arrays(frame)
         header = Header(frame_id="map")
         header.stamp.sec, header.stamp.nanosec = divmod(SECOND + frame * SECOND // RATE, SECOND)
-        paths = _xy(places[:, None] + velocities[:, None] * self._leads)
-        labels = ["pedestrian"] * len(ids)
         self._clock.publish(Clock(clock=header.stamp))
-        self._predictions.publish(
-            prediction_cloud(header, ids, _xy(places), paths, self._leads, labels=labels)
-        )
+        self._predictions.publish(prediction_cloud(header, *arrays, **details))
         self.wait(lambda: self._answers)
         return self._answers.pop()
 
@@ -75,11 +70,7 @@ def running_node(settings: Settings) -> Iterator[Stage]:
     ) as process:
         try:
             rclpy.init(args=_QUIET, signal_handler_options=SignalHandlerOptions.NO)
-            yield Stage(process, settings)
+            yield Stage(process)
         finally:
             process.terminate()
             rclpy.try_shutdown()
-
-
-def _xy(points: Array) -> Array:
-    return np.stack([points.real, points.imag], axis=-1)
