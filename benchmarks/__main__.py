@@ -9,7 +9,17 @@ from pathlib import Path
 
 from conformal_ros.demo.host import stay_on_this_host
 
-NAMES = ("quantile", "message", "live", "replay", "soak", "surrogate", "crowd", "tightness")
+NAMES = (
+    "quantile",
+    "message",
+    "live",
+    "replay",
+    "soak",
+    "surrogate",
+    "crowd",
+    "tightness",
+    "ablation",
+)
 
 
 def main(names: list[str]) -> None:

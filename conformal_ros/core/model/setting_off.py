@@ -14,7 +14,7 @@ from conformal_ros.jit import Record, inlined, outlined
 
 STANDING = 1.5  # m/s
 _FIRST, _LAST = CLASSES.index("car"), CLASSES.index("motorcycle")
-_SLACK, _HALF_WIDTH, _SPREAD = 0.2, 0.15, 0.08  # metres, metres, and metres for each metre driven
+_SLACK, _HALF_WIDTH, _SPREAD = 0.2, 0.15, 0.07  # metres, metres, and metres for each metre driven
 _USUAL_SHARE, _PRIOR_COUNT = 0.03, 1000  # how often it is needed, until a group has its own count
 
 

@@ -14,13 +14,13 @@ from conformal_ros.core.model.network.training import (
 )
 from conformal_ros.jit import Array, Record, inlined
 
-_MOST_A_MESSAGE = 16  # samples, on average
+_MOST_A_MESSAGE = 32  # samples, on average
 _STILL_SHARE = 0.3  # of those that stand, which all look alike
 _MOVING = 0.35  # m/s
 _REPLAYS = 30  # how often a sample is trained on, if messages come often enough
 # What the loss adds to half axes, in metres: half of the agent's body and half of the ego's, and
 # for vehicles some of the gap that they keep anyway.
-_VEHICLES, _PEOPLE = (7.0, 1.8), (0.3, 0.3)
+_VEHICLES, _PEOPLE = (7.0, 1.8), (1.0, 0.4)
 NO_SAMPLE = -1
 
 

@@ -45,7 +45,7 @@ from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record, inlined, kernel
 
 PRIOR = f"{network.__path__[0]}/prior.npy"
-_RATE = 3e-3
+_RATE = 2.5e-3
 _MOVING_SAMPLES, _STILL_SAMPLES = 16384, 4096
 _CHECK_EVERY = 16  # steps
 _MAX_REGRET = 3.0  # a loss this much above the prior's means twenty times the ground
