@@ -131,10 +131,10 @@ def test_a_bad_path_or_position_leaves_the_others_untouched():
 
 
 def test_an_agent_without_a_path_is_bounded_from_its_velocity():
-    engine = Engine()
+    engine = Engine(Settings(**PLAIN))
     for n in range(100):
         rows = engine.step(frame_from_arrays(n / 10, ["a"], [[n, 0]], velocities=[[10, 0]])).rows
-    assert rows["x"] == pytest.approx(99 + 10 * rows["t"], abs=0.1)
+    assert rows["x"] == pytest.approx(99 + 10 * rows["t"])
     assert rows["half_length"].max() < 1
     assert (rows["flags"] == 1).all()
 

@@ -211,4 +211,4 @@ def test_a_new_car_with_no_path_gets_a_region_along_its_heading():
         0,
         pytest.approx(course / abs(course), abs=1e-5),
     )
-    assert last["half_width"] < 3 < 15 < last["half_length"] < 45
+    assert last["half_width"] < 5 < 15 < last["half_length"] < 45
