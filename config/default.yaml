@@ -70,7 +70,7 @@
     # online and also correct the centre; the lead time alone; or the predictor's own covariance or
     # quantiles. If it is not given, that of calibration_file is taken. (network, learned, lead,
     # covariance, quantiles)
-    scale: network
+    # scale: network
 
     # Level of the predictor's lower quantiles (the upper: 1 minus it), for the pinball loss.
     # (0.0001 to 0.5)

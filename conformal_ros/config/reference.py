@@ -5,7 +5,7 @@ import textwrap
 from argparse import Namespace
 from typing import Any
 
-from conformal_ros.config.settings import PARAMETERS, Parameter
+from conformal_ros.config.settings import PARAMETERS, Parameter, Unnamed
 
 
 def run(args: Namespace) -> int:
@@ -35,7 +35,9 @@ def default_file() -> str:
         if isinstance(p.default, dict):
             lines += [f"    {name}:", *(f"      {k}: {v}" for k, v in p.default.items())]
         else:
-            lines.append(f"    {'# ' * (p.default == ())}{name}: {_yaml(p.default)}")
+            # ROS refuses an empty list, and a named value would override the calibration file's.
+            left_out = p.default == () or isinstance(p.default, Unnamed)
+            lines.append(f"    {'# ' * left_out}{name}: {_yaml(p.default)}")
         lines.append("")
     return "\n".join(lines)
 

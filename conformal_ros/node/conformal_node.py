@@ -61,9 +61,11 @@ class ConformalNode(LifecycleNode):
     def on_configure(self, _: object) -> TransitionCallbackReturn:
         self.compiling = True
         try:
-            warm_up(self.settings)
             self._session, self._failure = Session(self, self.settings), ""
+            self._show_scale(self._session.scale)
+            warm_up(self.settings)
         except Exception as error:  # rclpy would swallow it
+            self.close()
             self._failure = str(error)
             return _FAILURE
         finally:
@@ -87,6 +89,12 @@ class ConformalNode(LifecycleNode):
         return _SUCCESS
 
     on_shutdown = on_error = on_cleanup
+
+    def _show_scale(self, scale: str) -> None:
+        """Put the scale in use into its parameter, which does not count as the user naming it."""
+        self.settings = settings = self.settings.updated({"scale": scale})
+        self.set_parameters([Parameter("scale", value=str(scale))])
+        self.settings = settings
 
     def _try_transition(self, change_state: Any, request: object, response: Any) -> Any:
         """Up to Jazzy, rclpy raises when asked for a transition that the state does not have."""

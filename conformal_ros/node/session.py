@@ -28,6 +28,9 @@ class Session:
         ours = settings.updated(self._topics)
         self._store = Store(ours)
         self._pipeline = self._store.starting_pipeline()
+        self.scale = self._pipeline.settings.scale  # which may be the calibration file's
+        for advice in self._store.advice:
+            node.get_logger().warning(advice)
         types = dict(zip(ours.observation_topics, ours.observation_types, strict=False))
         types |= zip(ours.prediction_topics, ours.prediction_types, strict=False)
         for topic, name in types.items():

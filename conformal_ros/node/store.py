@@ -15,7 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from conformal_ros.config.settings import Settings
+from conformal_ros.config.settings import PARAMETERS, Settings, Unnamed
 from conformal_ros.errors import InputError
 from conformal_ros.node.health import ERROR, OK, WARN, Status
 from conformal_ros.node.input_topic import deserialize
@@ -31,6 +31,7 @@ class Store:
         self._side = self._path  # named in `starting_pipeline`
         self._own_digest: str | None = None  # the digest of the content that we may replace
         self._refusal = ""  # why the file could not be used at the start
+        self.advice: list[str] = []  # how to upgrade; it is no fault, so it raises no level
         self._writable = bool(settings.calibration_file) and not settings.frozen
         self.status = Status("calibration", OK, "no 'calibration_file', so a restart starts cold")
         self._writer = ThreadPoolExecutor(1)
@@ -43,28 +44,34 @@ class Store:
         if not self._settings.calibration_file:
             calibration_file.starting_parts(self._settings)  # which refuses frozen settings
             return pipeline
-        kind = [(part.meaning, part.sources) for part in pipeline.parts().values()]
-        tag = hashlib.sha256(repr(kind).encode()).hexdigest()[:8]
-        self._side = self._path.parent / f"{self._path.stem}.{tag}{self._path.suffix}"
+        self._side = self._side_of(pipeline, pipeline.settings.scale)
         if self._writable and not os.path.exists(self._path):
             self._report(OK, f"{self._path} does not exist yet: starting cold")
             return pipeline
         try:
             digest = _digest(self._path)  # before loading, so that a change in between is noticed
-            warm, parts = Pipeline(self._settings, deserialize), calibration_file.load(self._path)
+            parts = calibration_file.load(self._path)
+            warm = self._pipeline_for(parts)
             cold = warm.start_from(self._path, parts)
             pipeline, self._parts, self._own_digest = warm, parts, digest
+            self._side = self._side_of(warm, warm.settings.scale)
+            self.advice = calibration_file.upgrade_advice(warm.settings)
             self._report(WARN if cold else OK, "; ".join(cold) or f"started from {self._path}")
         except InputError as error:
             if not self._writable:
                 raise
             self._refusal = str(error)
             self._note_side("Starting cold, and saving to")
+        sides = [self._side]
+        if self._refusal and isinstance(self._settings.scale, Unnamed):  # no file has set it yet
+            sides += [self._side_of(pipeline, scale) for scale in PARAMETERS["scale"].choices]
+        side = next(filter(os.path.exists, sides), self._side)
         with contextlib.suppress(InputError, OSError):  # there is no side file to use
-            header, parts = calibration_file.load_with_header(self._side)
+            header, parts = calibration_file.load_with_header(side)
             if self._writable and (self._own_digest is None or self._side_wins(header, parts)):
-                resumed = Pipeline(self._settings, deserialize)
-                resumed.start_from(self._side, parts)
+                resumed = self._pipeline_for(parts)
+                resumed.start_from(side, parts)
+                self._side, self.advice = side, calibration_file.upgrade_advice(resumed.settings)
                 pipeline, self._parts, self._own_digest = resumed, parts, None
                 self._note_side("Started from")
         return pipeline
@@ -88,6 +95,14 @@ class Store:
         if self._has_unsaved(pipeline):
             self.save(pipeline)
         self._writer.shutdown()
+
+    def _pipeline_for(self, parts: dict[str, Part]) -> Pipeline:
+        return Pipeline(calibration_file.with_scale_of(parts, self._settings), deserialize)
+
+    def _side_of(self, pipeline: Pipeline, scale: str) -> Path:
+        kind = [(p.meaning | {"scale": scale}, p.sources) for p in pipeline.parts().values()]
+        tag = hashlib.sha256(repr(kind).encode()).hexdigest()[:8]
+        return self._path.parent / f"{self._path.stem}.{tag}{self._path.suffix}"
 
     def _has_unsaved(self, pipeline: Pipeline) -> bool:
         failed = self._saving is not None and not (self._saving.done() and self._saving.result()[0])
@@ -130,7 +145,7 @@ class Store:
         self._report(ERROR if self._refusal else WARN, message)
 
     def _report(self, level: int, message: str) -> None:
-        self.status = Status("calibration", level, message)
+        self.status = Status("calibration", level, "; ".join([message, *self.advice]))
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ A file holds named parts, one for each engine that needs a calibration of its ow
 docs/operations.md describes the format.
 """
 
+import contextlib
 import io
 import json
 import os
@@ -15,14 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from conformal_ros.config.settings import Settings
+from conformal_ros.config.settings import PARAMETERS, Settings, Unnamed
 from conformal_ros.core.engine import Engine
 from conformal_ros.core.snapshot import restore, snapshot
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 
 REGIONS, GROWN_OBJECTS = "regions", "grown_objects"  # the outputs with a calibration of their own
-FORMAT, VERSION = "conformal_ros calibration", 1
+FORMAT, VERSION = "conformal_ros calibration", 2
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,10 @@ def load_with_header(path: Path) -> tuple[dict[str, Any], dict[str, Part]]:
             }
         arrays = {name: np.load(member, allow_pickle=False) for name, member in members.items()}
         header = json.loads(str(arrays.pop("header")))
-        if (header["format"], header["version"]) != (FORMAT, VERSION):
+        if header["format"] != FORMAT or header["version"] not in range(1, VERSION + 1):
             raise InputError(
                 f"{path}: holds '{header['format']}' version {header['version']}, but this release "
-                f"reads '{FORMAT}' version {VERSION}"
+                f"reads '{FORMAT}' up to version {VERSION}"
             )
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise ValueError("not finite")
@@ -109,6 +110,29 @@ def load_with_header(path: Path) -> tuple[dict[str, Any], dict[str, Part]]:
         raise InputError(f"{path}: cannot read the calibration: {error.strerror}") from error
     except Exception as error:  # damage surfaces as whatever the parser trips over
         raise _damaged(path) from error
+
+
+def with_scale_of(parts: Mapping[str, Part], settings: Settings) -> Settings:
+    """If the user named no `scale`, take the file's, or else the default. It stays unnamed."""
+    if not isinstance(settings.scale, Unnamed):
+        return settings
+    if part := parts.get(part_name(REGIONS, settings)):
+        with contextlib.suppress(InputError):  # `apply` then names the setting that differs
+            scale = PARAMETERS["scale"].read("scale", part.meaning.get("scale"))
+            return settings.updated({"scale": Unnamed(scale)})
+    return settings.updated({"scale": PARAMETERS["scale"].default})
+
+
+def upgrade_advice(settings: Settings) -> list[str]:
+    """What to tell a user whose `scale` came from the file, if that is not the default."""
+    scale, default = settings.scale, PARAMETERS["scale"].default
+    if not isinstance(scale, Unnamed) or scale == default:
+        return []
+    return [
+        f"using 'scale: {scale}', with which the calibration was made. To upgrade to "
+        f"'scale: {default}', make a new file with 'conformal-ros calibrate', or move "
+        f"{path_of(settings)} away to start cold. To stay, set 'scale: {scale}'"
+    ]
 
 
 def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = REGIONS) -> None:

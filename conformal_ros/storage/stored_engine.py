@@ -1,5 +1,6 @@
 """The engine with its calibration file. Python users get it as `conformal_ros.Engine`."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,10 +14,12 @@ class StoredEngine(Engine):
     """Learns how wrong predictions are, and bounds them. It starts from `calibration_file`."""
 
     def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
-        super().__init__(settings, sources)
-        path = calibration_file.path_of(self.settings)
-        self._parts = calibration_file.starting_parts(self.settings)
-        calibration_file.apply(path, self._parts, self)
+        settings = settings or Settings()
+        self._parts = calibration_file.starting_parts(settings)
+        super().__init__(calibration_file.with_scale_of(self._parts, settings), sources)
+        calibration_file.apply(calibration_file.path_of(settings), self._parts, self)
+        for advice in calibration_file.upgrade_advice(self.settings):
+            logging.getLogger("conformal_ros").warning(advice)
 
     def save(self, path: Path | str) -> None:
         """Write a calibration file. It keeps any other parts of the one that it started from."""

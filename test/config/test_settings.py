@@ -3,6 +3,7 @@ import pytest
 from conformal_ros import InputError, Settings, load_settings
 from conformal_ros.config import reference
 from conformal_ros.config.parameter_file import dump_settings, read_file
+from conformal_ros.config.settings import Unnamed
 from support.needs import ROOT
 
 
@@ -138,3 +139,10 @@ def test_the_default_file_and_the_reference_follow_from_the_declarations():
 @pytest.mark.parametrize("name", ["autoware", "small_robot", "nav2_keepout"])
 def test_the_shipped_files_load(name):
     assert load_settings(ROOT / f"config/{name}.yaml").prediction_topics
+
+
+def test_a_scale_counts_as_named_only_if_the_user_named_it(file):
+    assert isinstance(load_settings(ROOT / "config/default.yaml").scale, Unnamed)
+    assert isinstance(load_settings(file(dump_settings(Settings()))).scale, Unnamed)
+    named = load_settings(file(dump_settings(Settings(scale="network"))))
+    assert not isinstance(named.scale, Unnamed)

@@ -121,6 +121,24 @@ def test_a_file_without_the_grown_objects_is_named_before_any_message(rig, tmp_p
     assert float(values["fallback_share"]) == 1
 
 
+def test_the_scale_parameter_follows_the_file_at_each_configuration(rig, tmp_path):
+    def scale():
+        return rig.call(GetParameters, "get_parameters", names=["scale"]).values[0].string_value
+
+    file = shutil.copy(needs.ROOT / "test/data/calibration_v1.npz", tmp_path)
+    rig.start("--params-file", str(needs.ROOT / "config/default.yaml"), calibration_file=file)
+    rig.status("calibration", OK, "To upgrade")
+    assert (scale(), "To upgrade" in rig.log, rig.set("alpha", 0.2).successful) == (
+        "learned",
+        True,
+        True,
+    )
+    assert change(rig, "deactivate", "cleanup")
+    (tmp_path / file).unlink()
+    assert change(rig, "configure")
+    assert scale() == "network"
+
+
 def test_a_status_that_no_longer_applies_turns_ok(rig):
     rig.start(autostart=False)
     rig.status("state", WARN, "not configured")

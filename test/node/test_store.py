@@ -112,3 +112,24 @@ def test_saving_returns_to_the_file_once_a_damaged_one_is_moved_away(file):
     assert run.save() == ERROR
     file.unlink()
     assert (run.save(), stored(file)) == (OK, run.scores)
+
+
+def test_the_files_scale_is_taken_and_the_advice_outlasts_a_save(file):
+    shutil.copy(CALIBRATED, file)
+    run = Run(file).learn(5)
+    assert (run.pipeline.settings.scale, run.save()) == ("learned", OK)
+    assert "To upgrade" in run.store.status.message
+
+
+def test_beside_a_refused_file_the_side_files_scale_is_taken(file):
+    file.write_bytes(b"damaged")
+    old = Run(file, scale="learned").learn(5)
+    old.save()
+    new = Run(file)
+    assert (new.pipeline.settings.scale, new.scores) == ("learned", old.scores)
+    assert (new.save(), len(list(file.parent.glob("c.*.npz")))) == (ERROR, 1)
+
+
+def test_a_refused_file_does_not_set_the_scale(file):
+    shutil.copy(CALIBRATED, file)
+    assert Run(file, horizon=2).pipeline.settings.scale == "network"

@@ -3,6 +3,8 @@
 The file gets two calibrations. One is what a node would hold after hearing the recordings, so an
 adaptive node starts warm. The other is for split conformal, whose guarantee needs more care: half
 of the agents shape the regions, and each of the others gives one score to each of its groups.
+
+A network is trained over several passes first, and then held still while the scores are gathered.
 """
 
 import dataclasses
@@ -15,6 +17,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import agent_ids, id_hash
 from conformal_ros.core.data.records import Judged
 from conformal_ros.core.engine import Engine
+from conformal_ros.core.model.scales import network
 from conformal_ros.core.snapshot import add_score, adopt_shape
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
@@ -25,6 +28,7 @@ from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import REGIONS, Part
 
 Halves = tuple[int, ...]  # which of the two halves of the agents, 0 and 1, take part
+_TRAINING_PASSES = 3
 
 
 @dataclasses.dataclass
@@ -41,18 +45,17 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     )
     with open_recording(sources[0], adaptive) as first:
         frozen = first.settings.updated({"adaptation": "frozen", "confidence": settings.confidence})
-        rolling, shaping, split = (
-            Pipeline(s, deserialize) for s in (first.settings, first.settings, frozen)
-        )
+        rolling, split = Pipeline(first.settings, deserialize), Pipeline(frozen, deserialize)
+    passes = _TRAINING_PASSES if rolling.engine.scale.model else 1
+    if passes > 1:
+        _teach(rolling, first.settings, sources, adaptive, (0, 1), passes)
     notes = _play(sources, adaptive, rolling, (0, 1))
     if not any(tally["complete"] for tally in rolling.engine.tallies().values()):
         raise InputError(f"no agent was followed for a whole horizon of {settings.horizon:g} s")
 
     learns_shape = rolling.engine.scale.learns or rolling.engine.mode_sets
     if learns_shape:
-        _play(sources, adaptive, shaping, (0,))
-    for output, engine in split.engines.items():
-        adopt_shape(engine, shaping.engines[output])
+        _teach(split, first.settings, sources, adaptive, (0,), passes)
     _play(sources, adaptive, split, (1,) if learns_shape else (0, 1), sampled=True)
 
     warnings = notes + _described(rolling.problems)
@@ -68,6 +71,24 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
                 f"{prefix}too few agents, so these will borrow or fall back: {'; '.join(short)}"
             )
     return Calibrated(rolling.parts() | split.parts(), rolling.engine, split.engine, warnings)
+
+
+def _teach(
+    pupil: Pipeline,
+    teaching: Settings,
+    sources: Sequence[Input],
+    settings: Settings,
+    halves: Halves,
+    passes: int,
+) -> None:
+    """Give a pipeline the shape that one with the `teaching` settings learns, but no scores."""
+    teacher = Pipeline(teaching, deserialize)
+    for _ in range(passes):
+        _play(sources, settings, teacher, halves)
+    for output, engine in pupil.engines.items():
+        adopt_shape(engine, teacher.engines[output])
+        if isinstance(engine.scale, network.Scale):
+            engine.scale.trains = False
 
 
 class _Sample:

@@ -39,7 +39,7 @@ def replay(job: Replay) -> Findings:
     with contextlib.ExitStack() as stack:
         recording = stack.enter_context(open_recording(job.source, job.settings))
         publish = stack.enter_context(regions_bag(job.bag)) if job.bag else None
-        pipeline, cold = _started(recording.settings)
+        pipeline, warnings = _started(recording.settings)
         first, last = (round(share * recording.predictions) for share in job.span)
         moving_speed = job.moving_speed or job.settings.moving_speed
         audits = {
@@ -64,7 +64,7 @@ def replay(job: Replay) -> Findings:
 
         each = {output: audit.findings(str(job.source.path)) for output, audit in audits.items()}
         findings = each.pop(REGIONS)
-        findings.notes, findings.outputs = [*recording.notes, *cold], each
+        findings.notes, findings.outputs = [*recording.notes, *warnings], each
         recording.refuse_if_useless(pipeline)
         if job.skip and not findings.messages["counted"].any():
             length = findings.messages["elapsed"].max()
@@ -74,10 +74,13 @@ def replay(job: Replay) -> Findings:
 
 def _started(settings: Settings) -> tuple[Pipeline, list[str]]:
     """A pipeline that starts from `calibration_file`, and warnings."""
-    pipeline, path = Pipeline(settings, deserialize), calibration_file.path_of(settings)
+    path = calibration_file.path_of(settings)
     if settings.calibration_file and not path.exists():
         raise InputError(f"{path}: no such calibration; start cold with -p calibration_file:=none")
-    return pipeline, pipeline.start_from(path, calibration_file.starting_parts(settings))
+    parts = calibration_file.starting_parts(settings)
+    pipeline = Pipeline(calibration_file.with_scale_of(parts, settings), deserialize)
+    cold = pipeline.start_from(path, parts)
+    return pipeline, cold + calibration_file.upgrade_advice(pipeline.settings)
 
 
 def _at_other_alphas(pipeline: Pipeline) -> dict[float, Pipeline]:

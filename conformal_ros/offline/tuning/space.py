@@ -20,7 +20,7 @@ DEFAULT_RANGES: dict[str, tuple[Any, ...]] = {
     "gain": (0.1, 2.0),
     "moving_speed": (0.2, 0.7),
     "shape": ("disc", "ellipse", "box"),
-    "scale": ("learned", "lead"),
+    "scale": ("network", "learned", "lead"),
     # All include motion, since nothing else guarantees the coverage of moving agents.
     "group_by": (("source", "class", "motion"), ("class", "motion"), ("source", "motion")),
 }

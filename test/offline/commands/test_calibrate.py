@@ -3,11 +3,16 @@ import pytest
 
 from conformal_ros import Engine, InputError, Settings
 from conformal_ros.core.calibration.windows import scores_of
+from conformal_ros.core.data.arrays import prediction_columns
+from conformal_ros.core.data.frame import id_hash
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.calibration import calibrate
 from conformal_ros.storage import calibration_file
 from conformal_ros.toolbox import conformal_quantile
-from support import wire
+from conformal_ros.traffic.roads import random_road, vehicles
+from conformal_ros.traffic.scene import Predictor, scene_of
+from conformal_ros.traffic.trackers import Tracker
+from support import needs, wire
 from support.streams import LEADS, PLAIN, crowd, run
 
 
@@ -40,7 +45,8 @@ def test_an_agent_counts_once_in_a_looping_bag_and_again_in_another_recording(tm
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"modes": "aps"}, {"coverage": "bonferroni", "shape": "box"}]
+    "settings",
+    [{}, {"scale": "learned"}, {"modes": "aps"}, {"coverage": "bonferroni", "shape": "box"}],
 )
 def test_a_learned_shape_is_frozen_too_and_comes_from_other_agents(tmp_path, settings):
     """The guarantee is for the mean over calibrations: one of 500 agents is off by 2 points."""
@@ -51,7 +57,10 @@ def test_a_learned_shape_is_frozen_too_and_comes_from_other_agents(tmp_path, set
         engine = started(path, adaptation="frozen", **settings)
         before = calibration_file.part_of(engine).arrays
         assert 0.4 * 1000 < before["counts"][0, 0] < 0.6 * 1000
-        assert before["weights"].any()
+        if "scale" in settings:
+            assert before["weights"].any()
+        else:
+            assert (before["network"] != Engine().scale.model["network"]).any()
         missed.append(run(crowd(30, 100, seed=seed + 1, lifetime=6), engine).miss_rate())
         after = calibration_file.part_of(engine).arrays
         assert all(np.array_equal(before[name], after[name]) for name in before if name != "peak")
@@ -84,7 +93,9 @@ def test_a_path_and_its_odometry_fall_in_the_same_half(tmp_path):
     )
     messages = [message for pair in both for message in pair]
     sources = [Input(wire.write_bag(bag, messages)) for bag in bags]
-    result = calibrate(sources, Settings(prediction_topics=["p"], observation_topics=["o"]))
+    result = calibrate(
+        sources, Settings(prediction_topics=["p"], observation_topics=["o"], scale="learned")
+    )
     split = result.parts["regions_split"].arrays
     assert (split["counts"].sum(), split["weights"].any()) == (1, True)
     assert "too few agents for 'adaptation: frozen'" in result.warnings[-1]
@@ -101,3 +112,44 @@ def test_tracks_and_a_predictors_output_are_not_calibrated_together(tracks, tmp_
     (tmp_path / "p.csv").write_text("t,id,lead,x,y\n0,a,0,0,0\n0,a,3,1,1\n")
     with pytest.raises(InputError, match="one calibration is for one predictor"):
         calibrate([Input(tracks), Input(tmp_path / "p.csv")], Settings())
+
+
+def road_bag(folder, seed, seconds):
+    """Other drivers for each seed, on one road, with a predictor that overrates their speed."""
+    random = np.random.default_rng(seed)
+    motion = vehicles(random, seconds, random_road(np.random.default_rng(2)), 6)
+    scene = scene_of(random, motion, Tracker(noise=0.05), Predictor(bias=0.1), LEADS)
+    messages = []
+    for n in range(len(scene.paths)):
+        arrays, details = scene.arrays(n)
+        cloud = wire.cloud(100 + n / 10, prediction_columns(*arrays, **details))
+        messages.append(("/objects", wire.CLOUD, cloud))
+    return wire.write_bag(folder, messages)
+
+
+def test_a_warm_start_on_other_traffic_is_tighter_than_a_cold_one_and_covers(cli, replay, tmp_path):
+    file = tmp_path / "c.npz"
+    assert cli("calibrate", road_bag(tmp_path / "first", 0, 120), "--out", file)[0] == 0
+    later = [road_bag(tmp_path / "later", 1, 60), "--skip", 10]  # past the cold one's fallback
+    cold, warm = replay(*later), replay(*later, "-p", f"calibration_file:={file}")
+    print("FIG", [(s["with_path"]["area"], s["overall"]["coverage"]) for s in (cold, warm)])
+    assert warm["with_path"]["area"] < 0.9 * cold["with_path"]["area"]
+    assert warm["overall"]["coverage"] > 0.88
+
+
+def test_the_agents_that_give_frozen_scores_do_not_train_its_network(tmp_path):
+    traffic = crowd(10, 40)
+    ids = traffic.frame(0).agents["id"]
+    traffic.ids[:, id_hash(ids.T) % 2 == 0] = -1
+    parts = calibration_file.load(calibrated(tmp_path, traffic))
+    prior = Engine().scale.model["network"].tolist()
+    rolling, split = (parts[name].arrays for name in ("regions", "regions_split"))
+    assert rolling["network"].tolist() != prior == split["network"].tolist()
+    assert split["counts"].sum() == (traffic.ids[0] >= 0).sum()
+
+
+def test_a_replay_takes_the_files_scale_and_says_how_to_upgrade(cli, refused, tracks, tmp_path):
+    file = ["-p", f"calibration_file:={needs.ROOT / 'test/data/calibration_v1.npz'}"]
+    code, text = cli("replay", tracks, *file, "--out", tmp_path / "out")
+    assert (code, "using 'scale: learned'" in text, "To upgrade" in text) == (0, True, True)
+    assert "with 'scale: learned'" in refused(tracks, *file, "-p", "scale:=network")
