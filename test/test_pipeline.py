@@ -7,9 +7,11 @@ from support import wire
 from support.streams import crowd, total
 
 
-def play(predictions, observations, frames=60):
+def play(predictions, observations, frames=60, **more):
     """Each argument maps a topic to its type. All topics tell of the same agent."""
-    settings = Settings(prediction_topics=list(predictions), observation_topics=list(observations))
+    settings = Settings(
+        prediction_topics=list(predictions), observation_topics=list(observations), **more
+    )
     pipeline, traffic = Pipeline(settings, deserialize), crowd(6, 1)
     for topic, type_name in (predictions | observations).items():
         pipeline.set_type(topic, type_name)
@@ -51,7 +53,7 @@ def test_paths_pair_with_their_observations_in_order_or_are_refused():
 
 
 def test_an_empty_path_does_not_lose_an_agent_that_is_observed():
-    pipeline = play({"/p": wire.PATH}, {"/o": wire.ODOMETRY})
+    pipeline = play({"/p": wire.PATH}, {"/o": wire.ODOMETRY}, scale="learned")  # centres stay put
 
     def answer(time):
         raw = wire.serialise(wire.PATH, {"header": wire.header(time)})
@@ -74,7 +76,8 @@ def odometry(pipeline, time, name, x):
 
 @pytest.mark.parametrize("leads", [[0.1, 1, 3], [-0.2, 1, 3], [3]])
 def test_a_late_observation_is_not_taken_for_the_present(leads):
-    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]), deserialize)
+    settings = Settings(prediction_topics=["/p"], observation_topics=["/o"], scale="learned")
+    pipeline = Pipeline(settings, deserialize)
     pipeline.set_type("/p", wire.PATH)
     odometry(pipeline, 9.7, "car", 97.0)
     poses = [{"header": wire.header(10 + t), "pose": wire.pose(100.0 + 10 * t)} for t in leads]

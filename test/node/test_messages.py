@@ -62,7 +62,8 @@ def test_live_and_replayed_regions_are_identical(rig, autoware, tmp_path, predic
     bag = wire.write_bag(tmp_path / "bag", sent)
     replay(Replay(Input(bag), Settings(horizon=1, **topics), bag=tmp_path / "regions"))
     assert [*map(content, rig.tables)] == [*map(content, wire.read_bag(tmp_path / "regions"))]
-    assert (regions(rig.tables[-1]).rows["status"] == 0).all()
+    # A Path is one agent, whose six horizons are too little evidence for the status "calibrated".
+    assert (regions(rig.tables[-1]).rows["status"] == int(predicted == PATH)).all()
 
 
 def test_the_node_needs_nothing_that_is_only_for_offline_use(rig):
@@ -218,7 +219,7 @@ def test_autoware_gets_its_objects_back_grown(rig, autoware):
     publisher = rig.publisher(OBJECTS, "objects")
     rig.idle(0.5)
     (thing,) = rig.ask(publisher, encode(crowd(1, 1), 0, OBJECTS), grown).objects
-    assert thing.shape.dimensions.x > 80
+    assert thing.shape.dimensions.x > 4 + 2 * 4.29  # the fallback bound at 1 s is 4.3 m
     assert len(thing.kinematics.predicted_paths[0].path) == 7
 
 
@@ -274,7 +275,7 @@ def test_overload_is_named_and_every_message_is_answered_or_counted(rig):
 
 
 def test_echo_prints_the_table(rig):
-    rig.start()
+    rig.start(scale="learned")
     publisher = rig.publisher(CLOUD)
     command = [
         sys.executable,
@@ -294,7 +295,7 @@ def test_echo_prints_the_table(rig):
         "0",
         "1.00",
         "3.00",
-        "120.00",
+        "30.30",
         "ellipse",
         "fallback",
     ]

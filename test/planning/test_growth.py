@@ -74,12 +74,15 @@ def test_no_object_is_dropped_or_shrunk_and_nothing_else_changes():
     ]
     raw = wire.objects(1, agents)
     before, after = wire.parse(raw, OBJECTS), growing()[1](raw)[1]
-    bodies = [(4, 2), (0.8, 0.8), (6, 4), (820, 4)]
-    for old, new, (length, width) in zip(before["objects"], after["objects"], bodies, strict=False):
+    # The fallback at 1 s: 0.3 + 1 + 6 / 2 m where a path gives a velocity, or else top speed.
+    bodies = [(4, 2, 4.3), (0.8, 0.8, 40), (6, 4, 40), (820, 4, 40)]
+    for old, new, (length, width, bound) in zip(
+        before["objects"], after["objects"], bodies, strict=False
+    ):
         size = new["shape"]["dimensions"]
         assert new["shape"]["type"] == 0
-        assert size["x"] >= length + 79.99  # the fallback bound, on both sides
-        assert size["y"] >= width + 79.99
+        assert size["x"] >= length + 2 * bound - 0.01
+        assert size["y"] >= width + 2 * bound - 0.01
         new["shape"]["type"] = old["shape"]["type"]
         size.update({axis: old["shape"]["dimensions"][axis] for axis in "xy"})
     assert after == before
@@ -88,7 +91,7 @@ def test_no_object_is_dropped_or_shrunk_and_nothing_else_changes():
 @pytest.mark.parametrize("others", [0, 1])
 @pytest.mark.parametrize("label", [7, None])
 def test_a_missed_detection_stays_among_the_grown_objects_and_moves_on(others, label):
-    _, grow = growing()
+    _, grow = growing(scale="learned")  # which leaves exact centres where they are
     for n in range(60):
         x = n / 10
         person = agent(
