@@ -40,7 +40,7 @@ class Store:
 
     def starting_pipeline(self) -> Pipeline:
         """Start from the main file, the side file or neither: a cold node is safer than no node."""
-        pipeline = Pipeline(self._settings, deserialize)
+        pipeline = self._pipeline_for({})
         if not self._settings.calibration_file:
             calibration_file.starting_parts(self._settings)  # which refuses frozen settings
             return pipeline

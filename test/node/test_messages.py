@@ -107,7 +107,7 @@ def test_a_looping_bag_keeps_the_calibration(rig):
         regions(rig.ask(publisher, encode(traffic, n % 30, CLOUD))).rows["status"].max()
         for n in range(90)
     ]
-    assert statuses == [2] * 16 + [0] * 74
+    assert statuses == [2] * 16 + [1] * 3 + [0] * 71  # borrowed while the evidence is thin
     assert rig.status("refused input", WARN, "time went back")["rewind"]
 
 
@@ -139,7 +139,7 @@ def test_a_flood_leaves_no_backlog(rig):
 
 
 def test_refused_input_is_counted_by_cause_and_the_node_goes_on(rig, autoware):
-    rig.start(env=type_support.environment())
+    rig.start(env=type_support.environment(), set_off_acceleration=0)
     publisher, good = rig.publisher(OBJECTS), wire.agent("a", 0, [])
     publisher.publish(wire.objects(1, [good])[:200])
     publisher.publish(wire.objects(2, [good], "base_link"))

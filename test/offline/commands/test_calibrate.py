@@ -132,7 +132,6 @@ def test_a_warm_start_on_other_traffic_is_tighter_than_a_cold_one_and_covers(cli
     assert cli("calibrate", road_bag(tmp_path / "first", 0, 120), "--out", file)[0] == 0
     later = [road_bag(tmp_path / "later", 1, 60), "--skip", 10]  # past the cold one's fallback
     cold, warm = replay(*later), replay(*later, "-p", f"calibration_file:={file}")
-    print("FIG", [(s["with_path"]["area"], s["overall"]["coverage"]) for s in (cold, warm)])
     assert warm["with_path"]["area"] < 0.9 * cold["with_path"]["area"]
     assert warm["overall"]["coverage"] > 0.88
 
