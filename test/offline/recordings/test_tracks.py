@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from conformal_ros import Settings
+from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.offline.recordings.recording import Input, open_recording
+from conformal_ros.pipeline import Pipeline
 from support import needs
 
 ROWS = [
@@ -34,8 +36,8 @@ def file(tmp_path):
 
 def tables(path, frame_rate=None, **settings):
     with open_recording(Input(path, frame_rate), Settings(**settings)) as recording:
-        pipeline = recording.pipeline()
-        return [pipeline.engine.step(received.frame) for received in recording.frames(pipeline)]
+        pipeline = Pipeline(recording.settings, deserialize)
+        return [answer.regions for _, _, answer in recording.play(pipeline) if answer.regions]
 
 
 def content(regions):
@@ -84,7 +86,7 @@ def test_the_built_in_predictor_keeps_the_velocity_of_the_last_step(file):
 
 def test_a_table_can_carry_a_predictors_output(file):
     rows = [(0, "a", "", "", "", 1, 1), (0, "a", 3, 0, 0.2, 7, 1), (0, "a", 3, 1, 0.8, 1, -2)]
-    (regions,) = tables(file(text("t,id,lead,mode,probability,x,y", rows=rows)))
+    (regions,) = tables(file(text("t,id,lead,mode,probability,x,y", rows=rows)), scale="learned")
     assert regions.tubes[["x", "y"]][:, 1].tolist() == [(1, 0.5), (2, 1)]
     assert regions.tubes["probability"][:, 0] == pytest.approx([0.8, 0.2])
 
