@@ -71,9 +71,9 @@ class Reference:
         if len(p.scores) == STEPS:
             self.scores.append(max(p.scores))
             self.novelty += (p.novelty - self.novelty) / min(len(self.scores), WINDOW)
-            if self.lack <= 1 + 1e-9 and abs(math.log(max(p.scores) / self.threshold + 1e-300)) < math.log(
-                1.35
-            ):
+            if self.lack <= 1 + 1e-9 and abs(
+                math.log(max(p.scores) / self.threshold + 1e-300)
+            ) < math.log(1.35):
                 worst, rate = np.argmax(p.scores), 0.05 * gain / ALPHA
                 self.aspect += rate * (p.leans[worst] - 0.2 * self.aspect)
                 self.growth += rate * (math.log(worst + 1) - self.mean_log_step - 0.2 * self.growth)
