@@ -19,6 +19,7 @@ from conformal_ros.core.calibration.quantiles import (
     Quantiles,
     add_to_window,
     empty_quantiles,
+    evidence,
     has_enough,
     read_quantiles,
     window_of,
@@ -104,7 +105,12 @@ class Calibration:
             "scores": float(
                 min(window_size(quantiles.windows, window_of(quantiles, g, t)) for t in each)
             ),
-            "calibrated": float(all(has_enough(quantiles, g, t, method) for t in each)),
+            "calibrated": float(
+                all(
+                    has_enough(quantiles, g, t, method) and evidence(quantiles, g, t, method) >= 1
+                    for t in each
+                )
+            ),
         }
 
 

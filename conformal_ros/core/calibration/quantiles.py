@@ -61,7 +61,7 @@ def read_quantiles(quantiles: Quantiles, in_use: Array, alpha_shift: Array, meth
             )
             if not method.signed_scores and value > -math.inf:  # -inf is ACI's empty set, and stays
                 value = max(value, MIN_QUANTILE)
-            # Overlapping scores are one piece of evidence, and alpha takes 1 / alpha of those.
+            # The quantile needs about 1 / alpha futures that do not overlap. With fewer, widen it.
             lack = 1 / evidence(quantiles, max(lender, 0), t, method)
             if lack > 1 and math.isfinite(value):
                 value += abs(value) * (lack**_TAIL - 1)
@@ -118,13 +118,17 @@ def _lender(quantiles: Quantiles, g: int, t: int, alpha_shift: Array, method: Re
     """The group to borrow from, or -1: the widest of those that are most alike.
 
     The same class comes before another, and the same speed before a higher one. Slower groups
-    never lend, and pedestrians neither lend to other classes nor borrow from them.
+    never lend, and pedestrians neither lend to other classes nor borrow from them. An agent
+    with no path can borrow from those with one only if it moves, so that its velocity is known.
     """
     label, band = label_of(method, g), band_of(method, g)
     lender, least_unlike, widest = -1, math.inf, -math.inf
-    for other in range(g % 2, len(quantiles.thresholds), 2):  # the lowest bit means 'no path'
+    pathless = g % 2
+    for other in range(len(quantiles.thresholds)):
+        if other % 2 != pathless and not (pathless and band):
+            continue
         theirs, faster = label_of(method, other), band_of(method, other) - band
-        unlike = 2 * faster + (theirs != label)
+        unlike = 4 * faster + 2 * (theirs != label) + (other % 2 != pathless)
         if faster < 0 or (theirs == PEDESTRIAN) != (label == PEDESTRIAN) or unlike > least_unlike:
             continue
         if method.alpha[theirs] <= method.alpha[label] and has_enough(quantiles, other, t, method):

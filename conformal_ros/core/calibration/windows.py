@@ -19,7 +19,7 @@ NODE = np.dtype([("key", "f8"), ("age", "i4")], align=True)
 
 
 class Windows(NamedTuple):
-    """Many windows of one capacity. Memory is last_named only as they fill."""
+    """Many windows of one capacity. Memory is touched only as they fill."""
 
     heaps: Array  # (windows, 2, capacity) NODE, both min-heaps: LOWER holds negated scores
     sizes: Array  # (windows, 2) nodes in each heap

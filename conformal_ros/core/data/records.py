@@ -37,8 +37,8 @@ PREDICTION = np.dtype(
         ("vy", "f4"),
         ("heading", "f4"),  # the yaw without a tracker's flips by half a turn, or NaN
         ("novelty", "f4"),  # the share of its horizon that its track's last prediction lacked
-        ("surge", "f4"),  # for the scale's use
-        ("sample", "i8"),
+        ("surge", "f4"),  # the factor by which a surge of errors widened its sigma
+        ("sample", "i8"),  # the network's training sample that awaits its errors, or NO_SAMPLE
         ("track", "i4"),
         ("group", "i4"),
         ("modes", "i2"),  # 0 if the agent cannot be placed at all

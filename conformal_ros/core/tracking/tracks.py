@@ -22,6 +22,7 @@ from conformal_ros.jit import Array, Record, inlined, outlined
 MAX_TRACKS = 16384
 _BASELINE = 0.09  # seconds: over less, a velocity is mostly the tracker's noise
 _AVERAGING = 1.0  # seconds, for the mean velocity
+_MAX_VOTES = 50  # messages that it takes, at most, to turn a standing agent round
 _FORWARDS = 2.0  # m/s: nobody reverses faster for long
 
 TRACK = np.dtype(
@@ -37,6 +38,7 @@ TRACK = np.dtype(
         ("band", "i8"),
         ("observer", "i8"),  # the topic that last observed it
         ("label", "i8"),
+        ("votes", "i8"),  # reported yaws that agreed with its heading, less those that did not
         ("predicted_at", "i8"),  # the stamp of its last prediction
         ("predicted", "i8"),  # the running index of its last prediction in the queue, or -1
         *((name, "f8") for name in ("anchor_x", "anchor_y", "age", "heading")),
@@ -91,15 +93,17 @@ def recall(tracks: Tracks, prediction: Record) -> None:
 
 @inlined
 def unflip(track: Record, prediction: Record) -> None:
-    """Trackers confuse front and back. Keep the heading near the course, or the last one."""
+    """Trackers confuse front and back. Keep the heading near the course, or the usual one."""
     if math.isnan(prediction.heading):
         return
     forwards = track.age > _AVERAGING and track.mean_vx**2 + track.mean_vy**2 > _FORWARDS**2
     expected = direction(track.mean_vy, track.mean_vx) if forwards else track.heading
-    if math.cos(prediction.heading - expected) < 0:
+    flipped = math.cos(prediction.heading - expected) < 0
+    votes = _MAX_VOTES if forwards else min(track.votes + (-1 if flipped else 1), _MAX_VOTES)
+    if flipped and votes >= 0:
         prediction.heading -= math.copysign(math.pi, prediction.heading)
     if prediction.learnable:
-        track.heading = prediction.heading
+        track.heading, track.votes = prediction.heading, abs(votes)
 
 
 @inlined
@@ -165,7 +169,7 @@ def find(tracks: Tracks, agent: Record, create: bool) -> int:
         for i in range(tracks.memory.shape[1]):
             tracks.memory[slot, i] = 0
         track.age = track.mean_vx = track.mean_vy = 0.0
-        track.heading = math.nan
+        track.heading, track.votes = math.nan, 0
         tracks.buckets[bucket] = slot + 1
     return tracks.buckets[bucket] - 1  # type: ignore[no-any-return]
 

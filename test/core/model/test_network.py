@@ -212,3 +212,35 @@ def test_a_new_car_with_no_path_gets_a_region_along_its_heading():
         pytest.approx(course / abs(course), abs=1e-5),
     )
     assert last["half_width"] < 5 < 15 < last["half_length"] < 45
+
+
+def cars(time, count):
+    places = 30j * np.arange(count) + 10 * time + 0.05 * np.sin(7 * time + np.arange(count))
+    paths = places[:, None] + 10 * LEADS
+    return places, paths
+
+
+def car_frame(time, places, paths):
+    count = len(places)
+    details = {"yaws": [0] * count, "labels": ["car"] * count, "velocities": [[10, 0]] * count}
+    return frame_from_arrays(time, list(range(count)), xy(places), xy(paths), LEADS, **details)
+
+
+def test_the_first_moving_car_with_no_path_borrows_from_those_that_have_one():
+    engine = Engine()
+    for n in range(200):
+        engine.step(car_frame(n / RATE, *cars(n / RATE, 20)))
+    places, paths = cars(200 / RATE, 21)
+    paths[-1] = np.nan
+    last = engine.step(car_frame(200 / RATE, places, paths)).tubes[-1, -1]
+    assert (last["flags"], last["status"]) == (1, 1)
+    assert last["half_width"] < min(last["half_length"], 10)
+
+
+def test_it_trains_though_observations_come_faster_than_predictions():
+    engine = Engine(Settings(observation_topics=["tracks"]))
+    for time in np.arange(300) / RATE:
+        engine.step(car_frame(time, *cars(time, 3)))
+        for seen in (time, time + 0.5 / RATE):
+            engine.observe(car_frame(seen, *cars(seen, 3)), topic="tracks")
+    assert engine.scale._learner.state["steps"][0] > 200

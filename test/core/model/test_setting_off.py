@@ -62,3 +62,15 @@ def test_it_counts_towards_coverage_but_does_not_change_the_calibration():
     assert with_it["probability"][1, 0] == pytest.approx(
         (held + 30) / (total(engines[0], "stood") + 1000), 0.05
     )
+
+
+def test_a_wrong_first_heading_is_outvoted():
+    engine = Engine()
+    for n in range(5):
+        tubes = engine.step(standing(n / 10, 0.001j * n, yaw=0.0 if n else np.pi)).tubes
+    assert tubes[-1, -1]["x"] > 4
+
+
+def test_reversing_does_not_lengthen_the_box_ahead():
+    still, reversing = (Engine().step(standing(0, speed=v)).tubes[-1] for v in (0.0, -1.4))
+    assert reversing["half_length"] == pytest.approx(still["half_length"])

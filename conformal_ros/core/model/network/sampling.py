@@ -15,7 +15,7 @@ from conformal_ros.core.model.network.training import (
 from conformal_ros.jit import Array, Record, inlined
 
 _MOST_A_MESSAGE = 32  # samples, on average
-_STILL_SHARE = 0.3  # of those that stand, which all look alike
+_STILL_SHARE = 0.3  # standing agents look alike, so they are sampled less often
 _MOVING = 0.35  # m/s
 _REPLAYS = 30  # how often a sample is trained on, if messages come often enough
 # What the loss adds to half axes, in metres: half of the agent's body and half of the ego's, and

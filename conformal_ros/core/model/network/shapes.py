@@ -73,7 +73,8 @@ def smoothed(
     """
     length, width = factor * last.sigma_length, factor * last.sigma_width
     if motion.sized_at and motion.age > _SETTLED:
-        # In a new group, the same size takes another sigma. Frozen scores cannot allow for that.
+        # A new group has another threshold, so rescale sigma to keep the size in metres.
+        # Not when frozen: those scores must not depend on the thresholds.
         ratio = (
             groups.thresholds[motion.group, -1].value
             / groups.thresholds[prediction.group, -1].value

@@ -48,7 +48,7 @@ PRIOR = f"{network.__path__[0]}/prior.npy"
 _RATE = 2.5e-3
 _MOVING_SAMPLES, _STILL_SAMPLES = 16384, 4096
 _CHECK_EVERY = 16  # steps
-_MAX_REGRET = 3.0  # a loss this much above the prior's means twenty times the ground
+_MAX_REGRET = 3.0  # the loss is a log of area, so this much above the prior's is 20 times the area
 
 
 class Scratch(NamedTuple):
@@ -61,7 +61,7 @@ class Scratch(NamedTuple):
 
 
 class Scale(BaseScale):
-    """`trains` can be turned off, to collect samples only."""
+    """Shapes regions, and trains the network. With `trains` off, it only collects samples."""
 
     track_memory = MOTION
     lowest_theta = -0.25
@@ -101,10 +101,16 @@ class Scale(BaseScale):
     def learn(self, judged: Judged, tracks: Tracks) -> None:
         """At most one step of training for each answer."""
         learner, work = self._learner, self._scratch.work
-        due = _note_outcomes(
-            judged.batch, judged.outcomes, self._surges, learner, self._scratch.basis, self.method
+        may_train, self._answered = self._answered and self.trains, False
+        steps = _note_outcomes(
+            judged.batch,
+            judged.outcomes,
+            self._surges,
+            learner,
+            self._scratch.basis,
+            may_train,
+            self.method,
         )
-        steps, self._answered = int(due and self._answered and self.trains), False
         if fresh := not learner.state["steps"][0]:  # a calibration file may have set the weights
             learner.weights[:] = learner.anchor[:] = learner.average
         descend(learner, work, _RATE, steps)
@@ -191,9 +197,15 @@ def _motion_of(prediction: Record, motions: Array, scratch: Scratch) -> Record:
 
 @kernel
 def _note_outcomes(
-    batch: Batch, outcomes: Array, surges: Array, learner: Learner, basis: Array, method: Record
-) -> bool:
-    """Returns whether a step of training is due."""
+    batch: Batch,
+    outcomes: Array,
+    surges: Array,
+    learner: Learner,
+    basis: Array,
+    may_train: bool,
+    method: Record,
+) -> int:
+    """Returns how many steps of training to take: 0 or 1."""
     for outcome in outcomes:
         prediction = batch.predictions[outcome.prediction]
         if outcome.step == 0 and not method.frozen:
@@ -201,9 +213,9 @@ def _note_outcomes(
         if outcome.step != UNSEEN and prediction.sample != NO_SAMPLE:
             add_errors(learner, batch, prediction, outcome.step, basis, method)
     state = learner.state[0]
-    due: bool = state.owed >= 1
-    state.owed = min(state.owed - due, 8.0)
-    return due
+    steps = int(may_train and state.owed >= 1)
+    state.owed = min(state.owed - steps, 8.0)
+    return steps
 
 
 @kernel
