@@ -12,6 +12,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+from conformal_ros.messages.autoware import decode_objects
 from support.needs import ROOT, SHARED
 
 NETWORK = "core/model/network/"
@@ -66,7 +67,6 @@ def grade() -> None:
     import referee
 
     from conformal_ros import Engine, Settings
-    from conformal_ros.messages.autoware import PREDICTED, read_objects
     from support import wire
 
     means = {}
@@ -80,7 +80,7 @@ def grade() -> None:
             recording, messages = pickle.loads(kept.read_bytes())
             grid = {"step": round(recording.lead[0], 3), "horizon": round(recording.lead[-1], 3)}
             engine = Engine(Settings(**grid, **json.loads(sys.argv[1])))
-            tables = (engine.step(read_objects(raw, PREDICTED)) for raw in messages)
+            tables = (engine.step(decode_objects(raw)[0]) for raw in messages)
             grades.append(referee.grade(recording, ((t.stamp, t.rows) for t in tables), 0.1))
         means[suite] = asdict(referee.mean_of(grades))
     print(json.dumps(means))

@@ -8,7 +8,7 @@ import numpy as np
 
 from conformal_ros import Settings
 from conformal_ros.messages.cloud import write_regions
-from conformal_ros.offline.recordings.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.traffic.motion import RATE, noise, wanderers
 from support import wire
@@ -79,8 +79,8 @@ class Bounder:
     """Bytes in, bytes out, as the node does it, starting with full windows."""
 
     def __init__(self, load: Load) -> None:
-        self.pipeline = Pipeline(SETTINGS, deserialize)
-        self.pipeline.set_type(TOPIC, wire.OBJECTS)
+        self.pipeline = Pipeline(SETTINGS)
+        self.pipeline.set_type(TOPIC, wire.OBJECTS, known_definitions)
         for _ in range(FILLING):
             self.answer(load.next())
 

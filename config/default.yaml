@@ -1,7 +1,7 @@
 # Every parameter at its default. Copy this file, and keep the lines that you change.
 /**/conformal:
   ros__parameters:
-    # Topics to bound. With none, the only topic that carries predictions.
+    # Topics with predictions, or with tracks alone, to bound. With none, the only such topic.
     # prediction_topics: []
 
     # Message type of each prediction topic. With none, taken from the ROS graph.
@@ -16,8 +16,84 @@
     # Reliability of the subscriptions; auto matches the publishers. (auto, reliable, best_effort)
     reliability: auto
 
-    # Frames that do not move, with any prefix such as robot1/. Others are refused.
+    # Frames that do not move, with any prefix such as robot1/. TF moves others into one.
     fixed_frames: [map, odom, world]
+
+    # The fixed frame of the regions. With none, the input's own if that is fixed, and else its
+    # nearest fixed ancestor in TF.
+    target_frame: ""
+
+    # Seconds for which a message waits for a transform. (0 to 10)
+    tf_timeout: 0.2
+
+    # Seconds by which the inputs' stamps are later than their measurements. Outputs are stamped
+    # that much earlier. (0 to 10)
+    stamp_delay: 0.0
+
+    # Where a tracker's message has each field, for a type or a layout that is not built in.
+    # track_fields:
+    #   type: ""
+    #   list: ""
+    #   id: ""
+    #   position: ""
+    #   orientation: ""
+    #   velocity: ""
+    #   velocity_frame: ""
+    #   size: ""
+    #   outline: ""
+    #   class: ""
+    #   class_score: ""
+    #   default_class: ""
+
+    # Further names or numbers that trackers give a class.
+    # class_names:
+    #   unknown: []
+    #   car: []
+    #   truck: []
+    #   bus: []
+    #   trailer: []
+    #   motorcycle: []
+    #   bicycle: []
+    #   pedestrian: []
+    #   animal: []
+    #   hazard: []
+    #   over_drivable: []
+    #   under_drivable: []
+
+    # In metres, for an agent that reports no size. (0.01 to 1000)
+    body_length:
+      unknown: 1.0
+      car: 4.5
+      truck: 8.0
+      bus: 12.0
+      trailer: 12.0
+      motorcycle: 2.2
+      bicycle: 1.8
+      pedestrian: 0.6
+      animal: 1.0
+      hazard: 1.0
+      over_drivable: 1.0
+      under_drivable: 1.0
+
+    # In metres, likewise. (0.01 to 1000)
+    body_width:
+      unknown: 1.0
+      car: 1.8
+      truck: 2.5
+      bus: 2.6
+      trailer: 2.6
+      motorcycle: 0.9
+      bicycle: 0.7
+      pedestrian: 0.6
+      animal: 0.6
+      hazard: 1.0
+      over_drivable: 1.0
+      under_drivable: 1.0
+
+    # Classes whose body is a disc, as wide as the larger of its length and width. (unknown, car,
+    # truck, bus, trailer, motorcycle, bicycle, pedestrian, animal, hazard, over_drivable,
+    # under_drivable)
+    round_bodies: [pedestrian]
 
     # Allowed miss rate. (0.0001 to 0.9)
     alpha: 0.1

@@ -1,7 +1,9 @@
 """From a topic's bytes to regions: all that the node and the replay have in common."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,15 +12,11 @@ from conformal_ros.core.data.frame import Frame, agent_ids, agent_name
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.core.engine import Deliver, Engine
 from conformal_ros.errors import InputError
-from conformal_ros.messages.inputs import (
-    PATH,
-    PREDICTED_OBJECTS,
-    SINGLE_AGENT,
-    Deserialize,
-    checked_type,
-    read_frame,
-)
-from conformal_ros.planning.growth import grow_objects
+from conformal_ros.messages.definition import Definitions, full_name
+from conformal_ros.messages.inputs import PATH, PREDICTED_OBJECTS, SINGLE_AGENT, Reader, reader_for
+from conformal_ros.messages.locator import Locator
+from conformal_ros.messages.tf import TF_MESSAGE, NoTransformError, TfReader
+from conformal_ros.planning.growth import Grower
 from conformal_ros.storage import calibration_file
 from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
 
@@ -26,10 +24,18 @@ from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
 class Answer(NamedTuple):
     """All that came of one message."""
 
-    frame: Frame | None = None  # as decoded; None if the message was refused
+    topic: str
+    arrived: float  # as `receive` was told
+    frame: Frame | None = None  # in the fixed frame; None if the message was refused, or waits
     trusted: bool = False  # it was new, and its stamp could be learned from
     regions: Regions | None = None  # None for an observation, or a repeated message
     grown: bytes | None = None  # Autoware's objects, if they are wanted
+
+
+class _Waiting(NamedTuple):
+    message: bytes | Frame
+    arrived: float
+    deliver: Deliver | None
 
 
 def settings_by_output(settings: Settings) -> dict[str, Settings]:
@@ -49,25 +55,44 @@ class Pipeline:
         types: The message type of each topic, once `set_type` has been told it.
     """
 
-    def __init__(self, settings: Settings, deserialize: Deserialize) -> None:
-        self.settings, self._deserialize = settings, deserialize
-        self.topics = settings.prediction_topics
-        self.engines = {
-            output: Engine(theirs, self.topics)
-            for output, theirs in settings_by_output(settings).items()
-        }
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.topics = settings, settings.prediction_topics
+        self.types: dict[str, str] = {}
+        self.locator = Locator(settings)
+        self._readers: dict[str, Reader] = {}
+        self._tf_readers: dict[str, TfReader] = {}
+        self._waiting: dict[str, deque[_Waiting]] = {}  # by topic, for transforms
+        self._observed: dict[str, set[str]] = {}  # by topic, the agent names matched to a Path
+        self._growers: defaultdict[str, Grower] = defaultdict(Grower)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything that was learned."""
+        outputs = settings_by_output(self.settings).items()
+        self.engines = {output: Engine(theirs, self.topics) for output, theirs in outputs}
         self.engine = self.engines[REGIONS]
         self.problems = self.engine.problems
-        self.types: dict[str, str] = {}
-        self._observed: dict[str, set[str]] = {}  # by topic, the agent names matched to a Path
-        self._objects: dict[str, bytes] = {}  # by topic, the last ones before they were grown
+
+    def restart(self) -> None:
+        """Expect unrelated input, and keep the calibration."""
+        self.locator.transforms.clear()
+        self._waiting.clear()
+        for engine in self.engines.values():
+            engine.restart()
 
     def output_topic(self, output: str, topic: str) -> str:
         """Where an input is answered, relative to the node."""
         return output + (topic if len(self.topics) > 1 else "")
 
-    def set_type(self, topic: str, name: str) -> None:
-        self.types[topic] = checked_type(topic, name, topic in self.topics)
+    def set_type(self, topic: str, name: str, definitions: Definitions) -> None:
+        """Prepare to read a topic of predictions, of observations or of TF."""
+        name = full_name(name)
+        if name == TF_MESSAGE and topic not in (*self.topics, *self.settings.observation_topics):
+            static = topic.endswith("_static")
+            self._tf_readers[topic] = TfReader(definitions, self.locator.transforms, static)
+        else:
+            self._readers[topic] = reader_for(definitions, name, topic, self.settings)
+            self.types[topic] = name
 
     def start_from(self, path: Path, parts: Mapping[str, calibration_file.Part]) -> list[str]:
         """Restore each output's calibration. Returns a warning for each that the file lacks."""
@@ -91,34 +116,82 @@ class Pipeline:
             self.engines[output].retune(theirs)
         self.settings = settings
 
-    def receive(self, topic: str, message: bytes | Frame, deliver: Deliver | None = None) -> Answer:
+    def receive(
+        self,
+        topic: str,
+        message: bytes | Frame,
+        arrived: float = 0.0,
+        deliver: Deliver | None = None,
+    ) -> Answer:
         """Take one message. If it is refused, that is counted in `problems`.
 
-        `deliver` gets the regions as soon as they exist, before any learning or other output.
+        A message that TF cannot place yet waits, and `release` answers it.
+
+        Args:
+            arrived: In seconds, on the clock that `release` is given.
+            deliver: Gets the regions as soon as they exist, before any learning or other output.
         """
-        try:
-            frame = message if isinstance(message, Frame) else self._decode(topic, message)
-            trusted, regions = self._feed(self.engine, topic, frame, deliver)
-            grown = None
-            if engine := self.engines.get(GROWN_OBJECTS):
-                _, top_modes = self._feed(engine, topic, frame)
-                growable = self.types.get(topic) in PREDICTED_OBJECTS
-                if top_modes and growable and isinstance(message, bytes):
-                    earlier = self._objects.get(topic, message)
-                    whole, grown = grow_objects(
-                        message, frame, top_modes, engine.predictions, earlier
-                    )
-                    self._objects[topic] = whole if trusted else earlier
-        except InputError as error:
-            self.refuse(topic, error)
-            return Answer()
-        return Answer(frame, trusted, regions, grown)
+        waiting = _Waiting(message, arrived, deliver)
+        answer = None if topic in self._waiting else self._attempt(topic, waiting, arrived)
+        if not answer:
+            self._waiting.setdefault(topic, deque()).append(waiting)
+        return answer or Answer(topic, arrived)
+
+    def release(self, now: float) -> Iterator[Answer]:
+        """Answer the waiting messages that TF can now place, and refuse those that are overdue."""
+        for topic, queue in list(self._waiting.items()):
+            while queue and (answer := self._attempt(topic, queue[0], now)):
+                queue.popleft()
+                if not queue:
+                    del self._waiting[topic]
+                yield answer
 
     def refuse(self, topic: str, error: InputError) -> None:
         self.problems.note(error.cause, f"{topic}: refused: {error}")
 
-    def _decode(self, topic: str, raw: bytes) -> Frame:
-        return read_frame(raw, self.types[topic], topic, self.settings.horizon, self._deserialize)
+    def _attempt(self, topic: str, waiting: _Waiting, now: float) -> Answer | None:
+        try:
+            return self._answer(topic, *waiting)
+        except InputError as error:
+            patient = now - waiting.arrived < self.settings.tf_timeout
+            if patient and isinstance(error, NoTransformError):
+                return None
+            self.refuse(topic, error)
+        except Exception:
+            self._waiting.pop(topic, None)  # or it would fail again at every release
+            raise
+        return Answer(topic, waiting.arrived)
+
+    def _answer(
+        self, topic: str, message: bytes | Frame, arrived: float, deliver: Deliver | None
+    ) -> Answer:
+        if isinstance(message, Frame):
+            frame = message
+        elif topic in self._tf_readers:
+            self._tf_readers[topic](message)
+            return Answer(topic, arrived)
+        else:
+            locate = functools.partial(self.locator.locate, topic, self._frame_to_observe_in(topic))
+            frame = self._readers[topic](message, locate)
+        trusted, regions = self._feed(self.engine, topic, frame, deliver)
+        grown = None
+        if engine := self.engines.get(GROWN_OBJECTS):
+            _, top_modes = self._feed(engine, topic, frame)
+            if (
+                top_modes
+                and self.types.get(topic) in PREDICTED_OBJECTS
+                and isinstance(message, bytes)
+            ):
+                placement = self.locator.last[topic]
+                grown = self._growers[topic].grow(
+                    message, placement, frame, engine, top_modes, trusted
+                )
+        return Answer(topic, arrived, frame, trusted, regions, grown)
+
+    def _frame_to_observe_in(self, topic: str) -> str | None:
+        """Observations are moved into the frame of the predictions that they are compared with."""
+        sources = () if topic in self.topics else self._observed_by(topic)
+        return next((s.frame_id for i in sources if (s := self.engine.sources[i]).regions), None)
 
     def _feed(
         self, engine: Engine, topic: str, frame: Frame, deliver: Deliver | None = None

@@ -39,6 +39,7 @@ def test_the_core_knows_no_ros_no_files_and_no_clock():
         "collections",
         "dataclasses",
         "enum",
+        "functools",
         "hashlib",
         "importlib",
         "itertools",

@@ -1,7 +1,7 @@
 import pytest
 
 from conformal_ros import Settings
-from conformal_ros.offline.recordings.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from support import wire
 from support.streams import crowd, total
@@ -12,9 +12,9 @@ def play(predictions, observations, frames=60, **more):
     settings = Settings(
         prediction_topics=list(predictions), observation_topics=list(observations), **more
     )
-    pipeline, traffic = Pipeline(settings, deserialize), crowd(6, 1)
+    pipeline, traffic = Pipeline(settings), crowd(6, 1)
     for topic, type_name in (predictions | observations).items():
-        pipeline.set_type(topic, type_name)
+        pipeline.set_type(topic, type_name, known_definitions)
     for n in range(frames):
         for topic, type_name in (predictions | observations).items():
             pipeline.receive(topic, wire.encode(traffic, n, type_name))
@@ -65,7 +65,7 @@ def test_an_empty_path_does_not_lose_an_agent_that_is_observed():
 
 
 def tell(pipeline, topic, type_name, time, **content):
-    pipeline.set_type(topic, type_name)
+    pipeline.set_type(topic, type_name, known_definitions)
     raw = wire.serialise(type_name, {"header": wire.header(time), **content})
     return pipeline.receive(topic, raw).regions
 
@@ -77,8 +77,8 @@ def odometry(pipeline, time, name, x):
 @pytest.mark.parametrize("leads", [[0.1, 1, 3], [-0.2, 1, 3], [3]])
 def test_a_late_observation_is_not_taken_for_the_present(leads):
     settings = Settings(prediction_topics=["/p"], observation_topics=["/o"], scale="learned")
-    pipeline = Pipeline(settings, deserialize)
-    pipeline.set_type("/p", wire.PATH)
+    pipeline = Pipeline(settings)
+    pipeline.set_type("/p", wire.PATH, known_definitions)
     odometry(pipeline, 9.7, "car", 97.0)
     poses = [{"header": wire.header(10 + t), "pose": wire.pose(100.0 + 10 * t)} for t in leads]
     rows = tell(pipeline, "/p", wire.PATH, 10, poses=poses).rows
@@ -87,8 +87,8 @@ def test_a_late_observation_is_not_taken_for_the_present(leads):
 
 
 def test_agents_may_share_an_odometry_topic_in_any_order():
-    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]), deserialize)
-    pipeline.set_type("/p", wire.CLOUD)
+    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]))
+    pipeline.set_type("/p", wire.CLOUD, known_definitions)
     traffic = crowd(6, 3)
     for n in range(60):
         for agent, delay in enumerate([0, 0, 0.02]):
@@ -109,8 +109,8 @@ def test_a_path_is_not_graded_against_several_agents():
 
 
 def test_one_call_says_all_that_came_of_a_message():
-    pipeline, traffic = Pipeline(Settings(prediction_topics=["/p"]), deserialize), crowd(1, 2)
-    pipeline.set_type("/p", wire.OBJECTS)
+    pipeline, traffic = Pipeline(Settings(prediction_topics=["/p"])), crowd(1, 2)
+    pipeline.set_type("/p", wire.OBJECTS, known_definitions)
     first, second = (wire.encode(traffic, n, wire.OBJECTS) for n in (0, 1))
     restamped = wire.encode(traffic, 1, wire.OBJECTS, start=100.1)
     answers = [pipeline.receive("/p", raw) for raw in (first, first, second, restamped, first[:99])]

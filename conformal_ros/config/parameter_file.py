@@ -17,6 +17,7 @@ from conformal_ros.errors import InputError
 NODE = "/conformal"
 _SECTION = "ros__parameters"
 _OF_ROS = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*")
+_TABLES = ("class_alpha", *(name.partition(".")[0] + "." for name in NAMES if "." in name))
 _MAX_BYTES = 2**20
 
 
@@ -73,7 +74,7 @@ def read_file(path: Path, node: str = NODE) -> dict[str, Any]:
         shared = section.endswith("*")
         for name, item in entries(path, body):
             foreign = name not in NAMES and not nearest_name(name, 0.8)
-            if shared and foreign and not name.startswith(("class_alpha", "top_speed.")):
+            if shared and foreign and not name.startswith(_TABLES):
                 values |= {name: item.value} if name == "use_sim_time" else {}
                 continue
             try:

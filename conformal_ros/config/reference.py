@@ -19,7 +19,10 @@ def table() -> str:
     for name, p in PARAMETERS.items():
         per_class = isinstance(p.default, dict)
         default = _per_class(p) if per_class else f"`{_yaml(p.default)}`"
-        shown, live = name + ".<class>" * per_class, "yes" * p.live
+        shown, live = (
+            name + (".<class>" if "car" in p.default else ".<field>") if per_class else name,
+            "yes" * p.live,
+        )
         lines.append(f"| `{shown}` | {default} | {p.allowed} | {live} | {p.description} |")
     return "\n".join(lines) + "\n"
 
@@ -33,7 +36,11 @@ def default_file() -> str:
         comment = p.description + (f" ({p.allowed})" if p.allowed else "")
         lines += textwrap.wrap(comment, 100, initial_indent="    # ", subsequent_indent="    # ")
         if isinstance(p.default, dict):
-            lines += [f"    {name}:", *(f"      {k}: {v}" for k, v in p.default.items())]
+            off = "# " * (next(iter(p.default.values())) in ((), ""))
+            lines += [
+                f"    {off}{name}:",
+                *(f"    {off}  {k}: {_yaml(v)}" for k, v in p.default.items()),
+            ]
         else:
             # ROS refuses an empty list, and a named value would override the calibration file's.
             left_out = p.default == () or isinstance(p.default, Unnamed)
@@ -47,6 +54,6 @@ def _yaml(value: Any) -> str:
 
 
 def _per_class(parameter: Parameter) -> str:
-    usual = parameter.default["unknown"]
+    usual = next(iter(parameter.default.values()))
     special = [f"{name} `{value}`" for name, value in parameter.default.items() if value != usual]
-    return ", ".join([f"`{usual}`", *special])
+    return ", ".join([f"`{_yaml(usual)}`", *special])

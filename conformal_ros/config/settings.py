@@ -17,6 +17,10 @@ CLASSES = (
     *("unknown", "car", "truck", "bus", "trailer", "motorcycle", "bicycle", "pedestrian"),
     *("animal", "hazard", "over_drivable", "under_drivable"),
 )
+_TRACK_FIELDS = (
+    *("type", "list", "id", "position", "orientation", "velocity", "velocity_frame"),
+    *("size", "outline", "class", "class_score", "default_class"),
+)
 MAX_HORIZON = 60  # seconds
 MAX_STEPS = 256
 MAX_SPEED_BANDS = 7
@@ -49,11 +53,21 @@ class Parameter:
         if isinstance(value, Unnamed):
             return value
         if isinstance(self.default, dict):
-            if unknown := set(value) - set(CLASSES):
+            if not isinstance(value, Mapping):
+                raise InputError(
+                    f"'{name}' is a table: set, for example, '{name}.{next(iter(self.default))}'"
+                )
+            if unknown := set(value) - set(self.default):
                 raise unknown_parameter(f"{name}.{min(unknown)}")
-            given = {key: self._scalar(f"{name}.{key}", item) for key, item in value.items()}
+            given = {
+                key: self._value(f"{name}.{key}", item, self.default[key])
+                for key, item in value.items()
+            }
             return {**self.default, **given}
-        if not isinstance(self.default, tuple):
+        return self._value(name, value, self.default)
+
+    def _value(self, name: str, value: Any, default: Any) -> Any:
+        if not isinstance(default, tuple):
             return self._scalar(name, value)
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(self._scalar(name, item) for item in items if item != "")
@@ -94,7 +108,9 @@ class Settings:
     """
 
     prediction_topics: tuple[str, ...] = _declare(
-        str, (), "Topics to bound. With none, the only topic that carries predictions."
+        str,
+        (),
+        "Topics with predictions, or with tracks alone, to bound. With none, the only such topic.",
     )
     prediction_types: tuple[str, ...] = _declare(
         str, (), "Message type of each prediction topic. With none, taken from the ROS graph."
@@ -114,7 +130,58 @@ class Settings:
     fixed_frames: tuple[str, ...] = _declare(
         str,
         ("map", "odom", "world"),
-        "Frames that do not move, with any prefix such as robot1/. Others are refused.",
+        "Frames that do not move, with any prefix such as robot1/. TF moves others into one.",
+    )
+    target_frame: str = _declare(
+        str,
+        "",
+        "The fixed frame of the regions. With none, the input's own if that is fixed, and else its "
+        "nearest fixed ancestor in TF.",
+    )
+    tf_timeout: float = _declare(
+        float, 0.2, "Seconds for which a message waits for a transform.", limits=(0, 10), live=True
+    )
+    stamp_delay: float = _declare(
+        float,
+        0.0,
+        "Seconds by which the inputs' stamps are later than their measurements. Outputs are "
+        "stamped that much earlier.",
+        limits=(0, 10),
+    )
+    track_fields: Mapping[str, str] = _declare(
+        str,
+        dict.fromkeys(_TRACK_FIELDS, ""),
+        "Where a tracker's message has each field, for a type or a layout that is not built in.",
+    )
+    class_names: Mapping[str, tuple[str, ...]] = _declare(
+        str, dict.fromkeys(CLASSES, ()), "Further names or numbers that trackers give a class."
+    )
+    body_length: Mapping[str, float] = _declare(
+        float,
+        dict(
+            zip(
+                CLASSES, (1.0, 4.5, 8.0, 12.0, 12.0, 2.2, 1.8, 0.6, 1.0, 1.0, 1.0, 1.0), strict=True
+            )
+        ),
+        "In metres, for an agent that reports no size.",
+        limits=(0.01, 1000),
+        live=True,
+    )
+    body_width: Mapping[str, float] = _declare(
+        float,
+        dict(
+            zip(CLASSES, (1.0, 1.8, 2.5, 2.6, 2.6, 0.9, 0.7, 0.6, 0.6, 1.0, 1.0, 1.0), strict=True)
+        ),
+        "In metres, likewise.",
+        limits=(0.01, 1000),
+        live=True,
+    )
+    round_bodies: tuple[str, ...] = _declare(
+        str,
+        ("pedestrian",),
+        "Classes whose body is a disc, as wide as the larger of its length and width.",
+        choices=CLASSES,
+        live=True,
     )
     alpha: float = _declare(float, 0.1, "Allowed miss rate.", limits=(1e-4, 0.9), live=True)
     class_alpha: Mapping[str, float] = _declare(
@@ -278,6 +345,7 @@ class Settings:
             object.__setattr__(self, "calibration_file", "")
         # TF knows no frame with a leading slash.
         object.__setattr__(self, "fixed_frames", tuple(f.lstrip("/") for f in self.fixed_frames))
+        object.__setattr__(self, "target_frame", self.target_frame.lstrip("/"))
         for broken, reason in self._rules():
             if broken:
                 raise InputError(reason)
@@ -327,13 +395,26 @@ class Settings:
         motion = [self.moving_speed] if "motion" in self.group_by else []
         return tuple(sorted({*motion, *self.speed_bands}))
 
+    @property
+    def labels_by_name(self) -> dict[str, int]:
+        """The user's own names of classes, in lower case."""
+        return {n.lower(): CLASSES.index(c) for c, names in self.class_names.items() for n in names}
+
+    def is_fixed(self, frame_id: str) -> bool:
+        """For a frame without a leading slash."""
+        named = frame_id in self.fixed_frames or frame_id.rpartition("/")[2] in self.fixed_frames
+        return named or frame_id == (self.target_frame or None)
+
     def flat(self) -> dict[str, Any]:
         """The values by ROS parameter name, such as `top_speed.car`."""
         values: dict[str, Any] = {}
         for name in PARAMETERS:
             value = getattr(self, name)
             if isinstance(value, dict):
-                values |= {f"{name}.{key}": item for key, item in value.items()}
+                values |= {
+                    f"{name}.{key}": list(item) if isinstance(item, tuple) else item
+                    for key, item in value.items()
+                }
             else:
                 values[name] = (
                     list(value) if isinstance(value, tuple) else PARAMETERS[name].kind(value)
@@ -371,6 +452,14 @@ class Settings:
                 len(types) not in (0, len(topics)),
                 f"'{role}_types' needs one type for each of the {len(topics)} '{role}_topics'",
             )
+        yield (
+            self.track_fields["velocity_frame"] not in ("", "header", "body"),
+            "'track_fields.velocity_frame' must be header or body",
+        )
+        yield (
+            self.track_fields["default_class"] not in ("", *CLASSES),
+            f"'track_fields.default_class' must be one of {', '.join(CLASSES)}",
+        )
         yield not self.fixed_frames, "'fixed_frames' is empty, so every message would be refused"
         yield (
             len(self.speed_bands) > MAX_SPEED_BANDS,

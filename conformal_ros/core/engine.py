@@ -25,6 +25,7 @@ from conformal_ros.core.data.method import METHOD, method_of
 from conformal_ros.core.data.records import PREDICTION, REGION, Batch, Judged
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.core.model.mode_sets import ModeSets
+from conformal_ros.core.model.predictor import estimate_velocities
 from conformal_ros.core.model.resampling import resample
 from conformal_ros.core.model.scales import scale_class
 from conformal_ros.core.tracking.admission import MAX_REGIONS, admit_agents, admit_paths
@@ -96,6 +97,8 @@ class Engine:
         # Answer. Each stage fills in more of `batch`: a prediction for each agent, and its regions.
         batch = self._next_batch(frame)
         stream.associate(frame, batch.predictions, observes=not self.settings.observation_topics)
+        if frame.tracks_only:
+            estimate_velocities(batch.predictions, stream.tracks.history)
         unplaced = resample(frame.agents, paths, self.messages, self.method, batch)
         stream.note("position", _UNPLACED, unplaced)
         self.calibration.update_thresholds(batch, source, stream.tracks, stream.now)

@@ -1,20 +1,51 @@
-"""Just enough of the CDR wire format for the messages that are too large to build as objects."""
+"""Just enough of CDR, the wire format of ROS 2, to read and write messages without objects."""
 
 import struct
+from typing import NamedTuple
+
+import numpy as np
 
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
+from conformal_ros.jit import Array, inlined
 
 LITTLE_ENDIAN = b"\x00\x01\x00\x00"
 PREFIX = len(LITTLE_ENDIAN)  # alignment counts from the end of it
 
 
-def read_header(raw: bytes) -> tuple[int, str, int]:
-    """The stamp and frame of a message that starts with a header, and the offset after it."""
-    if len(raw) < PREFIX + 12:
+class Wire(NamedTuple):
+    """A message after its prefix, viewed as each type that it holds."""
+
+    u8: Array
+    u32: Array
+    f32: Array
+    f64: Array
+
+
+@inlined
+def wire_of(raw: Array) -> Wire:
+    u8 = raw[PREFIX:]
+    words, doubles = u8[: len(u8) & -4], u8[: len(u8) & -8]
+    return Wire(u8, words.view(np.uint32), words.view(np.float32), doubles.view(np.float64))
+
+
+@inlined
+def aligned(at: int, size: int) -> int:
+    return (at + size - 1) & -size
+
+
+def check_encoding(raw: bytes) -> None:
+    if len(raw) < PREFIX:
         raise cut_short(raw)
     if raw[:2] != LITTLE_ENDIAN[:2]:
         raise InputError(f"the encoding is {raw[:2].hex()}; only little-endian CDR can be read")
+
+
+def read_header(raw: bytes) -> tuple[int, str, int]:
+    """The stamp and frame of a message that starts with a header, and the offset after it."""
+    check_encoding(raw)
+    if len(raw) < PREFIX + 12:
+        raise cut_short(raw)
     seconds, nanoseconds, length = struct.unpack_from("<iII", raw, PREFIX)
     if PREFIX + 12 + length > len(raw):
         raise cut_short(raw)

@@ -2,11 +2,14 @@
 
 import array
 import functools
+import math
 import struct
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.arrays import frame_from_columns, prediction_columns
 from conformal_ros.core.data.frame import Frame, agent_ids
 from conformal_ros.core.data.method import SECOND
@@ -14,42 +17,79 @@ from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.cdr import LITTLE_ENDIAN, PREFIX, Writer
-from conformal_ros.messages.geometry import Message, nanoseconds
+from conformal_ros.messages.cloud_placement import placed_columns
+from conformal_ros.messages.decoder import Decoder, header_of, spans, text_of
+from conformal_ros.messages.definition import Definitions
+from conformal_ros.messages.geometry import Locate, Message
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
 _DATATYPES = ("", "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")  # by PointField's constants
 
 
-def is_prediction_table(cloud: Message) -> bool:
-    """Whether a cloud has the columns of a prediction table, unlike a lidar scan or regions."""
-    names = {field.name for field in cloud.fields}
-    return names >= {"id", "mode", "t", "x", "y"} and "half_length" not in names
+class Cloud(NamedTuple):
+    fields: Mapping[str, tuple[int, ...]]  # by name: offset, datatype and count
+    shape: tuple[int, ...]  # height and width
+    steps: tuple[int, ...]  # bytes from row to row, and from point to point
+    big_endian: bool
+    data: Any
+
+    @property
+    def is_prediction_table(self) -> bool:
+        """Whether it is beyond doubt a predictor's table, and neither a scan nor regions."""
+        return (
+            self.fields.keys() >= {"id", "mode", "t", "x", "y"} and "half_length" not in self.fields
+        )
 
 
-def read_predictions(cloud: Message, name: str) -> Frame:
-    stamp, names = nanoseconds(cloud.header.stamp), {field.name for field in cloud.fields}
-    if "half_length" in names:
-        raise InputError("the cloud holds regions, not predictions")
-    rows = _rows(cloud, {"id": 16, "t": 1, "x": 1, "y": 1})
-    columns = {name: rows[name] for name in rows.dtype.names or () if rows[name].ndim == 1}
-    if rows["id"].ndim == 1:  # numbered agents
-        numbers, agent_of_row = np.unique(rows["id"], return_inverse=True)
-        columns["id"] = agent_ids(numbers.tolist())[agent_of_row]
-    else:
-        columns["id"] = rows["id"]
-    return frame_from_columns(stamp, cloud.header.frame_id, columns)
+class TableReader:
+    def __init__(
+        self, definitions: Definitions, type_name: str, topic: str, settings: Settings
+    ) -> None:
+        fields = (f"fields.{name}" for name in ("name", "offset", "datatype", "count"))
+        numbers = "height", "width", "row_step", "point_step", "is_bigendian"
+        self._decoder = Decoder(definitions, type_name, ["header", "data", *fields, *numbers])
+
+    def cloud(self, raw: bytes) -> tuple[tuple[int, str], Cloud]:
+        """With its header's stamp and frame."""
+        header, data, names, *rest = self._decoder.read(raw).values()
+        *about, [height], [width], [row], [point], [big] = (c.astype(int).tolist() for c in rest)
+        fields = dict(zip(map(text_of, spans(raw, names)), zip(*about, strict=True), strict=True))
+        content = memoryview(raw)[int(data[0]) :][: int(data[1])]
+        return header_of(raw, header), Cloud(
+            fields, (height, width), (row, point), bool(big), content
+        )
+
+    def __call__(self, raw: bytes, locate: Locate) -> Frame:
+        header, cloud = self.cloud(raw)
+        if "half_length" in cloud.fields:
+            raise InputError("the cloud holds regions, not predictions")
+        rows, placement = _rows(cloud, {"id": 16, "t": 1, "x": 1, "y": 1}), locate(*header)
+        columns = {name: rows[name] for name in rows.dtype.names or () if rows[name].ndim == 1}
+        if rows["id"].ndim == 1:  # numbered agents
+            numbers, agent_of_row = np.unique(rows["id"], return_inverse=True)
+            columns["id"] = agent_ids(numbers.tolist())[agent_of_row]
+        else:
+            columns["id"] = rows["id"]
+        if len(placement.pose) and len(rows):
+            columns |= placed_columns(columns, placement.pose)
+        return frame_from_columns(placement.stamp, placement.frame_id, columns)
 
 
-def read_regions(cloud: Message) -> Regions:
+def read_regions(message: Message) -> Regions:
     """The regions in a message from the node, whether rclpy or rosbags deserialised it."""
-    if is_prediction_table(cloud):
+    fields = {f.name: (f.offset, f.datatype, f.count) for f in message.fields}
+    shape, steps = (message.height, message.width), (message.row_step, message.point_step)
+    cloud, header = Cloud(fields, shape, steps, message.is_bigendian, message.data), message.header
+    if cloud.is_prediction_table:
         raise InputError("the cloud holds predictions, not regions")
     names = ROW.names or ()
     given = _rows(cloud, {name: 16 if name == "id" else 1 for name in names})
     rows = np.zeros(len(given), ROW)
     for name in names:
         rows[name] = given[name]
-    return Regions(nanoseconds(cloud.header.stamp), cloud.header.frame_id, rows)
+    return Regions(
+        int(header.stamp.sec) * SECOND + int(header.stamp.nanosec), header.frame_id, rows
+    )
 
 
 def write_regions(regions: Regions) -> bytes:
@@ -101,32 +141,35 @@ def _region_layout(frame_id: str, rows: int) -> bytes:
     return message.finish()[PREFIX:]
 
 
-def _rows(cloud: Message, required: dict[str, int]) -> Array:
+def _rows(cloud: Cloud, required: dict[str, int]) -> Array:
     """The cloud as a structured array. `required` gives each needed field's number of values."""
-    if not cloud.width * cloud.height:
+    if not math.prod(cloud.shape):
         return np.zeros(0, ROW)
-    fields = {field.name: field for field in cloud.fields}
+    fields = cloud.fields
     if missing := [name for name in required if name not in fields]:
         raise InputError(f"the cloud has no {', '.join(missing)} among {', '.join(fields)}")
-    for name, count in required.items():
-        field = fields[name]
-        if field.count > 1 and (field.count, field.datatype) != (count, _DATATYPES.index("u1")):
-            raise InputError(f"the cloud's '{name}' has {field.count} values of an unusable type")
-    order = ">" if cloud.is_bigendian else "<"
+    for name, needed in required.items():
+        _, datatype, count = fields[name]
+        if count > 1 and (count, datatype) != (needed, _DATATYPES.index("u1")):
+            raise InputError(f"the cloud's '{name}' has {count} values of an unusable type")
     try:
-        layout: Any = {
-            "names": list(fields),
-            "formats": [
-                (order + _DATATYPES[f.datatype], (f.count,) if f.count > 1 else ())
-                for f in fields.values()
-            ],
-            "offsets": [f.offset for f in fields.values()],
-            "itemsize": cloud.point_step,
-        }
-        shape, data = (cloud.height, cloud.width), np.frombuffer(cloud.data, np.uint8)
-        if cloud.height * cloud.width * cloud.point_step > len(data):
+        data = np.frombuffer(cloud.data, np.uint8)
+        if math.prod(cloud.shape) * cloud.steps[1] > len(data):
             raise ValueError(f"{len(data)} bytes are too few")
-        strides = (cloud.row_step, cloud.point_step)
-        return np.ndarray(shape, np.dtype(layout), data, 0, strides).reshape(-1)
+        layout = _layout(tuple(fields.items()), cloud.steps[1], cloud.big_endian)
+        return np.ndarray(cloud.shape, layout, data, 0, cloud.steps).reshape(-1)
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"the cloud's fields do not fit its data: {error}") from error
+
+
+@functools.lru_cache(64)
+def _layout(fields: tuple[Any, ...], size: int, big_endian: bool) -> "np.dtype[Any]":
+    order, layout = ">" if big_endian else "<", dict[str, Any](itemsize=size)
+    layout["names"], layout["offsets"] = (
+        [name for name, _ in fields],
+        [about[0] for _, about in fields],
+    )
+    layout["formats"] = [
+        (order + _DATATYPES[kind], (n,) if n > 1 else ()) for _, (_, kind, n) in fields
+    ]
+    return np.dtype(layout)  # type: ignore[call-overload,no-any-return]

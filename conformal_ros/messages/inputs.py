@@ -1,46 +1,69 @@
-"""Which message types can be read, and by what."""
+"""Which message types can be read, and by what. A tracker's type is a row in track_formats.py."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 
+from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import Frame
 from conformal_ros.errors import InputError
-from conformal_ros.messages import autoware, cloud, multi_dof, single_agent
-from conformal_ros.messages.cdr import cut_short
-from conformal_ros.messages.geometry import Message
+from conformal_ros.messages.autoware import ObjectsReader
+from conformal_ros.messages.cloud import CLOUD, TableReader
+from conformal_ros.messages.definition import Definitions, full_name
+from conformal_ros.messages.geometry import Locate
+from conformal_ros.messages.markers import MARKERS
+from conformal_ros.messages.timed_poses import PathReader, TrajectoryReader
+from conformal_ros.messages.track_formats import ODOMETRY, POSE, TRACK_FORMATS, format_of
+from conformal_ros.messages.tracks import TrackReader
 
-Deserialize = Callable[[bytes, str], Message]  # rclpy's or rosbags'
+Reader = Callable[[bytes, Locate], Frame]
 
-_READERS = {
-    cloud.CLOUD: cloud.read_predictions,
-    "trajectory_msgs/msg/MultiDOFJointTrajectory": multi_dof.read_trajectory,
-    "nav_msgs/msg/Path": single_agent.read_path,
-    "nav_msgs/msg/Odometry": single_agent.read_odometry,
-    "geometry_msgs/msg/PoseStamped": single_agent.read_pose,
-}
 PATH = "nav_msgs/msg/Path"
-SINGLE_AGENT = (PATH, "nav_msgs/msg/Odometry", "geometry_msgs/msg/PoseStamped")
-PREDICTED_OBJECTS = tuple(name for name in autoware.LAYOUTS if name.endswith("PredictedObjects"))
-PREDICTION_TYPES = (*PREDICTED_OBJECTS, *list(_READERS)[:3])
-OBSERVATION_TYPES = (*autoware.LAYOUTS, *_READERS)
+SINGLE_AGENT = (PATH, ODOMETRY, POSE)
+PREDICTED_OBJECTS = tuple(
+    f"autoware_{generation}perception_msgs/msg/PredictedObjects" for generation in ("", "auto_")
+)
+# The types that carry paths. A reader is made of the definitions, type, topic and settings.
+READERS: dict[str, Callable[[Definitions, str, str, Settings], Reader]] = {
+    **dict.fromkeys(PREDICTED_OBJECTS, ObjectsReader),
+    CLOUD: TableReader,
+    "trajectory_msgs/msg/MultiDOFJointTrajectory": TrajectoryReader,
+    PATH: PathReader,
+}
 
 
-def checked_type(topic: str, name: str, predicts: bool) -> str:
-    """The full name of a topic's type, if the topic can be used in its role."""
-    package, _, message = name.replace("/msg/", "/").partition("/")
-    full, usable = f"{package}/msg/{message}", PREDICTION_TYPES if predicts else OBSERVATION_TYPES
-    if full not in usable:
-        role = "predictions" if predicts else "observations"
-        raise InputError(f"{topic} is a {name}; {role} must be {', '.join(usable)}", "type")
-    return full
+def reader_for(definitions: Definitions, type_name: str, topic: str, settings: Settings) -> Reader:
+    if type_name in READERS:
+        return READERS[type_name](definitions, type_name, topic, settings)
+    if format_of(type_name, settings):
+        return TrackReader(definitions, type_name, topic, settings)
+    if type_name.endswith(("/DetectedObjects", "/PoseArray")):
+        reason = "which has no ids, so no prediction could be compared with where its agent went"
+        raise InputError(f"{topic} is a {type_name}, {reason}; use a tracker's topic", "type")
+    raise InputError(
+        f"{topic} is a {type_name}; map its fields with 'track_fields', or use one of "
+        + ", ".join([*READERS, *TRACK_FORMATS]),
+        "type",
+    )
 
 
-def read_frame(
-    raw: bytes, type_name: str, topic: str, horizon: float, deserialize: Deserialize
-) -> Frame:
-    if type_name in autoware.LAYOUTS:
-        return autoware.read_objects(raw, autoware.LAYOUTS[type_name], horizon)
-    try:
-        message = deserialize(raw, type_name)
-    except Exception as error:  # each library fails in its own ways
-        raise cut_short(raw) from error
-    return _READERS[type_name](message, topic)
+def likeliest_topics(types: Mapping[str, str], settings: Settings) -> tuple[list[str], bool]:
+    """The topics to choose from when none is given, and whether their type surely holds agents.
+
+    Predictions come before tracks. Markers, paths and trajectories are often something else.
+    """
+    theirs = {
+        t: kind
+        for t, kind in types.items()
+        if not re.search("/grown_objects|/conformal/markers", t)
+    }
+    unsure = (MARKERS, *(kind for kind in READERS if kind != CLOUD))
+    tracks = {
+        kind
+        for kind in theirs.values()
+        if kind in TRACK_FORMATS or kind == full_name(settings.track_fields["type"])
+    }
+    tracks -= {MARKERS, ODOMETRY, POSE}
+    for kinds in (PREDICTED_OBJECTS, tracks, unsure):
+        if topics := [topic for topic, kind in theirs.items() if kind in kinds]:
+            return topics, kinds is not unsure
+    return [], False

@@ -16,6 +16,7 @@ from conformal_ros.core.data.regions import (
     FLAG_CAPPED,
     FLAG_CARRIED,
     FLAG_NO_PATH,
+    FLAG_ROUND_BODY,
     FLAG_SETTING_OFF,
     STATUS_NAMES,
     Regions,
@@ -29,6 +30,7 @@ _FLAGS = {
     FLAG_CAPPED: "capped",
     FLAG_SETTING_OFF: "setting off",
     FLAG_CARRIED: "carried",
+    FLAG_ROUND_BODY: "round",
 }
 
 

@@ -8,14 +8,12 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.serialization import deserialize_message
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
-from conformal_ros.messages.geometry import Message
-from conformal_ros.messages.inputs import PREDICTED_OBJECTS, checked_type
+from conformal_ros.messages.definition import Field, fields_of_class, full_name
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS, likeliest_topics
 from conformal_ros.node.health import ERROR, OK, WARN, Status
-from conformal_ros.storage.calibration_file import GROWN_OBJECTS
 
 DEPTH = 10  # messages; under overload the oldest are dropped, so no backlog grows
 _DDS_DEPTH = 100  # messages that can arrive during one answer and still be counted
@@ -32,8 +30,8 @@ def message_class(type_name: str) -> Any:
         ) from error
 
 
-def deserialize(raw: bytes, type_name: str) -> Message:
-    return deserialize_message(raw, message_class(type_name))
+def definitions(type_name: str) -> list[Field]:
+    return fields_of_class(message_class(type_name))
 
 
 class InputTopic:
@@ -44,7 +42,7 @@ class InputTopic:
 
     Attributes:
         topic: Its name in the pipeline.
-        may_search: If nobody publishes `topic`, take the graph's only Autoware predictions.
+        may_search: If nobody publishes `topic`, take the graph's only topic of agents.
         last_used: When a message was last accepted with a trustworthy stamp, in steady seconds.
     """
 
@@ -55,10 +53,12 @@ class InputTopic:
         type_name: str | None,
         settings: Settings,
         receive: Callable[["InputTopic", bytes, float], None],
+        prepare: Callable[[str, str], None],
     ) -> None:
         self.topic, self.type, self.may_search, self.last_used = topic, "", False, 0.0
         self._node, self._settings, self._receive = node, settings, receive
-        self._given_types = {type_name} if type_name else set()
+        self._prepare = prepare  # is told the topic and its type before any message comes
+        self._given_types = {full_name(type_name)} if type_name else set()
         self._predicts = topic in settings.prediction_topics
         self._subscription: Any = None
         self._wake: Any = None  # a guard condition, triggered while messages wait
@@ -137,8 +137,9 @@ class InputTopic:
     def _wanted(self) -> tuple[str, str, bool] | None:
         topic = self._subscribed[0] if self._subscribed else self.topic
         publishers = self._node.get_publishers_info_by_topic(topic)
-        if not (publishers or self._subscribed) and self.may_search:
-            topic = self._only_autoware_topic() or topic
+        named = self._node.count_publishers(self.topic) if self.may_search else True
+        if not named and self.type not in PREDICTED_OBJECTS:  # a tracker's topic is second best
+            topic = self._only_likely_topic() or topic
             publishers = self._node.get_publishers_info_by_topic(topic)
         self._publishers = len(publishers)
         types = {publisher.topic_type for publisher in publishers} | self._given_types
@@ -146,7 +147,7 @@ class InputTopic:
             raise InputError(f"conflicting types: {', '.join(sorted(types))}")
         if not types or (self._subscribed and not publishers):
             return None
-        kind = checked_type(topic, types.pop(), self._predicts)
+        kind = full_name(types.pop())
 
         offered = {publisher.qos_profile.reliability for publisher in publishers}
         reliable = ReliabilityPolicy.BEST_EFFORT not in offered
@@ -156,20 +157,20 @@ class InputTopic:
             reliable = self._settings.reliability == "reliable"
         return topic, kind, reliable
 
-    def _only_autoware_topic(self) -> str | None:
-        found = [
-            topic
-            for topic, types in self._node.get_topic_names_and_types()
-            if set(types) & set(PREDICTED_OBJECTS)
-            and GROWN_OBJECTS not in topic.split("/")
-            and self._node.count_publishers(topic)
-        ]
-        if len(found) > 1:
+    def _only_likely_topic(self) -> str | None:
+        types = {
+            topic: kinds[0]
+            for topic, kinds in self._node.get_topic_names_and_types()
+            if topic not in self._settings.observation_topics and self._node.count_publishers(topic)
+        }
+        found, sure = likeliest_topics(types, self._settings)
+        if len(found) > 1 or (found and not sure):
             raise InputError(f"set 'prediction_topics' to one of {', '.join(found)}")
         return found[0] if found else None
 
     def _subscribe(self, topic: str, kind: str, reliable: bool) -> None:
         message = message_class(kind)
+        self._prepare(self.topic, kind)
         self.close()
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         qos = QoSProfile(depth=_DDS_DEPTH, reliability=policy)

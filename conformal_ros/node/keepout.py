@@ -24,7 +24,7 @@ class Keepout:
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._publisher = node.create_publisher(OccupancyGrid, "~/keepout", latched)
         self._tables: dict[str, Regions | None] = dict.fromkeys(topics)
-        self._frame_id, self._blocked_for = settings.fixed_frames[0], ""
+        self._frame_id, self._blocked_for = settings.target_frame or settings.fixed_frames[0], ""
         self._published_in = ""  # the frame of the mask that Nav2 holds
         self.check()
 

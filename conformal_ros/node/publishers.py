@@ -28,7 +28,10 @@ class Publishers:
             regions, markers = (pipeline.output_topic(name, topic) for name in (REGIONS, "markers"))
             self._regions[topic] = node.create_publisher(PointCloud2, f"~/{regions}", DEPTH)
             self._markers[topic] = node.create_publisher(MarkerArray, f"~/{markers}", 1)
-        self._frame_id, self._place = self.settings.fixed_frames[0], (0.0, 0.0)  # as last seen
+        self._frame_id, self._place = (
+            self.settings.target_frame or self.settings.fixed_frames[0],
+            (0.0, 0.0),
+        )  # as last seen
         wanted = self.settings.keepout_lead
         self.keepout = Keepout(node, self.settings, pipeline.topics) if wanted else None
 

@@ -10,10 +10,11 @@ from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.errors import InputError
 from conformal_ros.node.health import OK, WARN, Health, Status
-from conformal_ros.node.input_topic import InputTopic, deserialize
+from conformal_ros.node.input_topic import InputTopic, definitions
 from conformal_ros.node.publishers import Publishers
 from conformal_ros.node.store import Store
-from conformal_ros.pipeline import Pipeline
+from conformal_ros.node.tf_listener import TfListener
+from conformal_ros.pipeline import Answer
 
 DEFAULT_TOPIC = "predictions"
 
@@ -33,28 +34,30 @@ class Session:
             node.get_logger().warning(advice)
         types = dict(zip(ours.observation_topics, ours.observation_types, strict=False))
         types |= zip(ours.prediction_topics, ours.prediction_types, strict=False)
-        for topic, name in types.items():
-            self._pipeline.set_type(topic, name)
-        self._inputs = [
-            InputTopic(node, topic, self._pipeline.types.get(topic), ours, self._receive)
-            for topic in dict.fromkeys(ours.prediction_topics + ours.observation_topics)
-        ]
-        self._inputs[0].may_search = not settings.prediction_topics
+        self._pipeline.locator.clock = lambda: node.get_clock().now().nanoseconds
+        self._inputs = {
+            topic: InputTopic(node, topic, types.get(topic), ours, self._receive, self._prepare)
+            for topic in ours.prediction_topics + ours.observation_topics
+        }
+        self._inputs[ours.prediction_topics[0]].may_search = not settings.prediction_topics
+        self._tf: TfListener | None = None
         self._publishers = Publishers(node, self._pipeline)
         self._health = Health()
 
     def activate(self) -> None:
         self._active, now = True, time.monotonic()
-        for input_topic in self._inputs:
+        for input_topic in self._inputs.values():
             input_topic.last_used = now
+        self._tf = TfListener(self._node, self._pipeline, self._receive_tf)
         self.tick(now)
 
     def deactivate(self) -> None:
         self._active = False
-        for input_topic in self._inputs:
+        for input_topic in self._inputs.values():
             input_topic.close()
-        for engine in self._pipeline.engines.values():
-            engine.restart()
+        if self._tf:
+            self._tf.close()
+        self._pipeline.restart()
         for topic in self._pipeline.topics:
             self._publishers.say_unknown(topic)
 
@@ -77,22 +80,20 @@ class Session:
         return self._store.save(self._pipeline)
 
     def reset(self) -> None:
-        types, self._pipeline = self._pipeline.types, Pipeline(self._pipeline.settings, deserialize)
-        self._pipeline.types, self._health = types, Health()
+        self._pipeline.reset()
+        self._health = Health()
         self._store.note_reset()
 
     def tick(self, now: float) -> None:
         if not self._active:
             return
-        for input_topic in self._inputs:
+        for input_topic in self._inputs.values():
             topic = input_topic.topic
             input_topic.follow_graph()
-            if input_topic.type:
-                self._pipeline.types[topic] = input_topic.type
-                self._publishers.advertise_grown(topic, input_topic.type)
             silent = now - input_topic.last_used > self._pipeline.settings.input_timeout
             if silent and topic in self._pipeline.topics:
                 self._publishers.say_unknown(topic)
+        self._answer("/tf", None, now)
         if self._publishers.keepout:
             self._publishers.keepout.check()
         self._store.save_if_due(self._pipeline, now)
@@ -101,32 +102,52 @@ class Session:
         if not self._active:
             return [Status("state", WARN, "not active"), self._store.status]
         timeout = self._pipeline.settings.input_timeout
+        no_tf = self._tf.missing if self._tf and self._pipeline.problems.counts["frame"] else ""
         return [
             Status("state", OK, "active"),
-            *(input_topic.status(now, timeout) for input_topic in self._inputs),
+            *([Status("tf", WARN, no_tf)] if no_tf else []),
+            *(input_topic.status(now, timeout) for input_topic in self._inputs.values()),
             *([self._publishers.keepout.status()] if self._publishers.keepout else []),
             *self._health.statuses(self._pipeline, now),
             self._store.status,
         ]
 
+    def _prepare(self, topic: str, type_name: str) -> None:
+        self._pipeline.set_type(topic, type_name, definitions)
+        self._publishers.advertise_grown(topic, type_name)
+
     def _receive(self, input_topic: InputTopic, raw: bytes, arrived: float) -> None:
-        started, pipeline, topic = time.monotonic(), self._pipeline, input_topic.topic
+        self._answer(input_topic.topic, raw, arrived)
+
+    def _receive_tf(self, topic: str, raw: bytes) -> None:
+        self._answer(topic, raw, time.monotonic())
+
+    def _answer(self, topic: str, raw: bytes | None, arrived: float) -> None:
+        """Take a message, if there is one, and then any that waited for a transform."""
+        started = time.monotonic()
 
         def deliver(regions: Regions) -> None:
             self._publishers.publish_regions(topic, regions)
             self._health.note_latency(time.monotonic() - arrived)
 
         try:
-            frame, trusted, regions, grown = pipeline.receive(topic, raw, deliver)
-            if grown:
-                self._publishers.publish_grown(topic, grown)
-            if frame and trusted:
-                age = (self._node.get_clock().now().nanoseconds - frame.stamp) / SECOND
-                input_topic.note_used(started, age, started - arrived)
-                if regions:
-                    self._publishers.publish_pictures(topic, regions)
+            if raw is not None:
+                self._publish(self._pipeline.receive(topic, raw, arrived, deliver), started)
+            for answer in self._pipeline.release(started):
+                self._publish(answer, started)
         except Exception as error:  # a fault of ours must cost one message, not the node
-            pipeline.problems.note("internal", f"{topic}: failed on a message: {error!r}")
+            self._pipeline.problems.note("internal", f"{topic}: failed on a message: {error!r}")
+
+    def _publish(self, answer: Answer, started: float) -> None:
+        """The outputs that come after the table."""
+        topic, arrived, frame, trusted, regions, grown = answer
+        if grown:
+            self._publishers.publish_grown(topic, grown)
+        if frame and trusted:
+            age = (self._node.get_clock().now().nanoseconds - frame.stamp) / SECOND
+            self._inputs[topic].note_used(started, age, started - arrived)
+            if regions:
+                self._publishers.publish_pictures(topic, regions)
 
     def _resolved(self, topics: tuple[str, ...]) -> list[str]:
         try:

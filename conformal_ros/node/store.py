@@ -18,7 +18,6 @@ from typing import Any
 from conformal_ros.config.settings import PARAMETERS, Settings, Unnamed
 from conformal_ros.errors import InputError
 from conformal_ros.node.health import ERROR, OK, WARN, Status
-from conformal_ros.node.input_topic import deserialize
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage import calibration_file
 from conformal_ros.storage.calibration_file import Part
@@ -97,7 +96,7 @@ class Store:
         self._writer.shutdown()
 
     def _pipeline_for(self, parts: dict[str, Part]) -> Pipeline:
-        return Pipeline(calibration_file.with_scale_of(parts, self._settings), deserialize)
+        return Pipeline(calibration_file.with_scale_of(parts, self._settings))
 
     def _side_of(self, pipeline: Pipeline, scale: str) -> Path:
         kind = [(p.meaning | {"scale": scale}, p.sources) for p in pipeline.parts().values()]

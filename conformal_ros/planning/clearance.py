@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.jit import Array, Record, inlined, kernel
-from conformal_ros.planning.support import Box, box_of, box_reach, region_axes, region_reach
+from conformal_ros.planning.support import (
+    Box,
+    body_of,
+    box_of,
+    box_reach,
+    region_axes,
+    region_reach,
+)
 
 _COARSE = np.exp(2j * np.pi * np.arange(16) / 16)  # directions
 _FINE = np.exp(2j * np.pi / 16 / 2.0 ** np.arange(1, 13))  # turns, each half the one before
@@ -65,10 +72,8 @@ def _clear(
 
 @inlined
 def _prepare(obstacle: Record, row: Record, any_heading: bool) -> None:
-    axes, body = region_axes(row), box_of(row.body_yaw, row.body_length / 2, row.body_width / 2)
-    obstacle.centre, obstacle.shape, obstacle.rounding = complex(row.x, row.y), row.shape, 0.0
-    if any_heading:
-        body, obstacle.rounding = (1.0, 0.0, 0.0, 0.0), math.hypot(body[2], body[3])
+    axes, (body, obstacle.rounding) = region_axes(row), body_of(row, row.body_yaw, any_heading)
+    obstacle.centre, obstacle.shape = complex(row.x, row.y), row.shape
     for i in range(4):
         obstacle.axes[i], obstacle.body[i] = axes[i], body[i]
 

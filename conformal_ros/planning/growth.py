@@ -9,32 +9,45 @@ import numpy as np
 
 from conformal_ros.core.data.frame import YAW, Frame, T, X, Y
 from conformal_ros.core.data.regions import Regions
+from conformal_ros.core.engine import Engine
 from conformal_ros.core.model.resampling import Paths, paths_of, rank_paths
 from conformal_ros.jit import Array, Record, inlined, kernel
-from conformal_ros.messages.autoware import PREDICTED, read_objects, with_boxes, with_objects
+from conformal_ros.messages.autoware import decode_objects
+from conformal_ros.messages.autoware_edits import with_boxes, with_objects
+from conformal_ros.messages.geometry import Placement
 from conformal_ros.planning.support import region_axes, region_reach
 
 Pose = tuple[float, float, float, float]  # t, x, y, yaw
 
 
-def grow_objects(
-    raw: bytes, frame: Frame, regions: Regions, predictions: Array, earlier: bytes
-) -> tuple[bytes, bytes]:
-    """Returns the message with briefly missing objects put back, and that with grown boxes.
+class Grower:
+    """Grows the Autoware objects of one topic, and adds those that are carried on."""
 
-    Args:
-        raw, frame: The message, and what it decodes to.
-        regions, predictions: What an engine made of it, for the top modes alone.
-        earlier: The first result for the message before, which has the objects that are missing.
-    """
-    tubes, placed = regions.tubes, predictions["modes"] > 0
-    own, carried = np.split(tubes, [np.count_nonzero(placed)])
-    if len(carried):
-        raw, found = with_objects(raw, earlier, carried[:, 0])
-        frame = read_objects(raw, PREDICTED)
-        tubes = np.concatenate([own, carried[found]], dtype=tubes.dtype)
-        placed = np.append(placed, found[found])
-    return raw, with_boxes(raw, _grown_sizes(frame, tubes, placed))
+    def __init__(self) -> None:
+        self._earlier: tuple[bytes, Placement] | None = None  # the last objects, before growing
+
+    def grow(
+        self,
+        raw: bytes,
+        placement: Placement,
+        frame: Frame,
+        engine: Engine,
+        regions: Regions,
+        trusted: bool,
+    ) -> bytes:
+        """`regions` are what the `engine` of the top modes has just made of the message."""
+        tubes, placed = regions.tubes, engine.predictions["modes"] > 0
+        own, carried = np.split(tubes, [np.count_nonzero(placed)])
+        if len(carried):
+            raw, found = with_objects(
+                raw, placement, *(self._earlier or (raw, placement)), carried[:, 0]
+            )
+            frame, _ = decode_objects(raw, lambda *_: placement)
+            tubes = np.concatenate([own, carried[found]], dtype=tubes.dtype)
+            placed = np.append(placed, found[found])
+        if trusted:
+            self._earlier = raw, placement
+        return with_boxes(raw, _grown_sizes(frame, tubes, placed), frame.stamp)
 
 
 def _grown_sizes(frame: Frame, tubes: Array, placed: Array) -> Array:

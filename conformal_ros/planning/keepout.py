@@ -13,7 +13,13 @@ import numpy as np
 from conformal_ros.config.settings import MAX_KEEPOUT_CELLS
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.jit import Array, Record, inlined, kernel
-from conformal_ros.planning.support import box_of, box_reach, region_axes, region_reach, turn
+from conformal_ros.planning.support import (
+    body_of,
+    box_reach,
+    region_axes,
+    region_reach,
+    turn,
+)
 
 KEEP_OUT = 100
 _AROUND = np.exp(2j * np.pi * np.arange(32) / 32)
@@ -82,8 +88,8 @@ def _enclose(
     Returns the range of rows.
     """
     axes, turned = region_axes(end), turn(start.body_yaw, end.body_yaw)
-    body = box_of(end.body_yaw - turned / 2, end.body_length / 2, end.body_width / 2)
-    swing = math.hypot(body[2], body[3]) * abs(turned) / 2
+    body, rounding = body_of(end, end.body_yaw - turned / 2)
+    swing = rounding + math.hypot(body[2], body[3]) * abs(turned) / 2
     travel = complex(end.x - start.x, end.y - start.y) / 2
     middle = complex(start.x - mask.x, start.y - mask.y) + travel
     along = travel / abs(travel) if abs(travel) > 0 else 1 + 0j

@@ -7,7 +7,7 @@ beyond it proves a clearance at least that large. So sampling directions errs on
 import math
 from typing import Any
 
-from conformal_ros.core.data.regions import SHAPE_BOX
+from conformal_ros.core.data.regions import FLAG_ROUND_BODY, SHAPE_BOX
 from conformal_ros.jit import Record, inlined
 
 Box = tuple[float, float, float, float]  # cos and sin of its yaw, half length, half width
@@ -22,6 +22,15 @@ def box_of(yaw: float, half_length: float, half_width: float) -> Box:
 @inlined
 def region_axes(row: Record) -> Box:
     return box_of(row.yaw, row.half_length, row.half_width)
+
+
+@inlined
+def body_of(row: Record, yaw: float, any_heading: bool = False) -> tuple[Box, float]:
+    """An agent's body: a box, rounded outwards by a radius. A round one is all radius."""
+    body = box_of(yaw, row.body_length / 2, row.body_width / 2)
+    if row.flags & FLAG_ROUND_BODY:
+        return (1.0, 0.0, 0.0, 0.0), body[2]
+    return ((1.0, 0.0, 0.0, 0.0), math.hypot(body[2], body[3])) if any_heading else (body, 0.0)
 
 
 @inlined

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conformal_ros import Engine, InputError, Settings
-from conformal_ros.messages.autoware import LAYOUTS, PREDICTED, read_objects
+from conformal_ros.config.settings import CLASSES
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS
 from support import needs, wire
 from support.wire import OBJECTS, agent, objects, path
 
@@ -55,9 +56,8 @@ def assert_same(frame, message):
         linear = getattr(motion, f"{prefix}twist_with_covariance").twist.linear
         velocity = complex(linear.x, linear.y) * np.exp(1j * yaw_of(pose))
         assert ours["id"].tobytes() == bytes(theirs.object_id.uuid)
-        assert ours["label"] == (
-            theirs.classification[0].label if len(theirs.classification) else 0
-        )
+        label = theirs.classification[0].label if len(theirs.classification) else 0
+        assert ours["label"] == label or (label >= len(CLASSES) and ours["label"] == 0)
         assert (ours["x"], ours["y"]) == (pose.position.x, pose.position.y)
         assert complex(ours["vx"], ours["vy"]) == pytest.approx(velocity, abs=1e-3)
         assert (ours["length"], ours["width"]) == (
@@ -76,11 +76,14 @@ def assert_same(frame, message):
             assert mode["probability"] == given_path.confidence
 
 
-@pytest.mark.parametrize("type_name", LAYOUTS)
+@pytest.mark.parametrize(
+    "type_name",
+    [*PREDICTED_OBJECTS, *(n.replace("Predicted", "Tracked") for n in PREDICTED_OBJECTS)],
+)
 @given(st.data(), st.text("abc/", max_size=9))
 def test_the_decoder_agrees_with_rosbags(type_name, data, frame_id):
     raw = objects(12.5, data.draw(agents("Predicted" in type_name)), frame_id, type_name)
-    assert_same(read_objects(raw, LAYOUTS[type_name]), wire.STORE.deserialize_cdr(raw, type_name))
+    assert_same(wire.frame_of(raw, type_name), wire.STORE.deserialize_cdr(raw, type_name))
 
 
 @pytest.mark.parametrize("type_name", [OBJECTS, wire.TRACKED])
@@ -90,12 +93,12 @@ def test_the_decoder_agrees_with_rclpy(autoware, type_name, data, frame_id):
 
     raw = objects(12.5, data.draw(agents(type_name == OBJECTS)), frame_id, type_name)
     message = deserialize_message(raw, getattr(autoware, type_name.rpartition("/")[2]))
-    assert_same(read_objects(serialize_message(message), LAYOUTS[type_name]), message)
+    assert_same(wire.frame_of(serialize_message(message), type_name), message)
 
 
 def test_a_message_from_autoware_itself_is_bounded():
     values = yaml.safe_load(needs.data("data/autoware/predicted_objects.yaml").read_text())
-    frame = read_objects(wire.serialise(OBJECTS, values), PREDICTED)
+    frame = wire.frame_of(wire.serialise(OBJECTS, values))
     assert_same(frame, wire.STORE.deserialize_cdr(wire.serialise(OBJECTS, values), OBJECTS))
     assert Engine().step(frame).tubes.shape == (2 + 6, 7)
 
@@ -103,7 +106,7 @@ def test_a_message_from_autoware_itself_is_bounded():
 def bound(*agents, engine=None, time=1):
     return (
         (engine or Engine(Settings(horizon=2)))
-        .step(read_objects(objects(time, agents), PREDICTED, 2))
+        .step(wire.frame_of(objects(time, agents), horizon=2))
         .tubes
     )
 
@@ -184,11 +187,11 @@ def test_every_truncation_and_every_huge_length_is_refused():
     raw = objects(1, [agent("a", 0, [path([0, 1])])] * 2)
     for end in range(len(raw)):
         with pytest.raises(InputError, match="cut short"):
-            read_objects(raw[:end], PREDICTED)
+            wire.frame_of(raw[:end])
     for length_at in (12, 20, 44, 1076, 1080):  # frame, objects, classes, paths, poses
         assert 0 < struct.unpack_from("<I", raw, length_at)[0] <= 4
         with pytest.raises(InputError, match="cut short"):
-            read_objects(raw[:length_at] + b"\xff" * 4 + raw[length_at + 4 :], PREDICTED)
+            wire.frame_of(raw[:length_at] + b"\xff" * 4 + raw[length_at + 4 :])
 
 
 @pytest.mark.parametrize(
@@ -202,7 +205,7 @@ def test_every_truncation_and_every_huge_length_is_refused():
 )
 def test_what_would_be_misread_is_refused(raw, message):
     with pytest.raises(InputError, match=message):
-        read_objects(raw, PREDICTED)
+        wire.frame_of(raw)
 
 
 def test_mutated_messages_never_read_out_of_bounds():

@@ -17,19 +17,19 @@ from conformal_ros import (
     read_regions,
 )
 from conformal_ros.messages.cloud import write_regions
-from conformal_ros.messages.inputs import PREDICTION_TYPES, checked_type, read_frame
+from conformal_ros.messages.inputs import READERS
 from conformal_ros.messages.markers import MARKERS, write_markers, write_notice
-from conformal_ros.offline.recordings.definitions import deserialize
 from support import wire
 from support.streams import crowd, holds, run
-from support.wire import CLOUD, PATH, TRAJECTORY, header, pose
+from support.wire import CLOUD, PATH, TRAJECTORY, deserialize, header, pose
 
 
 def bound(raw, type_name):
-    return Engine(Settings(horizon=1)).step(read_frame(raw, type_name, "/a", 1, deserialize)).tubes
+    """With a scale that leaves each centre on its path."""
+    return Engine(Settings(horizon=1, scale="learned")).step(wire.frame_of(raw, type_name)).tubes
 
 
-@pytest.mark.parametrize("type_name", PREDICTION_TYPES)
+@pytest.mark.parametrize("type_name", READERS)
 def test_every_input_type_says_the_same(type_name):
     traffic = crowd(1, 3)
     tube = bound(wire.encode(traffic, 5, type_name), type_name)[0]
@@ -38,12 +38,12 @@ def test_every_input_type_says_the_same(type_name):
     assert agent_name(tube["id"][0]) == ("/a" if type_name == PATH else "0")
 
 
-@pytest.mark.parametrize("type_name", PREDICTION_TYPES)
+@pytest.mark.parametrize("type_name", READERS)
 def test_a_message_with_no_agents_gives_an_empty_table(type_name):
     assert len(bound(wire.serialise(type_name, {"header": header(1)}), type_name)) == 0
 
 
-@pytest.mark.parametrize("type_name", PREDICTION_TYPES)
+@pytest.mark.parametrize("type_name", READERS)
 def test_bytes_cut_short_are_refused(type_name):
     with pytest.raises(InputError, match="cut short"):
         bound(wire.encode(crowd(1, 3), 5, type_name)[:-30], type_name)
@@ -77,13 +77,13 @@ def test_a_path_is_read_by_the_stamps_of_its_poses(stamps, x, flags):
 
 
 def test_a_pose_stamped_an_instant_after_its_header_is_an_observation():
-    frame = read_frame(timed_path([10.00005, 11]), PATH, "/a", 1, deserialize)
+    frame = wire.frame_of(timed_path([10.00005, 11]), PATH)
     assert frame.agents["observed"].tolist() == [1]
 
 
 def test_an_agent_that_is_only_known_at_another_time_is_bounded_and_reported():
     engine = Engine(Settings(horizon=1))
-    rows = engine.step(read_frame(timed_path([11]), PATH, "/a", 1, deserialize)).rows
+    rows = engine.step(wire.frame_of(timed_path([11]), PATH)).rows
     assert (rows["flags"].tolist(), engine.problems.counts) == ([1, 1, 1], {"position": 1})
 
 
@@ -181,9 +181,3 @@ def test_markers_outline_the_regions(shape):
         deserialize_message(write_notice("gone", "map", (1, 2), 5), MarkerArray).markers[0].text
         == "gone"
     )
-
-
-def test_a_type_is_checked_for_its_role():
-    assert checked_type("/a", "nav_msgs/Odometry", predicts=False) == "nav_msgs/msg/Odometry"
-    with pytest.raises(InputError, match="/a is a nav_msgs/Odometry; predictions must be"):
-        checked_type("/a", "nav_msgs/Odometry", predicts=True)

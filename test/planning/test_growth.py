@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from conformal_ros import Settings
-from conformal_ros.messages.autoware import PREDICTED, read_objects
-from conformal_ros.offline.recordings.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.reader import regions_at
 from support import wire
@@ -12,10 +11,8 @@ from support.wire import OBJECTS, agent, path
 
 
 def growing(**settings):
-    pipeline = Pipeline(
-        Settings(prediction_topics=["/p"], grown_objects_lead=1, **settings), deserialize
-    )
-    pipeline.set_type("/p", OBJECTS)
+    pipeline = Pipeline(Settings(prediction_topics=["/p"], grown_objects_lead=1, **settings))
+    pipeline.set_type("/p", OBJECTS, known_definitions)
 
     def grow(raw):
         answer = pipeline.receive("/p", raw)
@@ -42,7 +39,7 @@ def test_the_box_on_each_pose_holds_the_body_anywhere_in_the_top_region(shape):
             n / 10, [agent("a", places[0], [path([places[0]] * 3, 1, 0.3), top], 8, yaws[0])]
         )
         size = grow(raw)[1]["objects"][0]["shape"]["dimensions"]
-        regions = twin.step(read_objects(raw, PREDICTED))
+        regions = twin.step(wire.frame_of(raw))
 
     (rows,) = regions_at(regions, 0.1 * np.arange(11))
     for row, place, yaw in zip(rows, places, yaws, strict=False):

@@ -4,28 +4,39 @@ from numba.core import event
 
 from conformal_ros import Settings
 from conformal_ros.messages.cloud import write_regions
-from conformal_ros.messages.inputs import OBSERVATION_TYPES, PREDICTION_TYPES
+from conformal_ros.messages.inputs import READERS
 from conformal_ros.messages.markers import write_markers
 from conformal_ros.node.warm_up import warm_up
-from conformal_ros.offline.recordings.definitions import deserialize
+from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.keepout import keepout_mask
 from conformal_ros.storage.calibration_file import apply
+from support import trackers, wire
 from support.streams import crowd
 from support.wire import encode
 
 
 def work(settings, predicted, observed):
-    pipeline, traffic = Pipeline(settings, deserialize), crowd(4, 0 if "Cloud" in predicted else 20)
+    pipeline, traffic = Pipeline(settings), crowd(4, 0 if "Cloud" in predicted else 20)
     for topic, kind in (("/p", predicted), ("/o", observed)):
-        pipeline.set_type(topic, kind)
+        pipeline.set_type(topic, kind, known_definitions)
     for n in range(40):
         for topic, kind in pipeline.types.items():
             raw = encode(traffic if topic == "/p" else crowd(4, 2), n, kind)
             if regions := pipeline.receive(topic, raw).regions:
                 write_regions(regions), write_markers(regions, 1)
                 keepout_mask([regions], settings.keepout_lead, 2.0, settings.keepout_cells)
-    apply("", pipeline.parts(), Pipeline(settings, deserialize).engine)
+    apply("", pipeline.parts(), Pipeline(settings).engine)
+
+
+def track(settings, kind):
+    pipeline = Pipeline(settings.updated({"observation_topics": []}))
+    pipeline.set_type("/p", kind, known_definitions)
+    pipeline.set_type("/tf_static", trackers.TF, known_definitions)
+    pipeline.receive("/tf_static", trackers.tf(0, ("map", "lidar", (1, 2, 0, 0, 0, 0, 1))))
+    for n in range(40):
+        raw = trackers.tracks(kind, 1 + n / 10, [trackers.Track(1, (n / 10, 0, 0))], "lidar")
+        assert pipeline.receive("/p", raw).regions
 
 
 if __name__ == "__main__":
@@ -34,6 +45,8 @@ if __name__ == "__main__":
     with event.install_recorder("numba:compile") as during:
         warm_up(settings)
     with event.install_recorder("numba:compile") as after:
-        for n, observed in enumerate(OBSERVATION_TYPES):
-            work(settings, PREDICTION_TYPES[n % len(PREDICTION_TYPES)], observed)
+        for n, observed in enumerate([wire.TRACKED, wire.ODOMETRY, wire.POSE, *READERS]):
+            work(settings, list(READERS)[n % len(READERS)], observed)
+        for kind in trackers.TYPES:
+            track(settings, kind)
     print(len(during.buffer), len(after.buffer))

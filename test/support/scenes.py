@@ -4,8 +4,6 @@ import numpy as np
 
 from conformal_ros import Engine, Settings
 from conformal_ros.core.data.arrays import prediction_columns
-from conformal_ros.messages.cloud import read_predictions
-from conformal_ros.offline.recordings.definitions import deserialize
 from support import wire
 from support.streams import holds
 
@@ -42,7 +40,7 @@ class Scene:
                 labels=["pedestrian"] * len(rows),
                 sizes=np.full((len(rows), 2), 0.4),
             )
-            yield now, rows, read_predictions(deserialize(wire.cloud(now, columns), wire.CLOUD), "")
+            yield now, rows, wire.frame_of(wire.cloud(now, columns), wire.CLOUD)
 
     def coverage(self, **settings):
         """Of the complete futures that were predicted, after the first fifth."""

@@ -7,8 +7,11 @@ from rosbags.highlevel import AnyReader
 from rosbags.interfaces import Nodetype
 from rosbags.rosbag2 import StoragePlugin, Writer
 
+from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.arrays import prediction_columns
-from conformal_ros.offline.recordings.definitions import typestore
+from conformal_ros.messages.geometry import in_own_frame
+from conformal_ros.messages.inputs import reader_for
+from conformal_ros.offline.recordings.definitions import known_definitions, typestore
 from support.streams import LEADS, RATE
 
 STORE = typestore()
@@ -30,11 +33,15 @@ def build(type_name, values):
         (kind, element), length = details[0], details[1] if kind == Nodetype.ARRAY else 0
         if kind == Nodetype.BASE and element[0] != "string":
             return np.array([0] * length if value is None else value, element[0])
-        return [field(kind, element, item) for item in value or ()]
+        return [field(kind, element, item) for item in value or [None] * length]
 
     fields = STORE.fielddefs[type_name][1]
     assert set(values) <= {name for name, _ in fields}, values
     return STORE.types[type_name](**{n: field(*kind, values.get(n)) for n, kind in fields})
+
+
+def deserialize(raw, type_name):
+    return STORE.deserialize_cdr(raw, type_name)
 
 
 def serialise(type_name, values):
@@ -159,3 +166,9 @@ def crowd_messages(traffic, type_name=OBJECTS, topic="/objects"):
 def read_bag(folder, topic="/conformal/regions"):
     with AnyReader([folder]) as bag:
         return [bytes(raw) for c, _, raw in bag.messages() if c.topic == topic]
+
+
+def frame_of(raw, type_name=OBJECTS, topic="/a", **settings):
+    """What the product reads in a message, left in the message's own frame."""
+    settings = Settings(**{"horizon": 60, "step": 0.5} | settings)
+    return reader_for(known_definitions, type_name, topic, settings)(raw, in_own_frame)

@@ -1,5 +1,6 @@
 """Predictions as a table, one row per agent, mode and time; and from there to a `Frame`."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -19,10 +20,21 @@ AGENT_COLUMNS = {
     "body_width": "width",
 }
 _SYNONYMS = {
-    "car": ("vehicle", "van"),
+    "car": ("vehicle", "van", "cars", "vehicles"),
+    "truck": ("lorry", "trucks"),
     "motorcycle": ("motorbike", "motorcyclist"),
     "bicycle": ("bike", "cyclist"),
-    "pedestrian": ("person", "ped"),
+    "pedestrian": (
+        "person",
+        "ped",
+        "human",
+        "people",
+        "persons",
+        "humans",
+        "pedestrians",
+        "walker",
+    ),
+    "animal": ("dog", "cat"),
     "unknown": ("",),
 }
 LABEL_OF = {
@@ -30,7 +42,7 @@ LABEL_OF = {
     for label, name in enumerate(CLASSES)
     for word in (name, str(label), f"{label}.0", *_SYNONYMS.get(name, ()))
 }
-_NOW = 2e-3  # seconds: a row this near to the stamp counts as the present
+AT_STAMP = 2e-3  # seconds: a row this near to the stamp counts as the present
 
 Columns = Mapping[str, Array]
 
@@ -55,6 +67,7 @@ def prediction_columns(
         ids: (agents,) names, numbers or UUIDs.
         positions: (agents, 2) where they are now, in metres.
         paths: (agents, modes, steps, 2) or (agents, steps, 2). A mode that is all NaN is padding.
+            With None, the node predicts.
         leads: (steps,) seconds ahead of each point of a path.
         probabilities: (agents, modes).
         labels: (agents,) class names, or Autoware's numbers for them.
@@ -64,7 +77,7 @@ def prediction_columns(
         covariances: like `paths`, but ending in xx, xy, yy.
         quantiles: like `paths`, but ending in x_lo, x_hi, y_lo, y_hi.
     """
-    times = np.append(0.0, leads)
+    times = np.append(0.0, () if paths is None else leads)
     check_leads(times, "'leads'")
     if not ((times >= 0).all() and (np.diff(times[1:]) > 0).all()):
         raise InputError("'leads' must be seconds ahead, in increasing order")
@@ -122,7 +135,7 @@ def prediction_columns(
 
 def check_leads(leads: Array, name: str) -> None:
     """Refuse leads that lie beyond any horizon, which are in the wrong unit or on another clock."""
-    if (leads > _NOW).any() and (first := leads[leads > _NOW].min()) > MAX_HORIZON:
+    if (leads > AT_STAMP).any() and (first := leads[leads > AT_STAMP].min()) > MAX_HORIZON:
         raise InputError(f"{name} starts at {first:g}, but must be seconds ahead")
     if len(leads) and leads.max() < -MAX_HORIZON:
         raise InputError(f"{name} ends at {leads.max():g}, but must be seconds ahead")
@@ -145,7 +158,8 @@ def frame_from_arrays(
 ) -> Frame:
     """A frame at `time`, in seconds. The other arguments are those of `prediction_columns`."""
     columns = prediction_columns(ids, positions, paths, leads, **details)  # type: ignore[arg-type]
-    return frame_from_columns(round(time * SECOND), frame_id, columns)
+    frame = frame_from_columns(round(time * SECOND), frame_id, columns)
+    return dataclasses.replace(frame, tracks_only=paths is None)
 
 
 def frame_from_columns(stamp: int, frame_id: str, columns: Columns) -> Frame:
@@ -179,7 +193,7 @@ def frame_from_columns(stamp: int, frame_id: str, columns: Columns) -> Frame:
     agent_of_row = np.searchsorted(agent_starts, np.arange(rows), "right")
     now = np.lexsort((distance, agent_of_row))[agent_starts]
     agents = np.zeros(len(agent_starts), AGENT)
-    agents["id"], agents["observed"] = keys[order[now]], distance[now] <= _NOW
+    agents["id"], agents["observed"] = keys[order[now]], distance[now] <= AT_STAMP
     for name, field in AGENT_COLUMNS.items():
         agents[field] = column(name)[now]
     agents["label"] = np.nan_to_num(column("label", 0)[now]).clip(-1, 255)
@@ -189,7 +203,8 @@ def frame_from_columns(stamp: int, frame_id: str, columns: Columns) -> Frame:
     as_given = np.argsort(order[agent_starts], kind="stable")
     points = np.stack([column(name) for name in ("t", "x", "y", "yaw")], axis=1)
     spreads = stacked(COVARIANCE_COLUMNS), stacked(QUANTILE_COLUMNS)
-    return Frame(stamp, frame_id, agents[as_given], paths, points, *spreads)
+    tracks_only = bool((distance <= AT_STAMP).all())
+    return Frame(stamp, frame_id, agents[as_given], paths, points, *spreads, tracks_only)
 
 
 def _sort(keys: Array, mode: Array, t: Array) -> tuple[Array, Array, Array]:

@@ -1,5 +1,6 @@
 """The engine's input: the agents of one message, with their predicted paths."""
 
+import functools
 import hashlib
 import uuid
 from collections.abc import Iterable
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conformal_ros.errors import InputError
-from conformal_ros.jit import Array, Record, inlined
+from conformal_ros.jit import Array, inlined
 
 MAX_AGENTS = 4096
 MAX_MODES = 64
@@ -28,15 +29,6 @@ PATH = np.dtype([("first_point", "i8"), ("points", "i8"), ("probability", "f8")]
 T, X, Y, YAW = range(4)  # the columns of `Frame.points`
 
 
-# Length and width in metres, by class, for inputs that give none.
-_BODIES = np.array(
-    [
-        *[(1.0, 1.0), (4.5, 1.8), (8.0, 2.5), (12.0, 2.6), (12.0, 2.6), (2.2, 0.9), (1.8, 0.7)],
-        *[(0.6, 0.6), (1.0, 0.6), (1.0, 1.0), (1.0, 1.0), (1.0, 1.0)],
-    ]
-)
-
-
 @dataclass(frozen=True)
 class Frame:
     """One message as arrays. `frame_from_arrays` and `frame_from_columns` build one."""
@@ -48,6 +40,7 @@ class Frame:
     points: Array  # (points, 4): seconds after the stamp, x, y, and yaw or NaN
     covariance: Array | None = None  # (points, 3): xx, xy, yy
     quantiles: Array | None = None  # (points, 4): x_lo, x_hi, y_lo, y_hi
+    tracks_only: bool = False  # it comes from a tracker, so the engine predicts
 
 
 def too_many(what: str, count: int, limit: int) -> InputError:
@@ -65,13 +58,6 @@ def is_angle(yaw: float) -> bool:
 
 
 @inlined
-def body_of(agent: Record, label: int) -> tuple[float, float]:
-    """The length and width that an agent reports, or else those of its class."""
-    length = agent.length if 0 < agent.length < 1e6 else _BODIES[label, 0]
-    return length, agent.width if 0 < agent.width < 1e6 else _BODIES[label, 1]
-
-
-@inlined
 def id_hash(key: Array) -> int:
     """24 well-mixed bits of an id, given as two words."""
     mixed = key[0] * np.uint64(0x9E3779B97F4A7C15) ^ key[1]
@@ -82,17 +68,24 @@ def id_hash(key: Array) -> int:
 def agent_ids(names: Iterable[object]) -> Array:
     """The 16-byte id of each name or UUID, (n, 16): the name in UTF-8, hashed if it is longer."""
 
-    def encode(name: object) -> bytes:
-        if isinstance(name, uuid.UUID):
-            return name.bytes
-        if isinstance(name, float | np.floating) and name % 1 == 0:
-            name = int(name)
-        text = name if isinstance(name, bytes) else str(name).encode()
-        if len(text) > 16:
-            return hashlib.blake2b(text, digest_size=16).digest()
-        return text.ljust(16, b"\0")
+    return np.frombuffer(b"".join(map(_id_of, names)), np.uint8).reshape(-1, 16)
 
-    return np.frombuffer(b"".join(map(encode, names)), np.uint8).reshape(-1, 16)
+
+def text_ids(names: Iterable[bytes]) -> Array:
+    """The same for the text of messages, which ends in a zero."""
+    return agent_ids([name[:-1] for name in names])
+
+
+@functools.lru_cache(4 * MAX_AGENTS, typed=True)
+def _id_of(name: object) -> bytes:
+    if isinstance(name, uuid.UUID):
+        return name.bytes
+    if isinstance(name, float | np.floating) and name % 1 == 0:
+        name = int(name)
+    text = name if isinstance(name, bytes) else str(name).encode()
+    if len(text) > 16:
+        return hashlib.blake2b(text, digest_size=16).digest()
+    return text.ljust(16, b"\0")
 
 
 def agent_name(agent_id: Array) -> str:

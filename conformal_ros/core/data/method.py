@@ -11,13 +11,15 @@ SECOND = 10**9  # stamps are integers, in nanoseconds
 
 _NUMBERS = ("step", "gain", "confidence", "min_radius", "carry_time", "set_off_acceleration")
 _COUNTS = ("steps", "axes", "thresholds", "shares")  # as `Settings` defines them
+_BY_CLASS = ("top_speed", "top_acceleration", "body_length", "body_width")
 METHOD = np.dtype(
     [
         *((name, "f8") for name in _NUMBERS),
         *((name, "i8") for name in (*_COUNTS, "step_ns", "bands", "by_source", "by_class")),
         ("cuts", "f8", (MAX_SPEED_BANDS + 1,)),  # m/s between speed bands
         ("alpha", "f8", (LABELS,)),
-        *((name, "f8", (LABELS,)) for name in ("top_speed", "top_acceleration")),
+        *((name, "f8", (LABELS,)) for name in _BY_CLASS),
+        ("round", "u1", (LABELS,)),
         *((name, "?") for name in ("box", "disc", "top_mode_only", "frozen")),
         ("whole_futures", "?"),  # alpha bounds a miss at any step, and not the misses of steps
         ("tube", "?"),  # and a prediction has one score for all its steps
@@ -37,10 +39,11 @@ def method_of(settings: Settings, signed_scores: bool) -> Record:
     method["by_class"] = "class" in settings.group_by
     method["cuts"][: len(settings.speed_cuts)] = settings.speed_cuts
     method["alpha"] = settings.alphas
-    for name in ("top_speed", "top_acceleration"):
+    for name in _BY_CLASS:
         method[name] = [getattr(settings, name)[label] for label in CLASSES]
     method["box"], method["disc"] = settings.shape == "box", settings.shape == "disc"
     method["top_mode_only"], method["signed_scores"] = settings.modes == "top", signed_scores
+    method["round"] = [label in settings.round_bodies for label in CLASSES]
     method["tube"] = settings.coverage == "tube"
     return method
 

@@ -35,6 +35,8 @@ PREDICTION = np.dtype(
         ("seen_at", "f4"),  # when x, y was observed, in seconds after the stamp; or NaN
         ("vx", "f4"),  # as reported, or NaN
         ("vy", "f4"),
+        ("course_x", "f4"),  # the velocity that the engine predicts, if it does; else NaN
+        ("course_y", "f4"),
         ("heading", "f4"),  # the yaw without a tracker's flips by half a turn, or NaN
         ("novelty", "f4"),  # the share of its horizon that its track's last prediction lacked
         ("surge", "f4"),  # the factor by which a surge of errors widened its sigma

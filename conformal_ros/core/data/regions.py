@@ -11,7 +11,7 @@ from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
 from conformal_ros.jit import Array, Record, inlined
 
 SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
-FLAG_NO_PATH, FLAG_CAPPED, FLAG_SETTING_OFF, FLAG_CARRIED = 1, 2, 4, 8
+FLAG_NO_PATH, FLAG_CAPPED, FLAG_SETTING_OFF, FLAG_CARRIED, FLAG_ROUND_BODY = 1, 2, 4, 8, 16
 STATUS_NAMES = ("calibrated", "borrowed", "fallback")
 
 _Field = tuple[str, str, tuple[int]]
@@ -87,7 +87,9 @@ def _describe(row: Record, prediction: Record, method: Record) -> None:
     row.label = prediction.label
     row.alpha = method.alpha[prediction.label]
     row.half_length = row.half_width = method.min_radius
-    row.flags = FLAG_NO_PATH * prediction.pathless
+    row.flags = (
+        FLAG_NO_PATH * prediction.pathless + FLAG_ROUND_BODY * method.round[prediction.label]
+    )
     row.body_length, row.body_width = prediction.body_length, prediction.body_width
 
 

@@ -24,7 +24,7 @@ from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 _CREEP = 0.1  # m/s: a slower path has no direction
 _MIN_INTERVAL = 1e-6  # seconds between the points of a path
 NO_SPREAD = np.zeros((0, 0))
-_MAX_SPEED = 1e4  # m/s; a reported velocity beyond it is noise
+MAX_SPEED = 1e4  # m/s; a reported velocity beyond it is noise
 
 
 class Paths(NamedTuple):
@@ -77,11 +77,11 @@ def _resample_agent(
     elif prediction.seen_at < 0 and not math.isnan(prediction.mean_vx):
         prediction.x = prediction.x - prediction.mean_vx * prediction.seen_at
         prediction.y = prediction.y - prediction.mean_vy * prediction.seen_at
-    prediction.pathless = usable == 0
+    prediction.pathless = usable == 0 and math.isnan(prediction.course_x)
     prediction.modes = 1 if method.top_mode_only else max(usable, 1)
     if not is_place(prediction.x, prediction.y):
         prediction.modes, prediction.learnable = 0, False
-    elif prediction.pathless:
+    elif not usable:
         _coast(agent, prediction, method, batch)
     else:
         total = 0.0
@@ -135,7 +135,7 @@ def rank_paths(agent: Record, given: Paths, placed: bool) -> int:
 def _reported_speed(agent: Record) -> float:
     """In m/s; 0 where the input has none."""
     speed = math.sqrt(agent.vx * agent.vx + agent.vy * agent.vy)
-    return speed if speed <= _MAX_SPEED else 0.0
+    return speed if speed <= MAX_SPEED else 0.0
 
 
 @inlined
@@ -158,9 +158,11 @@ def _start_of(points: Array, prediction: Record) -> tuple[float, float]:
 
 @outlined
 def _coast(agent: Record, prediction: Record, method: Record, batch: Batch) -> None:
-    """An agent with no path keeps the velocity that it reported, or stays where it is."""
-    speed = _reported_speed(agent)
-    vx, vy = (agent.vx, agent.vy) if speed else (0.0, 0.0)
+    """An agent with no path keeps its course or its reported velocity, or stays where it is."""
+    vx, vy = (agent.vx, agent.vy) if _reported_speed(agent) else (0.0, 0.0)
+    if not prediction.pathless:
+        vx, vy = prediction.course_x + 0.0, prediction.course_y + 0.0
+    speed = math.sqrt(vx * vx + vy * vy)
     oriented = speed > _CREEP
     cos, sin = (vx / speed, vy / speed) if oriented else (1.0, 0.0)
     for step in range(method.steps):

@@ -14,7 +14,7 @@ MAX_REGIONS = 2**20  # in one message
 def admit_agents(frame: Frame, settings: Settings) -> str:
     """Refuse a frame that cannot be learned from, or return its frame id."""
     frame_id, fixed = frame.frame_id.lstrip("/"), settings.fixed_frames
-    if frame_id not in fixed and frame_id.rpartition("/")[2] not in fixed:
+    if not settings.is_fixed(frame_id):
         raise InputError(
             f"the frame '{frame.frame_id}' is not one of 'fixed_frames' ({', '.join(fixed)}); "
             "if it moves, its motion would be learned as error",
@@ -35,6 +35,6 @@ def admit_paths(frame: Frame, settings: Settings, spread: str) -> Paths:
     if (regions := tubes * settings.steps) > MAX_REGIONS:
         raise too_many("regions (agents x modes x steps)", regions, MAX_REGIONS)
     values = getattr(frame, spread) if spread and tubes else NO_SPREAD
-    if values is None:
+    if values is None or (spread and tubes and frame.tracks_only):
         raise InputError(f"'scale: {settings.scale}' needs a table with {spread} columns", "scale")
     return paths_of(frame, values)

@@ -6,7 +6,7 @@ worst misses would never be counted.
 
 import math
 
-from conformal_ros.core.data.frame import body_of, is_angle, is_place
+from conformal_ros.core.data.frame import is_angle, is_place
 from conformal_ros.core.data.history import observation
 from conformal_ros.core.data.method import LABELS, PEDESTRIAN, SECOND
 from conformal_ros.core.data.records import NO_TRACK
@@ -46,7 +46,7 @@ def associate(
         counters.messages += 1
         expire(tracks, now)
     for i in range(len(agents)):
-        _start(predictions[i], agents[i], stamp)
+        _start(predictions[i], agents[i], stamp, method)
         predictions[i].track = slot = find(tracks, agents[i], trusted)
         if trusted and slot != NO_TRACK:
             track = tracks.slots[slot]
@@ -78,7 +78,7 @@ def associate(
 
 
 @inlined
-def _start(prediction: Record, agent: Record, stamp: int) -> None:
+def _start(prediction: Record, agent: Record, stamp: int, method: Record) -> None:
     for word in range(2):
         prediction.id[word] = prediction.first_id[word] = agent.id[word]
     prediction.stamp = stamp
@@ -86,9 +86,14 @@ def _start(prediction: Record, agent: Record, stamp: int) -> None:
     prediction.y = agent.y
     prediction.yaw = agent.yaw
     prediction.vx, prediction.vy = agent.vx, agent.vy
+    prediction.course_x = prediction.course_y = math.nan
     prediction.heading = agent.yaw if is_angle(agent.yaw) else math.nan
     prediction.label = agent.label if 0 <= agent.label < LABELS else 0
-    prediction.body_length, prediction.body_width = body_of(agent, prediction.label)
+    length = agent.length if 0 < agent.length < 1e6 else method.body_length[prediction.label]
+    width = agent.width if 0 < agent.width < 1e6 else method.body_width[prediction.label]
+    if method.round[prediction.label]:
+        length = width = max(length, width)
+    prediction.body_length, prediction.body_width = length, width
     prediction.seen_at = 0.0 if agent.observed and is_place(agent.x, agent.y) else math.nan
     prediction.last_vx = prediction.last_vy = prediction.mean_vx = prediction.mean_vy = math.nan
     prediction.score, prediction.learnable = -math.inf, False

@@ -64,7 +64,8 @@ class Source:
                     f"'{self.frame_id}': publish both in one frame",
                     "frame",
                 )
-            self.note("frame", f"the frame changed from '{self.frame_id}' to '{frame_id}'")
+            text = f"the frame changed from '{self.frame_id}' to '{frame_id}'"
+            self.note("frame", text, self.regions is not None)
             self._forget()
         self.frame_id = frame_id
 

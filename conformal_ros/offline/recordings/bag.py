@@ -1,5 +1,6 @@
 """A rosbag2 bag as a recording: which files it has, and which topic holds the predictions."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -7,12 +8,14 @@ from pathlib import Path, PurePath
 
 import yaml
 
+from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
-from conformal_ros.messages.cloud import CLOUD, is_prediction_table
-from conformal_ros.messages.inputs import PREDICTED_OBJECTS, PREDICTION_TYPES
+from conformal_ros.messages.cloud import CLOUD, TableReader
+from conformal_ros.messages.definition import Definitions
+from conformal_ros.messages.inputs import PATH, PREDICTED_OBJECTS, likeliest_topics
+from conformal_ros.messages.tf import TF_MESSAGE
 from conformal_ros.offline.recordings.bag_file import BagFile, Topic
-from conformal_ros.offline.recordings.definitions import check_definition, deserialize
-from conformal_ros.storage.calibration_file import GROWN_OBJECTS
+from conformal_ros.offline.recordings.definitions import definitions_in
 
 SUFFIXES = (".mcap", ".db3", ".zstd")
 
@@ -44,38 +47,48 @@ class Bag:
             for topic, time, raw in bag_file.messages(names):
                 yield topic.name, time, raw
 
-    def check(self, name: str) -> None:
-        """Refuse a topic that is absent, or that would be misread."""
+    def definitions(self, name: str) -> Definitions:
+        """Of a topic's type. A topic that is absent, or that would be misread, is refused."""
         if not self.count([name]):
             raise self._error(f"has no messages on {name}")
-        for topic in self._topics:
-            if topic.name == name:
-                if topic.type != self.types[name]:
-                    raise self._error(f"has more than one type on {name}")
-                check_definition(name, topic.type, topic.definition)
+        topics = [topic for topic in self._topics if topic.name == name]
+        if len({topic.type for topic in topics}) > 1:
+            raise self._error(f"has more than one type on {name}")
+        return [definitions_in(name, topic.type, topic.definition) for topic in topics][-1]
 
-    def prediction_topic(self) -> str:
-        """The only topic that surely holds predictions of other agents."""
-        sure = [name for name in self.types if self.count([name]) and self._holds_predictions(name)]
-        if len(sure) == 1:
-            return sure[0]
-        possible = [name for name, kind in self.types.items() if kind in PREDICTION_TYPES]
-        if candidates := sure or [name for name in possible if self.types[name] != CLOUD]:
-            raise self._error(
-                f"choose among {', '.join(candidates)} with -p prediction_topics:={candidates[0]}"
+    def tf_topics(self) -> list[str]:
+        """/tf and /tf_static; or if it has neither, their namesakes in a namespace."""
+        topics = [
+            name for name, kind in self.types.items() if kind == TF_MESSAGE and self.count([name])
+        ]
+        return [name for name in topics if name in ("/tf", "/tf_static")] or topics
+
+    def prediction_topic(self, settings: Settings) -> str:
+        """The only topic that holds other agents. Predictions come before tracks."""
+        types = {name: kind for name, kind in self.types.items() if self.count([name])}
+        found, sure = likeliest_topics(types, settings)
+        tables = [
+            name for name, kind in types.items() if kind == CLOUD and self._is_table(name, settings)
+        ]
+        if tables:
+            found, sure = (
+                tables + [name for name in found if types[name] in PREDICTED_OBJECTS],
+                True,
             )
-        raise self._error("holds no predictions")
+        if len(found) == 1 and (sure or types[found[0]] != PATH):  # a Path is usually the ego's
+            return found[0]
+        if found:
+            raise self._error(
+                f"choose among {', '.join(found)} with -p prediction_topics:={found[0]}"
+            )
+        raise self._error("holds no predictions or tracks of a type that is built in")
 
-    def _holds_predictions(self, name: str) -> bool:
-        if self.types[name] != CLOUD:
-            return self.types[name] in PREDICTED_OBJECTS and GROWN_OBJECTS not in name.split("/")
-        for _, _, raw in self.messages([name]):
-            try:
-                cloud = deserialize(raw, CLOUD)
-            except Exception:  # an unrelated topic may be anything
-                return False
-            if cloud.fields:
-                return is_prediction_table(cloud)
+    def _is_table(self, name: str, settings: Settings) -> bool:
+        with contextlib.suppress(InputError):  # an unrelated topic may be anything
+            reader = TableReader(self.definitions(name), CLOUD, name, settings)
+            for _, _, raw in self.messages([name]):
+                if (cloud := reader.cloud(raw)[1]).fields:
+                    return cloud.is_prediction_table
         return False
 
     def _error(self, message: str) -> InputError:

@@ -1,4 +1,4 @@
-"""The message layouts that we can read, and the check that a bag's are the same."""
+"""The definitions of message types: those in a bag, and those that we know."""
 
 import functools
 import itertools
@@ -11,7 +11,9 @@ from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_
 from rosbags.typesys.store import Typestore
 
 from conformal_ros.errors import InputError
-from conformal_ros.messages.geometry import Message
+from conformal_ros.messages.definition import SEQUENCE, Definitions, Field
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS
+from conformal_ros.offline.recordings.tracker_types import TRACKER_TYPES
 
 _POSE = "geometry_msgs/PoseWithCovariance {}pose_with_covariance"
 _TWIST = "geometry_msgs/TwistWithCovariance {}twist_with_covariance"
@@ -58,27 +60,55 @@ def typestore() -> Typestore:
     for package in ("autoware_perception_msgs", "autoware_auto_perception_msgs"):
         for name, text in autoware_definitions(package).items():
             store.register(get_types_from_msg(text, name))
+    for package, types in TRACKER_TYPES.items():
+        for name, fields in types.items():
+            store.register(get_types_from_msg(fields.replace("; ", "\n"), f"{package}/msg/{name}"))
     return store
 
 
-def deserialize(raw: bytes, type_name: str) -> Message:
-    return typestore().deserialize_cdr(raw, type_name)
-
-
-def check_definition(topic: str, type_name: str, definition: str) -> None:
-    """Refuse a topic whose embedded definition, if it has one, is not the layout that we read."""
-    if not definition.strip():
-        return
-    known = typestore().fielddefs
+def definitions_in(topic: str, type_name: str, embedded: str) -> Definitions:
+    """Those that a bag embeds for a topic, if any, and else the ones that we know."""
     try:
-        theirs = list(_layout({**known, **_parse(definition, type_name)}, type_name))
+        types = {
+            **typestore().fielddefs,
+            **(_parse(embedded, type_name) if embedded.strip() else {}),
+        }
     except Exception as error:  # the parser has no one exception
         raise InputError(
             f"{topic}: the bag's definition of {type_name} cannot be parsed"
         ) from error
-    for found, expected in itertools.zip_longest(
-        theirs, _layout(known, type_name), fillvalue="nothing"
-    ):
+    if type_name in PREDICTED_OBJECTS:
+        _check_layout(topic, type_name, types)
+    return functools.partial(_fields, types)
+
+
+def known_definitions(type_name: str) -> list[Field]:
+    return _fields(typestore().fielddefs, type_name)
+
+
+def _fields(types: Mapping[str, Any], type_name: str) -> list[Field]:
+    if type_name not in types:
+        raise InputError(
+            f"the bag has no definition of {type_name}; 'ros2 bag convert' to mcap embeds it",
+            "type",
+        )
+    fields = []
+    for name, (kind, details) in types[type_name][1]:
+        length = None
+        if kind in (Nodetype.ARRAY, Nodetype.SEQUENCE):
+            length = details[1] if kind == Nodetype.ARRAY else SEQUENCE
+            kind, details = details[0]
+        fields.append(Field(name, details if kind == Nodetype.NAME else details[0], length))
+    return fields
+
+
+def _check_layout(topic: str, type_name: str, types: Mapping[str, Any]) -> None:
+    """PredictedObjects has a decoder of its own, so another layout would be misread."""
+    layouts = (
+        _layout(functools.partial(_fields, types), type_name),
+        _layout(known_definitions, type_name),
+    )
+    for found, expected in itertools.zip_longest(*layouts, fillvalue="nothing"):
         if found != expected:
             raise InputError(
                 f"{topic}: the bag's {type_name} has {found} where the known layout has "
@@ -94,13 +124,11 @@ def _parse(definition: str, type_name: str) -> dict[str, Any]:
     return {k: v for text in texts if text.strip() for k, v in get_types_from_idl(text).items()}
 
 
-def _layout(types: Mapping[str, Any], type_name: str, prefix: str = "") -> Iterator[str]:
+def _layout(definitions: Definitions, type_name: str, prefix: str = "") -> Iterator[str]:
     """Each primitive field in wire order, such as 'float64 objects[].shape.dimensions.x'."""
-    for name, (kind, details) in types[type_name][1]:
-        if kind in (Nodetype.ARRAY, Nodetype.SEQUENCE):
-            name += f"[{details[1]}]" if kind == Nodetype.ARRAY else "[]"
-            kind, details = details[0]
-        if kind == Nodetype.NAME:
-            yield from _layout(types, details, f"{prefix}{name}.")
+    for name, kind, length in definitions(type_name):
+        name += "" if length is None else "[]" if length == SEQUENCE else f"[{length}]"
+        if "/" in kind:
+            yield from _layout(definitions, kind, f"{prefix}{name}.")
         else:
-            yield f"'{details[0]} {prefix}{name}'"
+            yield f"'{kind} {prefix}{name}'"

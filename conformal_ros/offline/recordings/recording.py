@@ -1,6 +1,7 @@
 """A bag or a tracks table, as a stream of frames."""
 
 import contextlib
+import math
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from tqdm import tqdm
 
 from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
-from conformal_ros.messages.inputs import checked_type
+from conformal_ros.messages.inputs import reader_for
 from conformal_ros.offline.recordings.bag import SUFFIXES, Bag
 from conformal_ros.pipeline import Answer, Pipeline
 
@@ -30,26 +32,39 @@ class Recording:
 
     def __init__(self, path: Path, store: "Bag | TableRecording", settings: Settings) -> None:
         self.settings, self._path, self._store = settings, path, store
-        self._topics = {*settings.prediction_topics, *settings.observation_topics}
+        self._topics = {
+            *settings.prediction_topics,
+            *settings.observation_topics,
+            *store.tf_topics(),
+        }
         self.predictions = store.count(settings.prediction_topics)
 
     @property
     def notes(self) -> list[str]:
         return self._store.notes
 
-    def play(self, pipeline: Pipeline, progress: bool = True) -> Iterator[tuple[str, int, Answer]]:
-        """Give a pipeline each message. Yields its topic, when it was received, and the answer."""
+    def play(self, pipeline: Pipeline, progress: bool = True) -> Iterator[tuple[int, Answer]]:
+        """Give a pipeline each message. Yields each answer, with the recorder's time."""
         for topic in self._topics:
-            pipeline.set_type(topic, self._store.types[topic])
-        messages, quiet = self._store.messages(self._topics), None if progress else True
-        total = self._store.count(self._topics)
-        for topic, time, message in tqdm(
+            definitions = self._store.definitions(topic)
+            pipeline.set_type(topic, self._store.types[topic], definitions)
+        messages, total, now = (
+            self._store.messages(self._topics),
+            self._store.count(self._topics),
+            0,
+        )
+        pipeline.locator.clock = lambda: now
+        quiet = None if progress else True
+        for topic, now, message in tqdm(
             messages, total=total, unit=" messages", leave=False, disable=quiet
         ):
+            yield from ((now, answer) for answer in pipeline.release(now / SECOND))  # the overdue
             if isinstance(message, InputError):
                 pipeline.refuse(topic, message)
             else:
-                yield topic, time, pipeline.receive(topic, message)
+                yield now, pipeline.receive(topic, message, now / SECOND)
+            yield from ((now, answer) for answer in pipeline.release(now / SECOND))
+        yield from ((now, answer) for answer in pipeline.release(math.inf))
 
     def refuse_if_useless(self, pipeline: Pipeline) -> None:
         """Raise if no message was answered, or if all but the first had a bad stamp."""
@@ -70,12 +85,13 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
         store: Bag | TableRecording
         if path.is_dir() or path.suffix in SUFFIXES or path.name == "metadata.yaml":
             store = Bag(path, Path(scratch))
-            predictions = _absolute(settings.prediction_topics) or [store.prediction_topic()]
+            predictions = _absolute(settings.prediction_topics) or [
+                store.prediction_topic(settings)
+            ]
             observations = _absolute(settings.observation_topics)
             for topic in predictions + observations:
-                if topic in store.types:
-                    checked_type(topic, store.types[topic], topic in predictions)
-                store.check(topic)
+                definitions = store.definitions(topic)
+                reader_for(definitions, store.types[topic], topic, settings)  # to refuse it now
         else:
             from conformal_ros.offline.recordings import table_recording  # pandas is slow to import
 

@@ -1,5 +1,6 @@
-"""A tracks table as a recording, predicted at constant velocity unless it has predictions."""
+"""A tracks table as a recording, with or without predictions."""
 
+import dataclasses
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from conformal_ros.core.data.frame import Frame
 from conformal_ros.core.data.history import MAX_GAP
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
-from conformal_ros.jit import Array
 from conformal_ros.messages.cloud import CLOUD
+from conformal_ros.messages.definition import Definitions
+from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.offline.recordings.tracks_table import read_tracks
 
 TOPIC, UNPREDICTED = "/tracks", "/tracks/between_predictions"
@@ -22,25 +24,34 @@ class TableRecording:
     """A stamp at which nothing is predicted only observes, on a topic of its own."""
 
     def __init__(self, path: Path, settings: Settings, frame_rate: float | None) -> None:
-        columns, self.notes = read_tracks(path, frame_rate)
+        columns, self.notes = read_tracks(path, frame_rate, settings.labels_by_name)
         self.observers = [TOPIC, UNPREDICTED] if "lead" in columns else []
         self.types = dict.fromkeys([TOPIC, *self.observers], CLOUD)
-        self._frame_id = settings.fixed_frames[0]
+        self._frame_id = settings.target_frame or settings.fixed_frames[0]
         if "lead" in columns:
             columns["t"] = np.nan_to_num(columns.pop("lead"))
             columns["mode"] = np.nan_to_num(columns.get("mode", 0 * columns["t"]))
         else:
-            columns = _with_constant_velocity(columns, settings)
+            columns["t"] = np.zeros(len(columns["stamp"]))
+        columns["stamp"] -= round(settings.stamp_delay * SECOND)
         order = np.lexsort((*columns["id"].view("<u8").T, columns["stamp"]))
         self._columns = {name: column[order] for name, column in columns.items()}
         self._stamps, starts = np.unique(self._columns.pop("stamp"), return_index=True)
         self._bounds = np.append(starts, len(order))
-        self._predicts = np.logical_or.reduceat(self._columns["t"] > 0, starts)
+        self._predicts = np.logical_or.reduceat(self._columns["t"] > 0, starts) | (
+            not self.observers
+        )
         if len(starts) > 1 and np.diff(self._stamps).min() > MAX_GAP:
             raise InputError(
                 f"{path}: its times are all over 1 s apart, so no agent can be followed; "
                 "if they are not seconds, name the unit, as in t_ms, or call the column frame"
             )
+
+    def definitions(self, name: str) -> Definitions:
+        return known_definitions
+
+    def tf_topics(self) -> list[str]:
+        return []
 
     def count(self, names: Collection[str]) -> int:
         return int(self._predicts.sum())
@@ -51,26 +62,7 @@ class TableRecording:
             rows = slice(self._bounds[n], self._bounds[n + 1])
             columns = {name: column[rows] for name, column in self._columns.items()}
             try:
-                yield topic, stamp, frame_from_columns(stamp, self._frame_id, columns)
+                frame = frame_from_columns(stamp, self._frame_id, columns)
+                yield topic, stamp, dataclasses.replace(frame, tracks_only=not self.observers)
             except InputError as error:
                 yield topic, stamp, error
-
-
-def _with_constant_velocity(columns: dict[str, Array], settings: Settings) -> dict[str, Array]:
-    """Add a row at the horizon for each row, from the agent's velocity over the last `step`."""
-    keys, stamp = columns["id"].view("<u8"), columns["stamp"]
-    place = columns["x"] + 1j * columns["y"]
-    order = np.lexsort((stamp, *keys.T))
-    order = order[np.isfinite(place[order])]
-    breaks = np.diff(keys[order], axis=0).any(axis=1) | (np.diff(stamp[order]) > MAX_GAP)
-    velocity = np.full(len(stamp), complex(np.nan, np.nan))
-    for track in np.split(order, np.flatnonzero(breaks) + 1) if len(order) else ():
-        now = (stamp[track] - stamp[track[0]]) / SECOND
-        before = np.maximum(now - settings.step, 0)
-        moved = place[track] - np.interp(before, now, place[track])
-        velocity[track[now > 0]] = moved[now > 0] / (now - before)[now > 0]
-
-    end = place + velocity * settings.horizon
-    columns = {**columns, "vx": velocity.real, "vy": velocity.imag, "t": np.zeros(len(stamp))}
-    ahead = {**columns, "x": end.real, "y": end.imag, "t": columns["t"] + settings.horizon}
-    return {name: np.concatenate([columns[name], ahead[name]]) for name in columns}

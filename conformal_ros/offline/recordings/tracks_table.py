@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +42,9 @@ _NAMES = {
 }
 
 
-def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array], list[str]]:
+def read_tracks(
+    path: Path, frame_rate: float | None, class_names: Mapping[str, int]
+) -> tuple[dict[str, Array], list[str]]:
     """The columns of a prediction table, with `stamp` and perhaps `lead` for `t`; and notes."""
     cells = _cells(path)
     headless = pd.to_numeric(cells.iloc[0], errors="coerce").notna().all()
@@ -99,8 +101,8 @@ def read_tracks(path: Path, frame_rate: float | None) -> tuple[dict[str, Array],
     _check_rows(path, cells.index, agent_of_row, columns)
     if "class" in found:
         words = cells.iloc[:, found["class"]].str.lower()
-        columns["label"] = words.map(LABEL_OF).fillna(0).to_numpy(int)
-        if strange := sorted(set(words) - set(LABEL_OF)):
+        columns["label"] = words.map(labels := {**LABEL_OF, **class_names}).fillna(0).to_numpy(int)
+        if strange := sorted(set(words) - set(labels)):
             notes.append(f"these classes count as unknown: {', '.join(map(repr, strange[:10]))}")
     return columns, notes
 

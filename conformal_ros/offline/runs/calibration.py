@@ -17,12 +17,10 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import agent_ids, id_hash
 from conformal_ros.core.data.records import Judged
 from conformal_ros.core.engine import Engine
-from conformal_ros.core.model.scales import network
 from conformal_ros.core.snapshot import add_score, adopt_shape
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
 from conformal_ros.messages.inputs import PATH
-from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import REGIONS, Part
@@ -45,7 +43,7 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     )
     with open_recording(sources[0], adaptive) as first:
         frozen = first.settings.updated({"adaptation": "frozen", "confidence": settings.confidence})
-        rolling, split = Pipeline(first.settings, deserialize), Pipeline(frozen, deserialize)
+        rolling, split = Pipeline(first.settings), Pipeline(frozen)
     passes = _TRAINING_PASSES if rolling.engine.scale.model else 1
     if passes > 1:
         _teach(rolling, first.settings, sources, adaptive, (0, 1), passes)
@@ -82,13 +80,12 @@ def _teach(
     passes: int,
 ) -> None:
     """Give a pipeline the shape that one with the `teaching` settings learns, but no scores."""
-    teacher = Pipeline(teaching, deserialize)
+    teacher = Pipeline(teaching)
     for _ in range(passes):
         _play(sources, settings, teacher, halves)
     for output, engine in pupil.engines.items():
         adopt_shape(engine, teacher.engines[output])
-        if isinstance(engine.scale, network.Scale):
-            engine.scale.trains = False
+        engine.scale.trains = False
 
 
 class _Sample:
@@ -131,8 +128,8 @@ def _play(
                     f"{source.path}: has the topics {theirs}, but the first recording {ours}; "
                     "one calibration is for one predictor"
                 )
+            pipeline.restart()
             for engine in pipeline.engines.values():
-                engine.restart()
                 engine.learns_from = functools.partial(_is_in, halves, number, pipeline)
             samples = [_Sample(engine, number) for engine in pipeline.engines.values() if sampled]
             for _ in recording.play(pipeline):

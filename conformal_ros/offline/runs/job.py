@@ -10,7 +10,6 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD, write_regions
 from conformal_ros.messages.markers import MARKERS, write_markers
 from conformal_ros.offline.metrics.audit import Audit, Findings
-from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.offline.recordings.regions_bag import Publish, regions_bag
 from conformal_ros.pipeline import Answer, Pipeline
@@ -50,7 +49,8 @@ def replay(job: Replay) -> Findings:
         for factor, other in others.items():
             audits[REGIONS].also_watch(factor, other.engine)
 
-        for topic, time, answer in recording.play(pipeline, job.progress):
+        for time, answer in recording.play(pipeline, job.progress):
+            topic = answer.topic
             if answer.regions:
                 for audit in audits.values():
                     audit.record(pipeline.topics.index(topic))
@@ -58,7 +58,7 @@ def replay(job: Replay) -> Findings:
                 for other in others.values():
                     other.receive(topic, answer.frame)
             if publish:
-                _publish(publish, pipeline, topic, time, answer, job.markers)
+                _publish(publish, pipeline, time, answer, job.markers)
             if job.span[1] < 1 and pipeline.engine.messages >= last:
                 break
 
@@ -78,7 +78,7 @@ def _started(settings: Settings) -> tuple[Pipeline, list[str]]:
     if settings.calibration_file and not path.exists():
         raise InputError(f"{path}: no such calibration; start cold with -p calibration_file:=none")
     parts = calibration_file.starting_parts(settings)
-    pipeline = Pipeline(calibration_file.with_scale_of(parts, settings), deserialize)
+    pipeline = Pipeline(calibration_file.with_scale_of(parts, settings))
     cold = pipeline.start_from(path, parts)
     return pipeline, cold + calibration_file.upgrade_advice(pipeline.settings)
 
@@ -94,9 +94,9 @@ def _at_other_alphas(pipeline: Pipeline) -> dict[float, Pipeline]:
 
 
 def _publish(
-    publish: Publish, pipeline: Pipeline, topic: str, time: int, answer: Answer, markers: bool
+    publish: Publish, pipeline: Pipeline, time: int, answer: Answer, markers: bool
 ) -> None:
-    _, _, regions, grown = answer
+    topic, _, _, _, regions, grown = answer
     if grown:
         publish(pipeline.output_topic(GROWN_OBJECTS, topic), pipeline.types[topic], time, grown)
     if regions:

@@ -14,12 +14,11 @@ import shapely
 
 from conformal_ros import RegionReader, Settings, read_regions
 from conformal_ros.offline.commands.compare import baselines
-from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.toolbox import pinball_loss
 from support import needs, wire
 from support.shapes import region
 from support.streams import AHEAD, LEADS, RATE, crowd, holds, run
-from support.wire import CLOUD, read_bag, write_bag
+from support.wire import CLOUD, deserialize, read_bag, write_bag
 
 COMMAND = [sys.executable, "-m", "conformal_ros", "replay"]
 

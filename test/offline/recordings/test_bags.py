@@ -176,7 +176,7 @@ def test_a_definition_in_idl_is_understood(refused, regions_of, tmp_path):
 
     same, other = "sequence<geometry_msgs::msg::PoseStamped, 100> poses;", "double cost;"
     assert len(regions_of(bag("same", same), prediction_topics=["objects"])) == 10
-    assert "'float64 cost'" in refused(bag("other", other), "-p", "prediction_topics:=objects")
+    assert "it has header, cost" in refused(bag("other", other), "-p", "prediction_topics:=objects")
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from conformal_ros import Settings
-from conformal_ros.offline.recordings.definitions import deserialize
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.pipeline import Pipeline
 from support import needs
@@ -36,7 +35,7 @@ def file(tmp_path):
 
 def tables(path, frame_rate=None, **settings):
     with open_recording(Input(path, frame_rate), Settings(**settings)) as recording:
-        pipeline = Pipeline(recording.settings, deserialize)
+        pipeline = Pipeline(recording.settings)
         return [answer.regions for _, _, answer in recording.play(pipeline) if answer.regions]
 
 

@@ -1,0 +1,80 @@
+"""Changes to the bytes of a PredictedObjects message, for the grown objects."""
+
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.jit import Array
+from conformal_ros.messages.autoware import (
+    BOUNDING_BOX,
+    POSE_BYTES,
+    POSE_WITH_COVARIANCE,
+    TWIST_WITH_COVARIANCE,
+    decode_objects,
+)
+from conformal_ros.messages.cdr import PREFIX, aligned, read_header, wire_of
+from conformal_ros.messages.geometry import Placement, composed, inverted
+
+
+def with_boxes(raw: bytes, sizes: Array, stamp: int) -> bytes:
+    """Each shape becomes a box of at least `sizes`, (objects, 2), and the header gets `stamp`.
+
+    Nothing else changes, and an object whose sizes are NaN does not change at all.
+    """
+    known = ~np.isnan(sizes[:, 0])
+    types, dimensions = _offsets(raw)[known, 2:].T
+    message = np.frombuffer(raw, np.uint8).copy()
+    wire, xy = wire_of(message), dimensions[:, None] // 8 + np.arange(2)
+    wire.u8[types] = BOUNDING_BOX
+    wire.f64[xy] = np.fmax(wire.f64[xy], sizes[known])
+    struct.pack_into("<iI", message.data, PREFIX, *divmod(stamp, SECOND))
+    return message.tobytes()
+
+
+def with_objects(
+    raw: bytes, now: Placement, earlier: bytes, then: Placement, rows: Array
+) -> tuple[bytes, Array]:
+    """Add the objects of an `earlier` message that table rows name, moved to the rows' places.
+
+    Returns the message, and which of the rows had an object.
+    """
+    old, offsets = decode_objects(earlier, lambda *_: then, 0.0)
+    index_of = {agent_id.tobytes(): i for i, agent_id in enumerate(old.agents["id"])}
+    found = np.array([row["id"].tobytes() in index_of for row in rows])
+    count_at, present = aligned(read_header(raw)[2], 4), _offsets(raw)
+    message = bytearray(raw[: PREFIX + (present[-1, 3] + 24 if len(present) else count_at + 4)])
+    struct.pack_into("<I", message, PREFIX + count_at, len(present) + found.sum())
+    for row in rows[found]:
+        i = index_of[row["id"].tobytes()]
+        start, pose, _, dimensions = PREFIX + offsets[i]
+        classes = struct.unpack_from("<I", earlier, start + 20)[0]
+        message += earlier[start : start + 24 + 8 * classes]
+        message += bytes(-(len(message) - PREFIX) % 8)
+
+        # From the earlier message's frame into the fixed one, on by the shift, and into this one's.
+        shift = row["x"] - old.agents["x"][i], row["y"] - old.agents["y"][i], 0, 0, 0, 0, 1
+        change = composed(shift, then.pose.tolist()) if len(then.pose) else shift
+        change = composed(inverted(now.pose.tolist()), change) if len(now.pose) else change
+        rest = bytearray(earlier[pose : dimensions + 24])
+        for poses in _poses(rest):
+            poses.T[:] = composed(change, [*poses.T])
+        message += rest
+    return bytes(message), found
+
+
+def _offsets(raw: bytes) -> Array:
+    return decode_objects(raw, horizon=0.0)[1]
+
+
+def _poses(motion: bytearray) -> Iterator[Array]:
+    """Views, (poses, 7), of an object's pose and of each path, given its bytes from the pose on."""
+    f64, at = np.frombuffer(motion, np.float64), POSE_WITH_COVARIANCE + 2 * TWIST_WITH_COVARIANCE
+    yield f64[None, :7]
+    (paths,), at = struct.unpack_from("<I", motion, at), at + 4
+    for _ in range(paths):
+        (poses,) = struct.unpack_from("<I", motion, at)
+        at = aligned(at + 4, 8) if poses else at + 4
+        yield f64[at // 8 : at // 8 + 7 * poses].reshape(-1, 7)
+        at += poses * POSE_BYTES + 12

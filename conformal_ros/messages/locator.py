@@ -1,0 +1,50 @@
+"""Which fixed frame each topic's messages belong in, and where their own frame then was."""
+
+import time
+
+import numpy as np
+
+from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.messages.geometry import Placement
+from conformal_ros.messages.tf import NoTransformError, Transforms
+
+
+class Locator:
+    """`clock` gives the node's or the recorder's time, and `last` each topic's last placement."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.transforms, self.clock = Transforms(), time.time_ns
+        self.last: dict[str, Placement] = {}
+        self._settings, self._delay = settings, round(settings.stamp_delay * SECOND)
+        self._arrivals: dict[str, int] = {}
+
+    def locate(self, topic: str, into: str | None, stamp: int | None, frame_id: str) -> Placement:
+        """`into` is the frame that the message must be in, if any."""
+        target = self._settings.target_frame or into
+        if stamp is None:  # an empty list with no header is as late as the topic's messages were
+            before = self.last.get(topic, Placement(0, target or self._settings.fixed_frames[0]))
+            return Placement(
+                before.stamp + self.clock() - self._arrivals.get(topic, 0), before.frame_id
+            )
+        own, stamp = frame_id.lstrip("/"), stamp - self._delay
+        target = target or self._nearest_fixed(own)
+        if own == target:
+            self.last[topic] = Placement(stamp, frame_id)
+        else:
+            self.last[topic] = Placement(
+                stamp, target, np.array(self.transforms.pose(own, target, stamp))
+            )
+        self._arrivals[topic] = self.clock()
+        return self.last[topic]
+
+    def _nearest_fixed(self, frame_id: str) -> str:
+        if self._settings.is_fixed(frame_id):
+            return frame_id
+        ancestry = self.transforms.ancestry(frame_id)
+        if fixed := next(filter(self._settings.is_fixed, ancestry), None):
+            return fixed
+        raise NoTransformError(
+            f"the frame '{frame_id}' is not one of 'fixed_frames' "
+            f"({', '.join(self._settings.fixed_frames)}), and TF has no parent of '{ancestry[-1]}'"
+        )
