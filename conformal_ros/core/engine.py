@@ -97,7 +97,7 @@ class Engine:
         # Answer. Each stage fills in more of `batch`: a prediction for each agent, and its regions.
         batch = self._next_batch(frame)
         stream.associate(frame, batch.predictions, observes=not self.settings.observation_topics)
-        if frame.tracks_only:
+        if frame.tracks_only and not self.scale.spread:  # our predictor gives no spread
             estimate_velocities(batch.predictions, stream.tracks.history)
         unplaced = resample(frame.agents, paths, self.messages, self.method, batch)
         stream.note("position", _UNPLACED, unplaced)

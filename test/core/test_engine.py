@@ -10,6 +10,8 @@ from support.streams import LEADS, PLAIN, RATE, crowd, holds, run, total, xy
 
 CALIBRATED, BORROWED, FALLBACK = range(3)
 
+NO_PATH = np.full((1, 1, 2), np.nan)
+
 
 def walker(time, place=None, name="a", speed=1.0, **details):
     place = complex(speed * time if place is None else place)
@@ -133,7 +135,8 @@ def test_a_bad_path_or_position_leaves_the_others_untouched():
 def test_an_agent_without_a_path_is_bounded_from_its_velocity():
     engine = Engine(Settings(**PLAIN))
     for n in range(100):
-        rows = engine.step(frame_from_arrays(n / 10, ["a"], [[n, 0]], velocities=[[10, 0]])).rows
+        frame = frame_from_arrays(n / 10, ["a"], [[n, 0]], NO_PATH, [3], velocities=[[10, 0]])
+        rows = engine.step(frame).rows
     assert rows["x"] == pytest.approx(99 + 10 * rows["t"])
     assert rows["half_length"].max() < 1
     assert (rows["flags"] == 1).all()
@@ -173,7 +176,8 @@ def test_an_agent_that_leaves_weighs_the_share_seen_and_gives_no_score():
 def test_an_agent_with_no_path_gives_its_score_even_if_it_leaves(adaptation, expected):
     engine = Engine(Settings(adaptation=adaptation))
     for n in range(20):
-        engine.step(frame_from_arrays(n / 2, ["a"][: n < 4], [[9 * n, 0]][: n < 4]))
+        here = slice(n < 4)
+        engine.step(frame_from_arrays(n / 2, ["a"][here], [[9 * n, 0]][here], NO_PATH[here], [3]))
     assert scores(engine) == expected
 
 

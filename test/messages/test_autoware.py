@@ -103,12 +103,12 @@ def test_a_message_from_autoware_itself_is_bounded():
     assert Engine().step(frame).tubes.shape == (2 + 6, 7)
 
 
+# Each centre stays on its path, and no mode is added.
+AS_READ = Settings(horizon=2, scale="learned", set_off_acceleration=0)
+
+
 def bound(*agents, engine=None, time=1):
-    return (
-        (engine or Engine(Settings(horizon=2)))
-        .step(wire.frame_of(objects(time, agents), horizon=2))
-        .tubes
-    )
+    return (engine or Engine(AS_READ)).step(wire.frame_of(objects(time, agents), horizon=2)).tubes
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_the_likeliest_class_counts():
 
 def test_a_heading_that_flips_or_is_missing_gives_the_same_regions():
     def regions(yaws):
-        engine = Engine(Settings(horizon=2))
+        engine = Engine(AS_READ)
         for n in range(80):
             place, yaw = 0.1 * np.sin(n), yaws[n % len(yaws)]
             tubes = bound(
@@ -169,7 +169,7 @@ def test_a_heading_that_flips_or_is_missing_gives_the_same_regions():
 
 
 def test_a_reversing_car_is_moving():
-    engine = Engine(Settings(horizon=2))
+    engine = Engine(AS_READ)
     (tube,) = bound(agent("a", 0, [], speed=-2, yaw=np.pi / 2), engine=engine)
     assert list(engine.tallies()) == ["car, moving, no path"]
     assert tube["y"][-1] == pytest.approx(-4)

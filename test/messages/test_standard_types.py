@@ -138,7 +138,7 @@ def test_the_helper_builds_what_the_arrays_say():
     raw = serialize_message(prediction_cloud(Header(frame_id="map"), *arrays, **details))
     assert (
         bound(raw, CLOUD).tobytes()
-        == Engine(Settings(horizon=1)).step(traffic.frame(0)).tubes.tobytes()
+        == Engine(Settings(horizon=1, scale="learned")).step(traffic.frame(0)).tubes.tobytes()
     )
 
 

@@ -36,7 +36,9 @@ def test_only_the_nodes_own_backlog_is_overload(rig, burst, age, waited, level, 
         input_topic.note_used(0, age, waited)
 
     publisher = rig.peer.create_publisher(PointCloud2, topic, 100)
-    input_topic = InputTopic(rig.peer, topic, CLOUD, Settings(prediction_topics=[topic]), receive)
+    input_topic = InputTopic(
+        rig.peer, topic, CLOUD, Settings(prediction_topics=[topic]), receive, lambda *_: None
+    )
     input_topic.follow_graph()
     rig.wait(publisher.get_subscription_count, running=False)
     for _ in range(burst):

@@ -35,6 +35,6 @@ def admit_paths(frame: Frame, settings: Settings, spread: str) -> Paths:
     if (regions := tubes * settings.steps) > MAX_REGIONS:
         raise too_many("regions (agents x modes x steps)", regions, MAX_REGIONS)
     values = getattr(frame, spread) if spread and tubes else NO_SPREAD
-    if values is None or (spread and tubes and frame.tracks_only):
+    if values is None:
         raise InputError(f"'scale: {settings.scale}' needs a table with {spread} columns", "scale")
     return paths_of(frame, values)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from conformal_ros import Engine, RegionReader, Settings, agent_name, frame_from_arrays
+from conformal_ros.core.data.regions import FLAG_ROUND_BODY
 from conformal_ros.planning.clearance import Ego
 from support import needs
 from support.streams import CARRIED, LEADS, RATE, crowd, holds, run, total, xy
@@ -208,7 +209,10 @@ def test_a_missing_agent_keeps_its_regions_for_half_a_second_and_is_flagged():
         if n == 199:
             last = regions.tubes[0]
         for tube in carried:
-            assert (agent_name(tube["id"][0]), (tube["flags"] == CARRIED).all()) == ("0", True)
+            assert (agent_name(tube["id"][0]), set(tube["flags"])) == (
+                "0",
+                {CARRIED | FLAG_ROUND_BODY},
+            )
             later = tube["t"] + (n - 199) / RATE
             for name in ("x", "y", "half_length", "half_width"):
                 assert tube[name][:-1] == pytest.approx(

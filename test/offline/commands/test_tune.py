@@ -42,7 +42,8 @@ def test_poor_settings_are_improved_and_a_bad_input_costs_only_itself(cli, input
     )
     assert (code, "absent: no such file" in text, "tuned settings beat" in text) == (2, True, True)
     tuned = load_settings(tmp_path / "params.yaml")
-    assert (tuned.alpha, tuned.horizon, tuned.step, tuned.scale) == (0.15, 3, 0.5, "network")
+    assert (tuned.alpha, tuned.horizon, tuned.step) == (0.15, 3, 0.5)
+    assert tuned.scale in ("learned", "network")  # either shifts the centre, as circling needs
     assert [trial["origin"] for trial in trials(tmp_path)] == ["random"] * 12 + ["proposed"] * 8
     assert tuned.group_by == Settings().group_by
     page = (tmp_path / "report.html").read_text()
