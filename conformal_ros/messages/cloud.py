@@ -154,7 +154,8 @@ def _rows(cloud: Cloud, required: dict[str, int]) -> Array:
             raise InputError(f"the cloud's '{name}' has {count} values of an unusable type")
     try:
         data = np.frombuffer(cloud.data, np.uint8)
-        if math.prod(cloud.shape) * cloud.steps[1] > len(data):
+        (height, width), (row_step, point_step) = cloud.shape, cloud.steps
+        if (height - 1) * max(row_step, width * point_step) + width * point_step > len(data):
             raise ValueError(f"{len(data)} bytes are too few")
         layout = _layout(tuple(fields.items()), cloud.steps[1], cloud.big_endian)
         return np.ndarray(cloud.shape, layout, data, 0, cloud.steps).reshape(-1)
@@ -164,6 +165,9 @@ def _rows(cloud: Cloud, required: dict[str, int]) -> Array:
 
 @functools.lru_cache(64)
 def _layout(fields: tuple[Any, ...], size: int, big_endian: bool) -> "np.dtype[Any]":
+    for name, (offset, kind, count) in fields:  # numpy's own check overflows
+        if offset + max(count, 1) * np.dtype(_DATATYPES[kind]).itemsize > size:
+            raise ValueError(f"'{name}' ends after the point's {size} bytes")
     order, layout = ">" if big_endian else "<", dict[str, Any](itemsize=size)
     layout["names"], layout["offsets"] = (
         [name for name, _ in fields],
