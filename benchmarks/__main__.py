@@ -12,6 +12,7 @@ from conformal_ros.demo.host import stay_on_this_host
 NAMES = (
     "quantile",
     "message",
+    "tracker",
     "live",
     "replay",
     "soak",

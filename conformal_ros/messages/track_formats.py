@@ -26,7 +26,7 @@ class TrackFormat:
     default_class: str = "unknown"
     # For the built-in formats only.
     class_numbers: tuple[str, ...] = ()  # the class for each value of a numeric label
-    size_order: tuple[int, ...] = (0, 1, 2)
+    size_order: tuple[int, ...] = ()  # where length, width and height are, if not in that order
     id_prefix: str = ""  # tells apart agents that have the same id
 
 

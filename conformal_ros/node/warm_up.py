@@ -7,8 +7,8 @@ from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.core.snapshot import add_score
 from conformal_ros.messages.cdr import Writer
 from conformal_ros.messages.inputs import PREDICTED_OBJECTS
+from conformal_ros.messages.track_classes import best_of_lists
 from conformal_ros.messages.track_formats import POSE
-from conformal_ros.messages.tracks import best_of_lists
 from conformal_ros.node.input_topic import definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.keepout import keepout_mask

@@ -36,7 +36,7 @@ def file(tmp_path):
 def tables(path, frame_rate=None, **settings):
     with open_recording(Input(path, frame_rate), Settings(**settings)) as recording:
         pipeline = Pipeline(recording.settings)
-        return [answer.regions for _, _, answer in recording.play(pipeline) if answer.regions]
+        return [answer.regions for _, answer in recording.play(pipeline) if answer.regions]
 
 
 def content(regions):
@@ -76,7 +76,7 @@ def test_frames_without_a_header_need_a_rate(file, refused):
     assert content(tables(file(bare), 20)) == content(tables(file(text("t,id,x,y,other"))))
 
 
-def test_the_built_in_predictor_keeps_the_velocity_of_the_last_step(file):
+def test_the_built_in_predictor_keeps_the_velocity_of_the_last_half_second(file):
     rows = [(n / 4, "a", (n / 4) ** 2, 0) for n in range(9)] + [(9, "a", 0, 0)]
     regions = tables(file(text("t,id,x,y", rows=rows)), scale="lead")
     assert regions[8].rows["x"] == pytest.approx(4 + 3.5 * regions[8].rows["t"])
@@ -150,3 +150,13 @@ def test_the_hotel_scene_replays_as_the_field_exchanges_it(replay):
     summary = replay(hotel, "--frame-rate", 25, "-p", "step:=0.4", "-p", "horizon:=4.8")
     assert summary["blind_spots"]["predictions"] == len(np.loadtxt(hotel))
     assert summary["overall"]["coverage"] > 0.885
+
+
+def test_a_tracker_that_hangs_is_named(tmp_path, replay):
+    rows = [
+        f"{n / 10},{car},{min(n, 100) + 0.01 * np.sin(min(n, 100) + car)},{10 * car}"
+        for n in range(130)
+        for car in range(30)
+    ]
+    (path := tmp_path / "hung.csv").write_text("\n".join(["t,id,x,y", *rows]))
+    assert "hung" in str(replay(path)["blind_spots"])

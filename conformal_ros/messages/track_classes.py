@@ -1,0 +1,48 @@
+"""From a tracker's names and numbers for classes to ours."""
+
+import functools
+
+import numpy as np
+
+from conformal_ros.config.settings import CLASSES, Settings
+from conformal_ros.core.data.arrays import LABEL_OF
+from conformal_ros.jit import Array, kernel
+from conformal_ros.messages.decoder import spans, text_of
+from conformal_ros.messages.track_formats import TrackFormat
+
+
+class Classes:
+    """Numbers mean a class only where the format or the user says so."""
+
+    def __init__(self, layout: TrackFormat, settings: Settings, is_text: bool) -> None:
+        words = {name: label for name, label in LABEL_OF.items() if name[:1].isalpha()}
+        numbers = {str(n): CLASSES.index(name) for n, name in enumerate(layout.class_numbers)}
+        self._labels = words | numbers | settings.labels_by_name
+        self._default, self._is_text = LABEL_OF[layout.default_class], is_text
+        self._label_of = functools.lru_cache(1024)(self._look_up)
+
+    def of(self, raw: bytes, columns: dict[str, Array], count: int) -> Array | int:
+        if "label" not in columns:
+            return self._default
+        given = spans(raw, columns["label"]) if self._is_text else columns["label"].tolist()
+        labels = np.array([*map(self._label_of, given), self._default])
+        if "label#" not in columns:
+            return labels[:count]
+        best = np.empty(count, np.int64)
+        best_of_lists(columns["label#"], columns.get("label_score", np.zeros(len(given))), best)
+        return labels[best]
+
+    def _look_up(self, given: bytes | float) -> int:
+        name = text_of(given) if isinstance(given, bytes) else f"{given:g}"
+        return self._labels.get(name.strip().lower(), self._default)
+
+
+@kernel
+def best_of_lists(lengths: Array, scores: Array, best: Array) -> None:
+    """The index of the highest score in each list, or -1 for an empty one."""
+    first = 0
+    for i in range(len(best)):
+        best[i] = first if lengths[i] else -1
+        for j in range(first, min(first + int(lengths[i]), len(scores))):
+            best[i] = j if scores[j] > scores[best[i]] else best[i]
+        first += int(lengths[i])
