@@ -172,7 +172,9 @@ class Pipeline:
             return Answer(topic, arrived)
         else:
             locate = functools.partial(self.locator.locate, topic, self._frame_to_observe_in(topic))
-            frame = self._readers[topic](message, locate)
+            if not (read := self._readers[topic](message, locate)):
+                return Answer(topic, arrived)
+            frame = read
         trusted, regions = self._feed(self.engine, topic, frame, deliver)
         grown = None
         if engine := self.engines.get(GROWN_OBJECTS):

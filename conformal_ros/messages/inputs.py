@@ -15,7 +15,7 @@ from conformal_ros.messages.timed_poses import PathReader, TrajectoryReader
 from conformal_ros.messages.track_formats import ODOMETRY, POSE, TRACK_FORMATS, format_of
 from conformal_ros.messages.tracks import TrackReader
 
-Reader = Callable[[bytes, Locate], Frame]
+Reader = Callable[[bytes, Locate], Frame | None]  # None if the message says nothing yet
 
 PATH = "nav_msgs/msg/Path"
 SINGLE_AGENT = (PATH, ODOMETRY, POSE)
@@ -39,6 +39,8 @@ def reader_for(definitions: Definitions, type_name: str, topic: str, settings: S
     if type_name.endswith(("/DetectedObjects", "/PoseArray")):
         reason = "which has no ids, so no prediction could be compared with where its agent went"
         raise InputError(f"{topic} is a {type_name}, {reason}; use a tracker's topic", "type")
+    if mapped := settings.track_fields["type"]:
+        raise InputError(f"{topic} is a {type_name}, but 'track_fields.type' is {mapped}", "type")
     raise InputError(
         f"{topic} is a {type_name}; map its fields with 'track_fields', or use one of "
         + ", ".join([*READERS, *TRACK_FORMATS]),

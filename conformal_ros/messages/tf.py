@@ -98,7 +98,11 @@ class Transforms:
             raise NoTransformError(
                 f"TF from '{link.parent}' to '{child}' {side} at {nearest / SECOND:.3f}, "
                 f"and the message is of {stamp / SECOND:.3f}"
+                + ("; its publisher must set header.stamp" if stamp <= 0 else "")
             )
+        if (gap := link.stamps[after] - link.stamps[after - 1]) > _KEPT:
+            link_name = f"'{link.parent}' to '{child}'"
+            raise NoTransformError(f"TF from {link_name} has a gap of {gap / SECOND:.0f} s there")
         share = (stamp - link.stamps[after - 1]) / (link.stamps[after] - link.stamps[after - 1])
         return _between(link.poses[after - 1], link.poses[after], share)
 

@@ -17,7 +17,7 @@ class Classes:
     def __init__(self, layout: TrackFormat, settings: Settings, is_text: bool) -> None:
         words = {name: label for name, label in LABEL_OF.items() if name[:1].isalpha()}
         numbers = {str(n): CLASSES.index(name) for n, name in enumerate(layout.class_numbers)}
-        self._labels = words | numbers | settings.labels_by_name
+        self._labels = {"body": LABEL_OF["pedestrian"]} | words | numbers | settings.labels_by_name
         self._default, self._is_text = LABEL_OF[layout.default_class], is_text
         self._label_of = functools.lru_cache(1024)(self._look_up)
 
@@ -34,7 +34,9 @@ class Classes:
 
     def _look_up(self, given: bytes | float) -> int:
         name = text_of(given) if isinstance(given, bytes) else f"{given:g}"
-        return self._labels.get(name.strip().lower(), self._default)
+        name = name.strip().lower()
+        word = name.rstrip("0123456789_- ")  # some trackers append the id: Body_12
+        return self._labels.get(name, self._labels.get(word, self._default))
 
 
 @kernel

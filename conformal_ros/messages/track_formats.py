@@ -27,7 +27,8 @@ class TrackFormat:
     # For the built-in formats only.
     class_numbers: tuple[str, ...] = ()  # the class for each value of a numeric label
     size_order: tuple[int, ...] = ()  # where length, width and height are, if not in that order
-    id_prefix: str = ""  # tells apart agents that have the same id
+    namespace: str = ""  # tells apart agents that have the same id
+    solid: bool = False  # the size is a SolidPrimitive's, whose last of one or two is a radius
 
 
 _AUTOWARE = TrackFormat(
@@ -78,6 +79,7 @@ TRACK_FORMATS = {
         orientation="pose.orientation",
         velocity="twist.linear",
         size="shape.dimensions",
+        solid=True,
         label="classification",
         class_numbers=(
             *["unknown"] * 4,
@@ -94,7 +96,7 @@ TRACK_FORMATS = {
     MARKERS: TrackFormat(
         "markers",
         id="id",
-        id_prefix="ns",
+        namespace="ns",
         position="pose.position",
         orientation="pose.orientation",
         size="scale",

@@ -21,9 +21,12 @@ _POSITION, _ORIENTATION, _VELOCITY, _SIZE, _END = 0, 3, 7, 10, 13
 
 
 def place_tracks(
-    columns: dict[str, Array], layout: TrackFormat, frame: Array, agents: Array
+    columns: dict[str, Array], layout: TrackFormat, frame: Array, moving: bool, agents: Array
 ) -> None:
-    """`columns` are by the names of `TrackFormat`, and `frame` is the pose of the message's."""
+    """`columns` are by the names of `TrackFormat`, and `frame` is the pose of the message's.
+
+    `moving` says that this is a sensor's frame or a robot's.
+    """
     count = len(agents)
     states = np.full((count, _END), np.nan)
     for name, first in (("position", _POSITION), ("velocity", _VELOCITY), ("size", _SIZE)):
@@ -33,6 +36,10 @@ def place_tracks(
                 raise InputError(f"'track_fields.{name}' must lead to two or three numbers", "type")
             states[:, first + numbers.shape[1] : first + 3] = 0
             states[:, first : first + numbers.shape[1]] = numbers
+    if layout.solid and "size#" in columns:
+        is_round = (columns["size#"] == 1) | (columns["size#"] == 2)
+        last = columns["size#"].cumsum().astype(int)[is_round] - 1
+        states[is_round, _SIZE:] = 2 * columns["size"][last, None]
     if layout.size_order:
         states[:, _SIZE:] = states[:, _SIZE:][:, layout.size_order]
     if "orientation" in columns:
@@ -41,7 +48,7 @@ def place_tracks(
         owners = np.repeat(np.arange(count), columns["outline#"].astype(int))
         corners = columns["outline"].reshape(len(owners), -1)[:, :2]
         np.fmax.at(states[:, _SIZE : _SIZE + 2], owners, 2 * abs(corners))
-    _place(states, layout.velocity_frame == "body", frame, agents)
+    _place(states, layout.velocity_frame == "body", frame, moving, agents)
 
 
 def _rows(columns: dict[str, Array], name: str, count: int) -> Array:
@@ -66,7 +73,7 @@ def _quaternions(given: Array) -> Array:
 
 
 @kernel
-def _place(states: Array, body_frame: bool, frame: Array, agents: Array) -> None:
+def _place(states: Array, body_frame: bool, frame: Array, moving: bool, agents: Array) -> None:
     for i in range(len(agents)):
         state, agent = states[i], agents[i]
         agent.x, agent.y = placed_point(frame, state, _POSITION)
@@ -75,7 +82,7 @@ def _place(states: Array, body_frame: bool, frame: Array, agents: Array) -> None
         x, y, z, w = quaternion_of(state, _ORIENTATION)
         norm = math.sqrt(x * x + y * y + z * z + w * w)
         # In a sensor's frame, a tracker that measures no orientation leaves it at the identity.
-        unmeasured = len(frame) > 0 and w == norm and not body_frame
+        unmeasured = moving and w == norm and not body_frame
         oriented = 0 < norm < math.inf and not unmeasured
         turn = (x / norm, y / norm, z / norm, w / norm) if oriented else (0.0, 0.0, 0.0, 1.0)
         velocity = state[_VELOCITY], state[_VELOCITY + 1], state[_VELOCITY + 2]

@@ -15,15 +15,15 @@ from conformal_ros.core.data.frame import (
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.decoder import Decoder, header_of, spans, text_of
-from conformal_ros.messages.definition import PRIMITIVES, SEQUENCE, Definitions, fields_along
+from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import Locate
 from conformal_ros.messages.markers import MARKERS
 from conformal_ros.messages.track_classes import Classes
-from conformal_ros.messages.track_formats import TrackFormat, format_of
+from conformal_ros.messages.track_formats import format_of
+from conformal_ros.messages.track_markers import MarkerTracks
+from conformal_ros.messages.track_paths import paths_of_format
 from conformal_ros.messages.track_states import place_tracks
 
-_MEASURES = ("position", "orientation", "velocity", "size", "outline")
-_BODY_MARKERS = (1, 2, 3, 10)  # cubes, spheres, cylinders and meshes; the rest is decoration
 _NO_PATHS, _NO_POINTS = np.zeros(0, PATH), np.zeros((0, 4))
 
 
@@ -33,115 +33,78 @@ class TrackReader:
     ) -> None:
         layout = format_of(type_name, settings)
         assert layout
-        self._layout, self._topic, self._markers = layout, topic, type_name == MARKERS
-        self._paths, self._codes = _resolve(definitions, type_name, layout)
+        self._layout, self._topic = layout, topic
+        self._markers = MarkerTracks() if type_name == MARKERS else None
+        self._paths, self._codes = paths_of_format(definitions, type_name, layout)
         if self._markers:
             self._paths |= {name: f"{layout.list}.{name}" for name in ("type", "action")}
         self._decoder = Decoder(definitions, type_name, list(self._paths.values()))
         self._classes = Classes(layout, settings, self._codes.get("label") == "text")
+        self._is_fixed = settings.is_fixed
 
-    def __call__(self, raw: bytes, locate: Locate) -> Frame:
-        read = self._decoder.read(raw)
-        columns = {name: read[path] for name, path in self._paths.items()}
+    def __call__(self, raw: bytes, locate: Locate) -> Frame | None:
+        columns = self._columns(raw)
         count = int(columns["list"][0]) if "list" in columns else 1
         if count > MAX_AGENTS and not self._markers:
             raise too_many("agents", count, MAX_AGENTS)
-        kept = _bodies(columns) if self._markers else slice(None)
-        stamp, frame_id, pose = locate(*self._header(raw, columns["header"], kept))
+        kept = self._markers.bodies(columns) if self._markers else slice(None)
+        if kept is None:
+            return None
+        given, own = self._header(raw, columns["header"], kept)
+        stamp, frame_id, pose = locate(given if own or count else None, own)
         agents = np.zeros(count, AGENT)
         if count:
             agents["label"] = self._classes.of(raw, columns, count)
-            place_tracks(columns, self._layout, pose, agents)
+            moving = len(pose) > 0 and not self._is_fixed(own.lstrip("/"))
+            place_tracks(columns, self._layout, pose, moving, agents)
             agents = agents[kept]
             agents["id"] = self._ids(raw, columns, count, kept).view("<u8")
         return Frame(stamp, frame_id, agents, _NO_PATHS, _NO_POINTS, tracks_only=True)
 
+    def _columns(self, raw: bytes) -> dict[str, Array]:
+        read, columns = self._decoder.read(raw), dict[str, Array]()
+        for name, path in self._paths.items():
+            column, whole = read[path], name.rstrip("+")
+            if (code := self._codes.get(name)) in ("i8", "u8"):
+                column = np.frombuffer(b"".join(spans(raw, column)), code)
+            columns[whole] = column if name == whole else np.column_stack([columns[whole], column])
+        return columns
+
     def _header(self, raw: bytes, column: Array, kept: Array | slice) -> tuple[int | None, str]:
-        """A type with no header of its own has one in each element."""
-        headers = column.reshape(-1, 4)
-        if self._paths["header"] != "header":
-            headers = headers[kept]
-            frames = {text_of(span).lstrip("/") for span in set(spans(raw, headers[:, 2:].ravel()))}
-            if len(frames) > 1:
-                raise InputError(f"it has agents in '{min(frames)}' and '{max(frames)}'", "frame")
-        return header_of(raw, headers[0]) if len(headers) else (None, "")
+        """A type with no header of its own has one in each element, and the newest counts."""
+        if self._paths["header"] == "header":
+            return header_of(raw, column)
+        headers = column.reshape(-1, 4)[kept]
+        frames = {text_of(span).lstrip("/") for span in set(spans(raw, headers[:, 2:].ravel()))}
+        if len(frames) > 1:
+            raise InputError(f"it has agents in '{min(frames)}' and '{max(frames)}'", "frame")
+        if not frames:
+            return None, ""
+        return header_of(raw, headers[(headers[:, 0] + headers[:, 1] * 1e-9).argmax()])
 
     def _ids(self, raw: bytes, columns: dict[str, Array], count: int, kept: Array | slice) -> Array:
         if "id" not in columns:
             return agent_ids([self._topic])
         column, code = columns["id"], self._codes["id"]
-        if code in ("i8", "u8"):
-            column = np.frombuffer(b"".join(spans(raw, column)), code)
         if code == "text" and len(column) == 2 * count:
             names = spans(raw, column.reshape(-1, 2)[kept].ravel())
             if "list" not in columns:
                 return agent_ids([text_of(names[0]) or self._topic])
             if names and not any(name[:-1] for name in names):
-                cause = "its ids are all empty: these are detections, and a tracker is needed"
-                raise InputError(cause, "no ids")
+                raise _no_ids("empty")
             return text_ids(names)
         if len(column) == 16 * count:
             return column.astype(np.uint8).reshape(count, 16)[kept]
         if len(column) != count or code == "text":
             raise InputError("'track_fields.id' must be text, a number or a UUID", "type")
         numbers = column[kept].tolist()
-        if "id_prefix" in columns and len(set(numbers)) < len(numbers):
-            prefixes = spans(raw, columns["id_prefix"].reshape(-1, 2)[kept].ravel())
-            pairs = zip(prefixes, numbers, strict=True)
-            return agent_ids(f"{text_of(prefix)}/{number:.0f}" for prefix, number in pairs)
+        if self._markers:
+            return agent_ids(self._markers.names(raw, columns, kept, numbers))
+        if set(numbers) == {-1}:
+            raise _no_ids("-1")
         return agent_ids(numbers)
 
 
-def _resolve(
-    definitions: Definitions, type_name: str, layout: TrackFormat
-) -> tuple[dict[str, str], dict[str, str | None]]:
-    """The decoder's path for each field of a format, and numpy's code for those that are primitive.
-
-    'label#' and the like give the lengths of a list within each element.
-    """
-    paths, codes, prefix = {}, {}, f"{layout.list}." if layout.list else ""
-    for name in ("list", "id", "id_prefix", *_MEASURES, "label", "label_score"):
-        if not (path := getattr(layout, name)):
-            continue
-        paths[name] = path if name == "list" else prefix + path
-        parameter = f"'track_fields.{name.replace('label', 'class')}'"
-        try:
-            fields = fields_along(definitions, type_name, paths[name])
-        except InputError as error:
-            raise InputError(f"{error}; set {parameter}", "type") from None
-        codes[name] = PRIMITIVES.get(fields[-1].kind)
-        lists = [n for n, field in enumerate(fields) if field.length == SEQUENCE]
-        if name == "list":
-            if lists != [len(fields) - 1]:
-                raise InputError(f"'{path}' in {type_name} is not a list; set {parameter}", "type")
-            paths[name] += "#"
-        elif name in _MEASURES and codes[name] in ("text", "i8", "u8"):
-            raise InputError(f"{parameter} must lead to floating-point numbers", "type")
-        elif name.startswith("label") and not codes[name]:
-            has = ", ".join(field.name for field in definitions(fields[-1].kind))
-            raise InputError(
-                f"{parameter} must lead to text or a number; '{path}' has {has}", "type"
-            )
-        elif inner := lists[bool(prefix) :]:
-            paths[f"{name}#"] = ".".join(field.name for field in fields[: inner[0] + 1]) + "#"
-    if layout.list and not layout.id:
-        raise InputError(
-            f"{type_name} has no ids, so no prediction could be compared with where its agent "
-            "went; use a tracker's topic, or set 'track_fields.id'",
-            "type",
-        )
-    if not layout.position:
-        raise InputError(f"set 'track_fields.position' for {type_name}", "type")
-    has_header = any(field.name == "header" for field in definitions(type_name))
-    return paths | {"header": "header" if has_header else prefix + "header"}, codes
-
-
-def _bodies(columns: dict[str, Array]) -> Array:
-    """Which markers are agents."""
-    added = columns["action"] == 0
-    bodies: Array = added & (columns["type"][:, None] == _BODY_MARKERS).any(axis=1)
-    if added.any() and not bodies.any():
-        raise InputError(
-            "none of its markers is a cube, sphere, cylinder or mesh, which are the agents", "type"
-        )
-    return bodies
+def _no_ids(value: str) -> InputError:
+    cause = f"its ids are all {value}: these are detections, so turn tracking on, or add a tracker"
+    return InputError(cause, "no ids")

@@ -137,3 +137,9 @@ def test_grown_objects_stay_in_their_input_frame():
     grown = wire.parse(answer.grown, wire.OBJECTS)
     assert (answer.regions.frame_id, grown["header"]) == ("odom", given["header"])
     assert grown["objects"][0]["kinematics"] == given["objects"][0]["kinematics"]
+
+
+def test_a_stray_old_transform_is_not_interpolated_from():
+    drive(pipeline := listening(tf_timeout=0), 100.0, 0.0, 100.1)
+    assert pipeline.receive("/p", person(100.05)).regions is None
+    assert "has a gap of 100 s" in pipeline.problems.latest["frame"]

@@ -74,7 +74,7 @@ def test_labels_and_deletions_among_markers_are_not_agents():
 
 def test_markers_of_one_number_in_two_namespaces_are_two_agents():
     raw = tracks(MARKERS, 1, [Track(1, (0, 0, 0)), Track(1, (9, 0, 0), car=True)])
-    assert [*map(agent_name, wire.frame_of(raw, MARKERS).agents["id"])] == ["person/1", "car/1"]
+    assert [*map(agent_name, wire.frame_of(raw, MARKERS).agents["id"])] == ["1", "car/1"]
 
 
 def test_users_add_names_for_classes():
@@ -89,10 +89,11 @@ def test_users_add_names_for_classes():
         ("geometry_msgs/msg/PoseArray", b""),
         ("autoware_perception_msgs/msg/DetectedObjects", b""),
         (DETECTIONS, tracks(DETECTIONS, 1, [Track("", (0, 0, 0))])),
+        (ZED, tracks(ZED, 1, [Track(-1, (0, 0, 0))])),
     ],
 )
 def test_detections_with_no_ids_are_refused_with_that_reason(type_name, raw):
-    with pytest.raises(InputError, match=r"no ids|ids are all empty"):
+    with pytest.raises(InputError, match=r"no ids|ids are all"):
         wire.frame_of(raw, type_name)
 
 
@@ -106,7 +107,7 @@ string[] notes
 float32[2] place
 float32 heading
 geometry_msgs/Vector3 speed
-int8 kind
+int64 kind
 """
 FIELDS = {"list": "things", "id": "number", "position": "place", "orientation": "heading"}
 FIELDS |= {"velocity": "speed", "velocity_frame": "body", "class": "kind"}
@@ -141,11 +142,15 @@ def test_any_type_is_read_by_its_mapping():
             "no field 'pose'.*it has number, notes, place, heading, speed, kind",
         ),
         ({"list": "objects"}, "no field 'objects'.*it has header, things.*track_fields.list"),
-        ({"list": "header"}, "'header' in my_msgs/msg/Things is not a list"),
+        ({"list": "header"}, "'header' is not a list.*track_fields.list"),
         ({"id": ""}, "has no ids"),
         ({"id": "speed"}, "'track_fields.id' must be text, a number or a UUID"),
         ({"position": "heading"}, "'track_fields.position' must lead to"),
-        ({"position": "notes"}, "'track_fields.position' must lead to"),
+        ({"position": "notes"}, "'notes' does not hold floating-point numbers"),
+        ({"position": "heading, place"}, "'place' is not a single number"),
+        ({"outline": "speed"}, "'speed' is not a list.*track_fields.outline"),
+        ({"orientation": ""}, "body's frame needs 'track_fields.orientation'"),
+        ({"type": "my_msgs/Thingz"}, "'track_fields.type' is my_msgs/Thingz"),
         ({"orientation": "speed"}, "must be a quaternion or a yaw"),
     ],
 )
@@ -184,3 +189,70 @@ def test_bodies_have_defaults_by_class_and_pedestrians_are_round():
     car, person = engine.step(frame).tubes[:, 0][["body_length", "body_width", "flags"]].tolist()
     assert car == pytest.approx((3, 1.8, 1))
     assert person == pytest.approx((0.7, 0.7, 17))
+
+
+def test_a_position_may_be_two_separate_fields():
+    (agent,) = custom_frame(position="speed.y, speed.x", velocity="").agents
+    assert agent[["x", "y"]].tolist() == (0, 2)
+
+
+def marker(time=1, **fields):
+    return {"header": wire.header(time), "type": 1, "pose": wire.pose(2j)} | fields
+
+
+def read_markers(*messages):
+    reader = reader_for(known_definitions, MARKERS, "/a", Settings())
+    return [reader(wire.serialise(MARKERS, {"markers": m}), in_own_frame) for m in messages]
+
+
+def test_only_a_second_deletion_in_a_row_means_that_nobody_is_there():
+    body, delete, label = [marker()], [{"action": 3}], [marker(type=9)]
+    frames = read_markers(delete, body, delete, body, delete, delete, label)
+    assert [f and len(f.agents) for f in frames] == [None, 1, None, 1, None, 0, 0]
+
+
+def test_a_markers_id_does_not_depend_on_who_else_is_there():
+    person, car = marker(ns="person"), marker(ns="car")
+    frames = read_markers([person], [car, person], [car])
+    names = [[*map(agent_name, frame.agents["id"])] for frame in frames]
+    assert names == [["0"], ["car/0", "0"], ["car/0"]]
+
+
+def test_the_newest_marker_gives_the_stamp_and_a_mesh_gives_no_size():
+    mesh = marker(5, id=1, type=10, scale=trackers.named((1, 1, 1)))
+    (frame,) = read_markers([marker(2), mesh])
+    assert (frame.stamp, np.isnan(frame.agents["length"][1])) == (5 * 10**9, True)
+
+
+@pytest.mark.parametrize("dimensions", [[1.8, 0.3], [0.3]])
+def test_a_cylinder_or_a_sphere_has_its_diameter_for_a_size(dimensions):
+    raw = tracks(DERIVED, 1, [Track(1, (0, 0, 0), size=dimensions)])
+    (agent,) = wire.frame_of(raw, DERIVED).agents
+    assert agent[["length", "width"]].tolist() == pytest.approx((0.6, 0.6))
+
+
+def test_a_heading_of_zero_counts_in_a_fixed_frame_that_tf_moves():
+    reader = reader_for(known_definitions, DETECTIONS, "/a", Settings())
+    placement = Placement(1, "map", np.array([5.0, 0, 0, 0, 0, 0, 1]))
+    (agent,) = reader(tracks(DETECTIONS, 1, [CAR], "odom"), lambda *_: placement).agents
+    assert agent[["yaw", "length", "width"]].tolist() == (0, 4, 2)
+
+
+def test_a_class_may_end_in_its_id():
+    raw = wire.serialise(ZED, {"header": wire.header(1), "objects": [{"label": "Body_12"}]})
+    assert CLASSES[wire.frame_of(raw, ZED).agents["label"][0]] == "pedestrian"
+
+
+# The start of ROS's type hash, computed from the .msg files in each package's own repository.
+HASHES = {
+    "vision_msgs/msg/Detection3DArray": "793f5eab9595ac1c0da07873cc859db4",
+    "nav2_dynamic_msgs/msg/ObstacleArray": "30bef8eb1da85ccb8d8fd860be402b77",
+    "people_msgs/msg/People": "9ea98a5e58f833a9532957bca23a6b80",
+    "zed_msgs/msg/ObjectsStamped": "0945160ef044aa44b86c8b0e5ae4ed5a",
+    "derived_object_msgs/msg/ObjectArray": "90aaca381d0f1793679b5397bd2cd37a",
+}
+
+
+@pytest.mark.parametrize("type_name", HASHES)
+def test_our_layouts_are_the_real_definitions(type_name):
+    assert wire.STORE.hash_rihs01(type_name).startswith(f"RIHS01_{HASHES[type_name]}")

@@ -70,7 +70,9 @@ def main(count):
         kind = lots.choice(kinds)
         raw = mutated(originals[kind], n * 10**7 * (kind != trackers.MARKERS), lots)
         try:
-            rows = engine.step(readers[kind](raw, in_own_frame)).rows
+            if not (frame := readers[kind](raw, in_own_frame)):
+                continue
+            rows = engine.step(frame).rows
         except InputError:
             continue
         accepted += 1

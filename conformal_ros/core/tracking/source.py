@@ -65,7 +65,7 @@ class Source:
                     "frame",
                 )
             text = f"the frame changed from '{self.frame_id}' to '{frame_id}'"
-            self.note("frame", text, self.regions is not None)
+            self.note("frame", text, self.regions is not None and len(self.regions.rows) > 0)
             self._forget()
         self.frame_id = frame_id
 

@@ -56,12 +56,18 @@ class Bag:
             raise self._error(f"has more than one type on {name}")
         return [definitions_in(name, topic.type, topic.definition) for topic in topics][-1]
 
-    def tf_topics(self) -> list[str]:
-        """/tf and /tf_static; or if it has neither, their namesakes in a namespace."""
-        topics = [
-            name for name, kind in self.types.items() if kind == TF_MESSAGE and self.count([name])
-        ]
-        return [name for name in topics if name in ("/tf", "/tf_static")] or topics
+    def tf_topics(self, beside: str) -> list[str]:
+        """The tf and tf_static in the nearest namespace around a topic; or else the only ones."""
+        chosen = []
+        for leaf in ("tf", "tf_static"):
+            names = [n for n, kind in self.types.items() if kind == TF_MESSAGE and self.count([n])]
+            names = [name for name in names if name.endswith(f"/{leaf}")]
+            around = [name for name in names if beside.startswith(name.removesuffix(leaf))]
+            if around or len(names) == 1:
+                chosen.append(max(around or names, key=len))
+            elif names:
+                self.notes.append(f"{beside} could go with any of {', '.join(names)}; none is read")
+        return chosen
 
     def prediction_topic(self, settings: Settings) -> str:
         """The only topic that holds other agents. Predictions come before tracks."""
@@ -81,7 +87,7 @@ class Bag:
             raise self._error(
                 f"choose among {', '.join(found)} with -p prediction_topics:={found[0]}"
             )
-        raise self._error("holds no predictions or tracks of a type that is built in")
+        raise self._error("holds no predictions or tracks of a known type; see 'track_fields.type'")
 
     def _is_table(self, name: str, settings: Settings) -> bool:
         with contextlib.suppress(InputError):  # an unrelated topic may be anything

@@ -35,7 +35,7 @@ class Recording:
         self._topics = {
             *settings.prediction_topics,
             *settings.observation_topics,
-            *store.tf_topics(),
+            *store.tf_topics(settings.prediction_topics[0]),
         }
         self.predictions = store.count(settings.prediction_topics)
 

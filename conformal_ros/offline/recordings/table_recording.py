@@ -50,7 +50,7 @@ class TableRecording:
     def definitions(self, name: str) -> Definitions:
         return known_definitions
 
-    def tf_topics(self) -> list[str]:
+    def tf_topics(self, beside: str) -> list[str]:
         return []
 
     def count(self, names: Collection[str]) -> int:

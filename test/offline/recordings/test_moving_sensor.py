@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from conformal_ros import read_regions
 from support import needs, wire
 from support.scenes import STEP, Scene
 from support.trackers import DETECTIONS, TF, Track, tf, tracks
@@ -60,3 +61,17 @@ def test_tracks_in_an_optical_frame_get_the_regions_of_predictions_in_the_map(re
     assert ours["predictions"] == pytest.approx(theirs["predictions"], rel=0.01)
     assert ours["coverage"] >= 0.9
     assert ours["area"] <= 1.15 * theirs["area"]
+
+
+@pytest.mark.parametrize(("topic", "x"), [("/r1/tracks", 1), ("/r2/front/tracks", 2)])
+def test_each_robot_of_a_bag_has_its_own_tf(replay, tmp_path, topic, x):
+    messages = []
+    for time in 1 + np.arange(50) / 10:
+        for robot_x in (1, 2):
+            link = ("odom", "base_link", (robot_x, 0, 0, 0, 0, 0, 1))
+            messages.append((f"/r{robot_x}/tf", TF, tf(time, link)))
+        people = [Track(1, (0, np.sin(time), 0))]
+        messages.append((topic, DETECTIONS, tracks(DETECTIONS, time, people, "base_link")))
+    replay(wire.write_bag(tmp_path / "bag", messages))
+    tables = [wire.deserialize(raw, wire.CLOUD) for raw in wire.read_bag(tmp_path / "out/regions")]
+    assert [read_regions(table).rows["x"][0] for table in tables] == [x] * 50
