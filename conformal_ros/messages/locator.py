@@ -1,6 +1,7 @@
 """Which fixed frame each topic's messages belong in, and where their own frame then was."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,6 +19,13 @@ class Locator:
         self.last: dict[str, Placement] = {}
         self._settings, self._delay = settings, round(settings.stamp_delay * SECOND)
         self._arrivals: dict[str, int] = {}
+        self._asked_tf = False
+
+    def may_need_tf(self, topics: Sequence[str]) -> bool:
+        """False once all of these have come in one and the same frame, which TF need not move."""
+        if self._asked_tf or any(topic not in self.last for topic in topics):
+            return True
+        return len({self.last[topic].frame_id.lstrip("/") for topic in topics}) > 1
 
     def locate(self, topic: str, into: str | None, stamp: int | None, frame_id: str) -> Placement:
         """`into` is the frame that the message must be in, if any."""
@@ -28,6 +36,7 @@ class Locator:
                 before.stamp + self.clock() - self._arrivals.get(topic, 0), before.frame_id
             )
         own, stamp = frame_id.lstrip("/"), stamp - self._delay
+        self._asked_tf |= own != target if target else not self._settings.is_fixed(own)
         target = target or self._nearest_fixed(own)
         if own == target:
             self.last[topic] = Placement(stamp, frame_id)
