@@ -3,7 +3,7 @@
 import importlib
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rclpy.node import Node
@@ -32,6 +32,16 @@ def message_class(type_name: str) -> Any:
 
 def definitions(type_name: str) -> list[Field]:
     return fields_of_class(message_class(type_name))
+
+
+def unread(subscription: Any) -> Iterator[bytes]:
+    """What DDS still holds, by the call that the executor uses to take one message a turn."""
+    with subscription.handle:
+        for _ in range(_DDS_DEPTH):
+            taken = subscription.handle.take_message(subscription.msg_type, True)
+            if taken is None:
+                return
+            yield taken[0]
 
 
 class InputTopic:
@@ -196,13 +206,8 @@ class InputTopic:
         """One message a call, so that timers, services and other topics get their turn."""
         if not self._waiting:
             return
-        # The executor takes one message a turn. Drain DDS here, with the call that it uses.
-        with self._subscription.handle:
-            for _ in range(_DDS_DEPTH):
-                taken = self._subscription.handle.take_message(self._subscription.msg_type, True)
-                if taken is None:
-                    break
-                self._enqueue(taken[0])
+        for raw in unread(self._subscription):
+            self._enqueue(raw)
         self._receive(self, *self._waiting.popleft())
         if self._waiting:
             self._wake.trigger()

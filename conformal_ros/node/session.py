@@ -93,6 +93,8 @@ class Session:
             silent = now - input_topic.last_used > self._pipeline.settings.input_timeout
             if silent and topic in self._pipeline.topics:
                 self._publishers.say_unknown(topic)
+        if self._tf:
+            self._tf.follow_need()
         self._answer("/tf", None, now)
         if self._publishers.keepout:
             self._publishers.keepout.check()

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from conformal_ros.errors import InputError
 from conformal_ros.messages.tf import TF_MESSAGE
-from conformal_ros.node.input_topic import definitions, message_class
+from conformal_ros.node.input_topic import definitions, message_class, unread
 from conformal_ros.pipeline import Pipeline
 
 _QOS = {
@@ -23,19 +24,37 @@ class TfListener:
     def __init__(
         self, node: Node, pipeline: Pipeline, receive: Callable[[str, bytes], None]
     ) -> None:
-        self._node, self._subscriptions, self.missing = node, [], ""
+        self._node, self._pipeline, self._receive, self.missing = node, pipeline, receive, ""
+        self._subscriptions: dict[str, Any] = {}
         try:
-            kind = message_class(TF_MESSAGE)
+            for topic in _QOS:
+                pipeline.set_type(topic, TF_MESSAGE, definitions)
+                self._subscribe(topic)
         except InputError as error:
             self.missing = str(error)
-            return
-        for topic, qos in _QOS.items():
-            pipeline.set_type(topic, TF_MESSAGE, definitions)
-            callback = functools.partial(receive, topic)
-            self._subscriptions.append(
-                node.create_subscription(kind, topic, callback, qos, raw=True)
-            )
+
+    def follow_need(self) -> None:
+        """Hear /tf unless the inputs have shown that they do without, since it can be very busy."""
+        settings = self._pipeline.settings
+        topics = settings.prediction_topics + settings.observation_topics
+        needed, heard = self._pipeline.locator.may_need_tf(topics), "/tf" in self._subscriptions
+        if heard and not needed:
+            self._node.destroy_subscription(self._subscriptions.pop("/tf"))
+        elif needed and not heard and not self.missing:
+            self._subscribe("/tf")
 
     def close(self) -> None:
-        for subscription in self._subscriptions:
+        for subscription in self._subscriptions.values():
             self._node.destroy_subscription(subscription)
+
+    def _subscribe(self, topic: str) -> None:
+        callback = functools.partial(self._on_message, topic)
+        self._subscriptions[topic] = self._node.create_subscription(
+            message_class(TF_MESSAGE), topic, callback, _QOS[topic], raw=True
+        )
+
+    def _on_message(self, topic: str, first: bytes) -> None:
+        """All that has come, or TF would fall behind while answers take longer than its period."""
+        subscription = self._subscriptions.get(topic)  # it may have been dropped in this turn
+        for raw in (first, *(unread(subscription) if subscription else ())):
+            self._receive(topic, raw)
