@@ -1,14 +1,18 @@
-# Nav2 keeps out of the regions. Give this file to the conformal node and to a
-# costmap_filter_info_server (from nav2_map_server) that your lifecycle manager starts, and merge
-# the costmap's section into your own. It needs Nav2 1.1.20 on Humble, 1.3.10 on Jazzy, or 1.5.0;
-# docs/planners.md says why.
+# Nav2 keeps out of the regions around a tracker's or a predictor's agents:
+#
+#   ros2 launch conformal_ros conformal.launch.py params_file:=nav2_keepout.yaml topic:=/my/tracks
+#
+# Give this file also to a costmap_filter_info_server (from nav2_map_server) that your lifecycle
+# manager starts, and merge the costmap's section into your own. It needs Nav2 1.1.20 on Humble,
+# 1.3.10 on Jazzy, or 1.5.0; docs/planners.md says why.
 /**/conformal:
   ros__parameters:
+    # Tracks or predictions, in any frame that TF connects to the one below.
     prediction_topics: [/people/predictions]
 
-    # The local costmap's global_frame comes first. Until there is input, the mask that forbids
-    # everything is in that frame, which Nav2 can apply without TF.
-    fixed_frames: [odom, map]
+    # Exactly the local costmap's global_frame, with any prefix such as robot1/. Every mask is in
+    # it, so Nav2 needs no TF to apply the one that forbids everything when TF stops.
+    target_frame: odom
 
     # People trackers often give no class, and the fallback for an unknown one is a car's.
     top_speed: {unknown: 6.0}

@@ -1,4 +1,4 @@
-"""ros2 launch conformal_ros conformal.launch.py params_file:=my.yaml"""
+"""ros2 launch conformal_ros conformal.launch.py topic:=/tracks params_file:=my.yaml"""
 
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.substitutions import PathJoinSubstitution
@@ -7,13 +7,21 @@ from launch_ros.substitutions import FindPackageShare
 
 from launch import LaunchContext, LaunchDescription
 
+# The launch arguments that override the file, each with its parameter and its description.
+OVERRIDES = {
+    "topic": ("prediction_topics", "The tracker's or the predictor's topic"),
+    "target_frame": ("target_frame", "The fixed frame of the regions"),
+    "use_sim_time": ("use_sim_time", "true or false"),
+}
+
 
 def start_node(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     # Not `parameters=`, which only warns of a missing file and then runs on the defaults.
     arguments = ["--params-file", given["params_file"]]
-    if given["use_sim_time"]:
-        arguments += ["-p", f"use_sim_time:={given['use_sim_time']}"]
+    for name, (parameter, _) in OVERRIDES.items():
+        if given[name]:
+            arguments += ["-p", f"{parameter}:={given[name]}"]
     node = Node(
         package="conformal_ros",
         executable="conformal_node",
@@ -30,8 +38,11 @@ def generate_launch_description() -> LaunchDescription:
         [
             DeclareLaunchArgument("params_file", default_value=defaults, description="Parameters"),
             DeclareLaunchArgument("namespace", default_value="", description="Of the node"),
-            DeclareLaunchArgument(
-                "use_sim_time", default_value="", description="true or false; overrides the file"
+            *(
+                DeclareLaunchArgument(
+                    name, default_value="", description=f"{text}; overrides the file"
+                )
+                for name, (_, text) in OVERRIDES.items()
             ),
             OpaqueFunction(function=start_node),
         ]

@@ -114,8 +114,10 @@ def test_the_bare_environment_asks_for_nothing_that_package_xml_lacks():
 def test_the_launch_file_passes_its_arguments_on(colcon, rig):
     from rcl_interfaces.srv import GetParameters
 
-    (rig.folder / "my.yaml").write_text("conformal: {ros__parameters: {alpha: 0.05}}")
+    values = "{alpha: 0.05, prediction_topics: [other], target_frame: odom}"
+    (rig.folder / "my.yaml").write_text(f"conformal: {{ros__parameters: {values}}}")
     arguments = ["params_file:=my.yaml", f"namespace:={rig.namespace}", "use_sim_time:=true"]
+    arguments += ["topic:=people", "target_frame:=map"]
     rig.spawn(
         [
             *colcon,
@@ -127,7 +129,7 @@ def test_the_launch_file_passes_its_arguments_on(colcon, rig):
             *arguments,
         ]
     )
-    assert rig.ask(rig.publisher(wire.CLOUD), wire.encode(crowd(1, 1), 0, wire.CLOUD))
+    assert rig.ask(rig.publisher(wire.CLOUD, "people"), wire.encode(crowd(1, 1), 0, wire.CLOUD))
     alpha, simulated = rig.call(
         GetParameters, "get_parameters", names=["alpha", "use_sim_time"]
     ).values
