@@ -13,6 +13,8 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
 
 from conformal_ros.node.input_topic import message_class
@@ -94,13 +96,16 @@ class Rig:
         )
         return received
 
-    def publisher(self, type_name, topic="predictions", answered_on="conformal/regions", **qos):
-        """One that the node has subscribed to."""
+    def publisher(
+        self, type_name, topic="predictions", answered_on="conformal/regions", wait=True, **qos
+    ):
+        """One that the node has subscribed to, unless `wait` is false."""
         kind = message_class(type_name)
         publisher = self.peer.create_publisher(kind, topic, QoSProfile(depth=100, **qos))
-        self.wait(publisher.get_subscription_count)
-        self.wait(lambda: self.peer.count_publishers(f"{self.namespace}/{answered_on}"))
-        self.idle(DISCOVERY)
+        if wait:
+            self.wait(publisher.get_subscription_count)
+            self.wait(lambda: self.peer.count_publishers(f"{self.namespace}/{answered_on}"))
+            self.idle(DISCOVERY)
         return publisher
 
     def ask(self, publisher, raw, answers=None):
@@ -131,6 +136,11 @@ class Rig:
     def set(self, name, value):
         parameter = Parameter(name, value=value).to_parameter_msg()
         return self.call(SetParameters, "set_parameters", parameters=[parameter]).results[0]
+
+    def set_clock(self, seconds):
+        """It is heard by best effort, so it is repeated until the diagnostics carry it."""
+        clock, now = self.peer.create_publisher(Clock, "clock", 1), Time(seconds=seconds).to_msg()
+        self.wait(lambda: self.stamp == now or clock.publish(Clock(clock=now)))
 
     def status(self, name, level, text=""):
         """Wait for a diagnostic, and return its values."""
