@@ -7,12 +7,12 @@
 # 1.3.10 on Jazzy, or 1.5.0; docs/planners.md says why.
 /**/conformal:
   ros__parameters:
-    # Tracks or predictions, in any frame that TF connects to the one below.
+    # Tracks or predictions, in any frame that TF connects to one of those below.
     prediction_topics: [/people/predictions]
 
-    # Exactly the local costmap's global_frame, with any prefix such as robot1/. Every mask is in
-    # it, so Nav2 needs no TF to apply the one that forbids everything when TF stops.
-    target_frame: odom
+    # The local costmap's global_frame comes first. Until there is input, the mask that forbids
+    # everything is in that frame, which Nav2 can apply without TF.
+    fixed_frames: [odom, map]
 
     # People trackers often give no class, and the fallback for an unknown one is a car's.
     top_speed: {unknown: 6.0}

@@ -78,7 +78,6 @@ def test_a_given_type_that_is_not_installed_is_named(rig):
 def start_beside_nav2(rig, *arguments, **parameters):
     """Returns the list that the masks arrive in. The node's clock stands at 0."""
     given = {"prediction_topics": "predictions", "use_sim_time": True, "input_timeout": 600}
-    given |= {"target_frame": "", "fixed_frames": "[odom, map]"}  # there is no TF here
     rig.start("--params-file", NAV2, "-r", "/clock:=clock", *arguments, **given | parameters)
     topic = section("conformal_filter_info_server")["mask_topic"].lstrip("/")
     return rig.listen(OccupancyGrid, topic, raw=False, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -145,7 +145,7 @@ def test_nav2s_mask_forbids_everything_while_tf_is_missing_or_has_stopped(rig, v
 
     rig.tell(mount, MOUNT)
     tracker.publish(seen(29))
-    rig.status("refused input", ERROR, "no link between 'camera' (below 'base_link') and 'odom'")
+    rig.status("refused input", ERROR, "TF has no parent of 'base_link'")
     assert [set(mask.data) for mask in masks] == [{100}]
 
     drive_to(30)
