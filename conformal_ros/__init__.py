@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from conformal_ros.core.data.regions import Regions
     from conformal_ros.errors import InputError
     from conformal_ros.messages.cloud import prediction_cloud, read_regions
-    from conformal_ros.planning.clearance import Ego
+    from conformal_ros.planning.lanes import Ego
     from conformal_ros.planning.reader import NoRegionsError, RegionReader
     from conformal_ros.storage.stored_engine import StoredEngine as Engine
 

@@ -11,7 +11,10 @@ from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.jit import Array
 from conformal_ros.messages.cloud import read_regions
 from conformal_ros.messages.geometry import Message
-from conformal_ros.planning.clearance import Ego, least_clearances
+from conformal_ros.planning.clearance import least_clearances
+from conformal_ros.planning.half_planes import HalfPlanes, half_planes
+from conformal_ros.planning.lanes import Ego
+from conformal_ros.planning.risk import risks
 from conformal_ros.planning.support import turn
 
 _SAME_TIME = 1e-5  # seconds; the table's times are float32
@@ -112,7 +115,42 @@ class RegionReader:
             any_heading: Let agents face any way. Otherwise they have their predicted heading,
                 which the regions do not bound.
         """
-        regions, poses = self.at(times, now), np.array(poses, float, order="C")
+        regions, poses, ego = self._question(poses, times, now, ego)
+        distance, tube = least_clearances(regions, poses, ego, bool(any_heading))
+        ids = np.concatenate([regions["id"][:, :1].reshape(-1, 16), np.zeros((1, 16), np.uint8)])
+        return Clearance(distance, ids.take(tube, axis=0))
+
+    def risk(self, poses: npt.ArrayLike, times: npt.ArrayLike, now: float, ego: Ego) -> Array:
+        """A cost for each candidate, (candidates,), with the arguments of `clearance`.
+
+        It is about 1 for running into an agent now, and falls with the distance and with the
+        lead. It is a cost, and no probability.
+        """
+        regions, poses, ego = self._question(poses, times, now, ego)
+        return risks(regions, poses, np.atleast_1d(np.asarray(times, float)) - now, ego)
+
+    def half_planes(
+        self,
+        path: npt.ArrayLike,
+        times: npt.ArrayLike,
+        now: float,
+        ego: Ego,
+        count: int = 4,
+        any_heading: bool = False,
+    ) -> HalfPlanes:
+        """For each time, `count` linear constraints on the ego's position, nearest first.
+
+        `path` is the reference, (times, 3). The constraints hold for an ego with its yaws.
+        """
+        if count < 1:
+            raise ValueError(f"count must be at least 1, not {count}")
+        regions, poses, ego = self._question(np.asarray(path)[None], times, now, ego)
+        return half_planes(regions, poses[0], ego, count, bool(any_heading))
+
+    def _question(
+        self, poses: npt.ArrayLike, times: npt.ArrayLike, now: float, ego: Ego
+    ) -> tuple[Array, Array, Ego]:
+        regions, poses = self.at(times, now), np.require(poses, float, ["C", "W"])
         if poses.shape[1:] != (regions.shape[1], 3):
             raise ValueError(
                 f"poses must be (candidates, {regions.shape[1]}, 3), not {poses.shape}"
@@ -121,9 +159,7 @@ class RegionReader:
             raise ValueError("poses must be finite")
         if not all(0 <= size < np.inf for size in ego):
             raise ValueError(f"the ego's sizes must be finite and not negative: {ego}")
-        distance, tube = least_clearances(regions, poses, ego, any_heading)
-        ids = np.concatenate([regions["id"][:, :1].reshape(-1, 16), np.zeros((1, 16), np.uint8)])
-        return Clearance(distance, ids[tube])
+        return regions, poses, Ego(*map(float, ego))
 
     def _fresh(self, now: float) -> list[Regions]:
         tables = []

@@ -15,10 +15,22 @@ def table(time, *tubes):
         rows, columns = np.zeros(len(tube["x"]), ROW), dict(tube)
         rows["t"], rows["id"] = np.arange(len(rows)), agent_ids([columns.pop("name", "a")])
         sizes = dict.fromkeys(["half_length", "half_width", "body_length", "body_width"], 1)
-        for name, values in (sizes | columns).items():
+        for name, values in ({"alpha": 0.1, "probability": 1} | sizes | columns).items():
             rows[name] = values
         parts.append(rows)
     return Regions(round(time * 1e9), "map", np.concatenate(parts, dtype=ROW))
+
+
+def random_tubes(random, count, extent=30):
+    """For `table`: three steps each, of every shape, and with round bodies among them."""
+    sizes = ("yaw", "body_yaw", "half_length", "half_width")
+    return [
+        {"name": n, "shape": n % 2, "flags": 16 * (n % 3 == 0), "probability": random.random()}
+        | {axis: random.uniform(0, extent) + random.normal(0, 2, 3) for axis in "xy"}
+        | {name: random.uniform(0.1, 3, 3) for name in sizes}
+        | {name: random.uniform(0.3, 4) for name in ("body_length", "body_width")}
+        for n in range(count)
+    ]
 
 
 def body(length, width, yaw, x=0.0, y=0.0):

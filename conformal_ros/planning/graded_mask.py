@@ -1,0 +1,66 @@
+"""A mask with no time axis that still knows of time: a cell costs what it would on arrival."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from conformal_ros.config.settings import MAX_KEEPOUT_CELLS
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.regions import ROW, Regions
+from conformal_ros.jit import Array
+from conformal_ros.planning.keepout import KEEP_OUT, Mask
+from conformal_ros.planning.lanes import Ego
+from conformal_ros.planning.reader import regions_at
+from conformal_ros.planning.risk import risks
+
+_TICK = 0.2  # seconds between the times that are tried
+_STAY = 7  # further ticks within which it may be there, since it seldom comes at top speed
+
+
+class Robot(NamedTuple):
+    place: complex  # x + iy
+    speed: float  # its highest
+    radius: float
+
+
+def graded_mask(
+    tables: Sequence[Regions], now: int, robot: Robot, lead: float, resolution: float, side: int
+) -> Mask:
+    """Cells that the robot cannot reach within `lead` are free. None is forbidden outright.
+
+    `now` is in nanoseconds. Past a table's horizon, its last regions apply.
+    """
+    coarser = math.ceil(2 * robot.speed * lead / resolution / (MAX_KEEPOUT_CELLS - 1))
+    size = float(np.float32(resolution * coarser))  # as the message will carry it
+    half, rings = _rings(robot.speed / size, lead, side)
+    corner = (np.floor(np.array([robot.place.real, robot.place.imag]) / size) - half) * size
+    leads = _TICK * np.arange(len(rings) + _STAY)
+    parts = [np.zeros((0, len(leads)), ROW)]
+    for table in tables:
+        if table.rows.size:
+            ages = leads + (now - table.stamp) / SECOND
+            parts.append(regions_at(table, ages.clip(0, table.rows["t"][-1])))
+    regions, ego = np.concatenate(parts, dtype=ROW), Ego(radius=float(robot.radius))
+
+    cells = np.zeros((2 * half + 1, 2 * half + 1), np.int8)
+    for tick, (rows, columns) in enumerate(rings):
+        stay, poses = slice(tick, tick + _STAY + 1), np.zeros((len(rows), _STAY + 1, 3))
+        poses[..., 0] = corner[0] + (columns[:, None] + 0.5) * size
+        poses[..., 1] = corner[1] + (rows[:, None] + 0.5) * size
+        costs = risks(np.ascontiguousarray(regions[:, stay]), poses, leads[stay], ego)
+        cells[rows, columns] = np.rint(
+            (KEEP_OUT - 1) * np.minimum(costs / math.e, 1)
+        )  # e: deep overlap
+    return Mask(float(corner[0]), float(corner[1]), size, cells)
+
+
+@functools.lru_cache(4)
+def _rings(speed: float, lead: float, side: int) -> tuple[int, list[tuple[Array, ...]]]:
+    """The middle cell's index, and the cells first reached in each tick. `speed` is in cells."""
+    half = max(math.ceil(speed * lead), side // 2)
+    arrivals = np.hypot(*np.ogrid[-half : half + 1, -half : half + 1]) / speed
+    ticks = np.where(arrivals <= lead, arrivals // _TICK, -1)
+    return half, [np.nonzero(ticks == tick) for tick in range(int(ticks.max()) + 1)]
