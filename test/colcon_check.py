@@ -35,6 +35,10 @@ def test_the_installed_node_calibrates_and_bounds_a_crowd(rig, prefix):
     assert rig.stop() == 0
 
 
+def test_the_header_is_installed(prefix):
+    assert "inline double risk(" in (prefix / "include/conformal_ros/regions.hpp").read_text()
+
+
 def test_the_installed_command_lists_the_parameters(prefix):
     command = [prefix / "lib/conformal_ros/conformal-ros", "parameters", "--yaml"]
     defaults = prefix / "share/conformal_ros/config/default.yaml"

@@ -1,0 +1,77 @@
+"""The C++ header, compiled, against the Python reader."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from conformal_ros import Ego, RegionReader
+from support import needs
+from support.shapes import random_tubes, table
+
+TABLE, LEADS = table(100, *random_tubes(np.random.default_rng(0), 12)), [0, 0.3, 1, 1.5, 2]
+
+
+@pytest.fixture(scope="module")
+def ask(tmp_path_factory):
+    """From now, an ego, and each step's time and pose, to each step's clearances and the risk."""
+    folder, rows = tmp_path_factory.mktemp("header"), TABLE.rows
+    fields = "".join(f'field("{name}", {at});' for name, (_, at) in rows.dtype.fields.items())
+    (folder / "main.cpp").write_text(f"""
+        #include <iostream>
+        #include <conformal_ros/regions.hpp>
+        int main() {{
+          sensor_msgs::msg::PointCloud2 table;
+          auto field = [&](const char * name, int offset) {{
+            table.fields.emplace_back().set__name(name).set__offset(offset);
+          }};
+          {fields}
+          table.header.stamp.sec = 100;
+          table.set__height(1).set__width({len(rows)}).set__point_step({rows.itemsize});
+          table.data = {{{",".join(map(str, rows.tobytes()))}}};
+          double now, when;
+          conformal::Ego ego;
+          std::cin >> now >> ego.length >> ego.width >> ego.radius;
+          std::vector<std::vector<conformal::Region>> steps;
+          std::vector<conformal::Pose> poses;
+          for (conformal::Pose p; std::cin >> when >> p.x >> p.y >> p.yaw;) {{
+            const auto regions = conformal::regions_at(table, now, when);
+            if (!regions) {{return 0;}}
+            steps.push_back(*regions);
+            poses.push_back(p);
+            std::cout << conformal::clearance(*regions, p, ego) << ' '
+                      << conformal::clearance(*regions, p.x, p.y) << ' ';
+          }}
+          std::cout << conformal::risk(steps, poses, ego);
+        }}""")
+    headers = [needs.ROOT / "include", *Path(sys.prefix, "include").glob("*/")]
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", *(f"-I{path}" for path in headers)]
+    subprocess.run([needs.program("c++"), *flags, "main.cpp"], cwd=folder, check=True)
+
+    def run(now, ego, steps):
+        text = " ".join(map(str, [now, *ego, *np.ravel(steps)]))
+        done = subprocess.run([folder / "a.out"], input=text, capture_output=True, text=True)
+        assert done.returncode == 0
+        return np.array(done.stdout.split(), float)
+
+    return run
+
+
+@pytest.mark.parametrize("ego", [Ego(radius=0.3), Ego(4, 2), Ego(1, 0.5, 0.2)])
+def test_risk_and_clearance_are_those_of_python(ask, ego):
+    (reader := RegionReader()).update(TABLE)
+    poses, times = np.random.default_rng(1).uniform(0, 30, (40, 5, 3)), np.add(100, LEADS)
+    found = np.array([ask(100.1, ego, np.column_stack([times, path])) for path in poses])
+    distance = reader.clearance(poses, times, 100.1, ego).distance
+    assert distance.min() < 0 < distance.max()
+    assert found[:, :-1:2] == pytest.approx(distance, abs=0.01)
+    from_points = reader.clearance(poses, times, 100.1, Ego(), any_heading=True).distance
+    assert found[:, 1::2] == pytest.approx(from_points, abs=0.01)
+    assert found[:, -1] == pytest.approx(reader.risk(poses, times, 100.1, ego), rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.parametrize(("now", "when"), [(101, 101), (100, 102.1)])
+def test_a_stale_table_or_a_time_past_its_horizon_has_no_regions(ask, now, when):
+    assert len(ask(now, Ego(), [when, 0, 0, 0])) == 0
