@@ -235,3 +235,10 @@
     # Metres from the robot's base frame to the furthest point of its body. The keepout mask is
     # grown by it, since Nav2 keeps only the robot's centre out. (0 to 20)
     robot_radius: 0.5
+
+    # The robot's top speed in m/s. Above 0 the keepout mask is graded: each cell has the cost for
+    # the time at which the robot could get there. (0 to 100)
+    robot_speed: 0.0
+
+    # The robot's base frame, for the graded mask.
+    robot_frame: base_link

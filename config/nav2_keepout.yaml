@@ -1,4 +1,4 @@
-# Nav2 keeps out of the regions around a tracker's or a predictor's agents:
+# Nav2 pays for coming near the regions around a tracker's or a predictor's agents:
 #
 #   ros2 launch conformal_ros conformal.launch.py params_file:=nav2_keepout.yaml topic:=/my/tracks
 #
@@ -17,12 +17,14 @@
     # People trackers often give no class, and the fallback for an unknown one is a car's.
     top_speed: {unknown: 6.0}
 
-    # Set this for your robot: from its base frame to the furthest point of its body.
-    robot_radius: 0.5
+    # Set these for your robot. With `robot_speed: 0` the mask is a wall, and needs no pose from TF.
+    robot_frame: base_link
+    robot_radius: 0.5 # from that frame to the furthest point of its body
+    robot_speed: 1.0 # the controller's highest, in m/s
 
-    horizon: 2.0
+    horizon: 3.5
     step: 0.5
-    keepout_lead: 1.0
+    keepout_lead: 3.0 # at least as far as the controller looks ahead
     keepout_resolution: 0.05 # no finer than the costmap
     keepout_cells: 400 # at least the costmap's width and height, in its cells
 

@@ -1,13 +1,10 @@
-# A robot at walking pace among people. docs/planners.md gives the evidence.
+# A robot at walking pace among people. docs/planners.md shows how to plan with it.
 /**/conformal:
   ros__parameters:
     prediction_topics: [/people/predictions]
 
-    # A planner that replans often gains little from a smaller alpha or a longer horizon, and is
-    # blocked more. This leaves a look-ahead of 1.2 s for a table that is up to 0.4 s old.
-    alpha: 0.3
-    horizon: 1.6
-    step: 0.4
+    # For a planner that uses `risk` and looks 2.4 s ahead, with a table that is up to 0.5 s old.
+    horizon: 3.0
 
     # People trackers often give no class, and the fallback for an unknown one is a car's.
     top_speed: {unknown: 6.0}

@@ -337,6 +337,14 @@ class Settings:
         "is grown by it, since Nav2 keeps only the robot's centre out.",
         limits=(0, 20),
     )
+    robot_speed: float = _declare(
+        float,
+        0.0,
+        "The robot's top speed in m/s. Above 0 the keepout mask is graded: each cell has the cost "
+        "for the time at which the robot could get there.",
+        limits=(0, 100),
+    )
+    robot_frame: str = _declare(str, "base_link", "The robot's base frame, for the graded mask.")
 
     def __post_init__(self) -> None:
         for name, parameter in PARAMETERS.items():

@@ -19,7 +19,7 @@ class Locator:
         self.last: dict[str, Placement] = {}
         self._settings, self._delay = settings, round(settings.stamp_delay * SECOND)
         self._arrivals: dict[str, int] = {}
-        self._asked_tf = False
+        self._asked_tf = bool(settings.keepout_lead and settings.robot_speed)  # for the robot
 
     def may_need_tf(self, topics: Sequence[str]) -> bool:
         """False once all of these have come in one and the same frame, which TF need not move."""

@@ -82,6 +82,12 @@ class Transforms:
             return pose
         return composed(inverted(self._chain(theirs[: theirs.index(common)], stamp)), pose)
 
+    def oldest_link(self, frame: str, target: str) -> int | None:
+        """The stamp of the least recent link between two frames; None if all are static."""
+        children = set(self.ancestry(frame)) ^ set(self.ancestry(target))
+        links = [self._links[child] for child in children if child in self._links]
+        return min((link.stamps[-1] for link in links if not link.static), default=None)
+
     def _chain(self, children: list[str], stamp: int | None) -> Pose:
         poses = [self._link_at(child, stamp) for child in reversed(children)]
         return functools.reduce(composed, poses) if poses else _IDENTITY

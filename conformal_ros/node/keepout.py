@@ -12,20 +12,26 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.regions import Regions
+from conformal_ros.messages.tf import NoTransformError, Transforms
 from conformal_ros.node.health import ERROR, OK, Status
+from conformal_ros.planning.graded_mask import Robot, graded_mask
 from conformal_ros.planning.keepout import Mask, blocked_mask, keepout_mask
 
 
 class Keepout:
-    """Shows the regions while those of every source reach the present, and else forbids all."""
+    """Shows the regions while every source and the robot are up to date, and else forbids all."""
 
-    def __init__(self, node: Node, settings: Settings, topics: Sequence[str]) -> None:
-        self._node, self._settings = node, settings
+    def __init__(
+        self, node: Node, settings: Settings, topics: Sequence[str], transforms: Transforms
+    ) -> None:
+        self._node, self._settings, self._transforms = node, settings, transforms
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._publisher = node.create_publisher(OccupancyGrid, "~/keepout", latched)
         self._tables: dict[str, Regions | None] = dict.fromkeys(topics)
         self._frame_id, self._blocked_for = settings.target_frame or settings.fixed_frames[0], ""
         self._published_in = ""  # the frame of the mask that Nav2 holds
+        # A graded mask looks far ahead, which is no reason to trust old input for longer.
+        self._max_age = min(settings.keepout_lead, 1.0 if settings.robot_speed else math.inf)
         self.check()
 
     def close(self) -> None:
@@ -37,13 +43,8 @@ class Keepout:
         # Nav2 ignores a mask whose frame TF cannot find, and TF knows no leading slash.
         self._tables[topic], self._frame_id = regions, regions.frame_id.lstrip("/")
         if self.check():
-            tables, settings = [t for t in self._tables.values() if t], self._settings
-            grid = settings.keepout_resolution, settings.keepout_cells
-            # Nav2 reads the mask at the centre of the costmap cell that the robot's centre is in,
-            # which is up to half a diagonal away.
-            margin = settings.robot_radius + settings.keepout_resolution / math.sqrt(2)
-            mask = keepout_mask(tables, settings.keepout_lead, *grid, margin)
-            self._publish(mask, min(table.stamp for table in tables))
+            tables = [table for table in self._tables.values() if table]
+            self._publish(self._draw(tables), min(table.stamp for table in tables))
             self._blocked_for = ""
 
     def forget(self, topic: str) -> None:
@@ -64,15 +65,42 @@ class Keepout:
             return Status("keepout", ERROR, f"everything is forbidden: {self._blocked_for}")
         return Status("keepout", OK, "showing the regions")
 
+    def _draw(self, tables: list[Regions]) -> Mask:
+        settings, now = self._settings, self._node.get_clock().now().nanoseconds
+        grid = settings.keepout_lead, settings.keepout_resolution, settings.keepout_cells
+        # Nav2 reads the mask at the centre of the costmap cell that the robot's centre is in,
+        # which is up to half a diagonal away.
+        radius = settings.robot_radius + settings.keepout_resolution / math.sqrt(2)
+        if not settings.robot_speed:
+            return keepout_mask(tables, *grid, radius)
+        return graded_mask(
+            tables, now, Robot(self._robot_place(), settings.robot_speed, radius), *grid
+        )
+
+    def _robot_place(self) -> complex:
+        x, y, *_ = self._transforms.pose(self._settings.robot_frame, self._frame_id)
+        return complex(x, y)
+
     def _objection(self, now: int) -> str:
         frames = set()
         for topic, table in self._tables.items():
             if table is None:
                 return f"no input on {topic}"
-            if abs(age := (now - table.stamp) / SECOND) > self._settings.keepout_lead:
-                return f"the regions of {topic} are {age:.1f} s old, past 'keepout_lead'"
+            if abs(age := (now - table.stamp) / SECOND) > self._max_age:
+                return f"the regions of {topic} are {age:.1f} s old, past {self._max_age:g} s"
             frames.add(table.frame_id.lstrip("/"))
-        return f"one mask cannot be in {' and '.join(sorted(frames))}" if len(frames) > 1 else ""
+        if len(frames) > 1:
+            return f"one mask cannot be in {' and '.join(sorted(frames))}"
+        return self._objection_to_robot(now) if self._settings.robot_speed else ""
+
+    def _objection_to_robot(self, now: int) -> str:
+        try:
+            self._robot_place()
+        except NoTransformError as error:
+            return f"'robot_frame' cannot be placed: {error}"
+        stamp = self._transforms.oldest_link(self._settings.robot_frame, self._frame_id)
+        age = 0.0 if stamp is None else (now - stamp) / SECOND
+        return f"the robot's pose in TF is {age:.1f} s old" if age > self._max_age else ""
 
     def _publish(self, mask: Mask, stamp: int) -> None:
         grid = OccupancyGrid(data=array.array("b", mask.cells.tobytes()))

@@ -32,8 +32,11 @@ class Publishers:
             self.settings.target_frame or self.settings.fixed_frames[0],
             (0.0, 0.0),
         )  # as last seen
-        wanted = self.settings.keepout_lead
-        self.keepout = Keepout(node, self.settings, pipeline.topics) if wanted else None
+        self.keepout: Keepout | None = None
+        if self.settings.keepout_lead:
+            self.keepout = Keepout(
+                node, self.settings, pipeline.topics, pipeline.locator.transforms
+            )
 
     def close(self) -> None:
         if self.keepout:

@@ -11,6 +11,7 @@ from conformal_ros.messages.track_classes import best_of_lists
 from conformal_ros.messages.track_formats import POSE
 from conformal_ros.node.input_topic import definitions
 from conformal_ros.pipeline import Pipeline
+from conformal_ros.planning.graded_mask import Robot, graded_mask
 from conformal_ros.planning.keepout import keepout_mask
 
 
@@ -37,4 +38,7 @@ def warm_up(settings: Settings) -> None:
     if settings.calibration_file:
         add_score(pipeline.engine, 0, 0, 1.0)
     if settings.keepout_lead:
-        keepout_mask([Regions(stamp, frame_id, np.zeros(1, ROW))], 1.0, 1.0, 1, 1.0)
+        if settings.robot_speed:
+            graded_mask([], stamp, Robot(0j, 1.0, 1.0), 1.0, 1.0, 1)
+        else:
+            keepout_mask([Regions(stamp, frame_id, np.zeros(1, ROW))], 1.0, 1.0, 1, 1.0)

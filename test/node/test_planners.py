@@ -23,6 +23,7 @@ from support.streams import crowd
 from support.wire import CLOUD, OBJECTS, encode
 
 AUTOWARE, NAV2 = ROOT / "config/autoware.yaml", ROOT / "config/nav2_keepout.yaml"
+SWEPT = {"robot_speed": 0.0, "keepout_lead": 1.0}  # test_trackers.py has the graded mask
 (MONITOR,) = yaml.safe_load((ROOT / "config/autoware_monitor.yaml").read_text())
 WATCHED = MONITOR["args"]["topic"].lstrip("/")  # relative to the rig's namespace
 
@@ -78,6 +79,7 @@ def test_a_given_type_that_is_not_installed_is_named(rig):
 def start_beside_nav2(rig, *arguments, **parameters):
     """Returns the list that the masks arrive in. The node's clock stands at 0."""
     given = {"prediction_topics": "predictions", "use_sim_time": True, "input_timeout": 600}
+    given |= SWEPT
     rig.start("--params-file", NAV2, "-r", "/clock:=clock", *arguments, **given | parameters)
     topic = section("conformal_filter_info_server")["mask_topic"].lstrip("/")
     return rig.listen(OccupancyGrid, topic, raw=False, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -114,7 +116,7 @@ def forbidden(mask, points, costmap_resolution):
 
 @pytest.mark.parametrize("changes", [{}, {"robot_radius": 1.5, "keepout_resolution": 0.4}])
 def test_a_robot_whose_centre_nav2_allows_has_its_whole_body_outside_the_regions(rig, changes):
-    settings = load_settings(NAV2).updated(changes)
+    settings = load_settings(NAV2).updated(SWEPT | changes)
     mask = mask_for(rig, start_beside_nav2(rig, **changes), person())
     rows = read_regions(deserialize_message(rig.wait(lambda: rig.tables)[0], PointCloud2)).rows
     row = rows[rows["t"] <= settings.keepout_lead][-1]  # it holds the earlier ones

@@ -177,3 +177,31 @@ def test_without_tf2_msgs_a_sensors_frame_is_refused_with_the_remedy(rig, vision
     start(rig, packages=[type_support.VISION])
     rig.publisher(DETECTIONS, "tracks").publish(seen(1))
     rig.status("tf", WARN, "install tf2_msgs")
+
+
+def test_the_shipped_mask_is_graded_around_the_robot_and_forbids_all_without_its_pose(rig, vision):
+    masks = rig.listen(OccupancyGrid, "conformal/keepout", raw=False, **LATCHED)
+    given = {"prediction_topics": "tracks", "use_sim_time": True, "input_timeout": 600}
+    start(rig, "--params-file", needs.ROOT / "config/nav2_keepout.yaml", **given)
+    tf, tracker = rig.publisher(TF, "tf"), rig.publisher(DETECTIONS, "tracks")
+
+    def see_someone(seconds):
+        rig.set_clock(seconds)
+        for stamp in (seconds - 0.1, seconds):
+            rig.ask(tracker, trackers.tracks(DETECTIONS, stamp, [Track(1, (51, 0, 0))], "odom"))
+
+    see_someone(10)
+    rig.status("keepout", ERROR, "'robot_frame' cannot be placed")
+    assert all(set(mask.data) == {100} for mask in masks)
+
+    rig.tell(tf, trackers.tf(10.2, ("odom", "base_link", (50, 0, 0, 0, 0, 0, 1))))
+    see_someone(10.2)
+    rig.wait(lambda: 0 in masks[-1].data, 30)
+    info, values = masks[-1].info, set(masks[-1].data)
+    assert info.origin.position.x + info.width * info.resolution / 2 == pytest.approx(50, abs=0.1)
+    assert len(values) > 20
+    assert max(values) < 100
+
+    see_someone(12)
+    rig.status("keepout", ERROR, "the robot's pose in TF is 1.8 s old")
+    rig.wait(lambda: set(masks[-1].data) == {100}, 30)

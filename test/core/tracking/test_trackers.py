@@ -7,7 +7,7 @@ import pytest
 
 from conformal_ros import Engine, RegionReader, Settings, agent_name, frame_from_arrays
 from conformal_ros.core.data.regions import FLAG_ROUND_BODY
-from conformal_ros.planning.clearance import Ego
+from conformal_ros.planning.lanes import Ego
 from support import needs
 from support.streams import CARRIED, LEADS, RATE, crowd, holds, run, total, xy
 
