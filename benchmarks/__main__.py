@@ -17,7 +17,9 @@ NAMES = (
     "replay",
     "soak",
     "surrogate",
+    "reader",
     "crowd",
+    "mask",
     "tightness",
     "ablation",
 )

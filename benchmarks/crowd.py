@@ -1,107 +1,114 @@
-"""The example planner crosses recorded crowds, with calibrated regions or with a fixed margin.
+"""Avoidable contacts against the time that a crossing takes, for regions and for margins.
 
-The pedestrians are recordings: they do not see the robot, and can walk into it while it stands.
+It also draws docs/contacts.png.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from pathlib import Path
+
 import numpy as np
+from matplotlib.figure import Figure
 
-from conformal_ros import Engine, RegionReader, Regions, Settings
-from examples.crowd_planner import ROBOT, choose_velocity
-from support.needs import SHARED
-from support.scenes import STEP, Scene
+from benchmarks.crossings import Crowd, Rater
+from benchmarks.perception import SETUPS, perceived, predicted_points, regions, with_margin
+from conformal_ros import RegionReader, Regions
+from examples.crowd_planner import LEADS, ROBOT
+from support.needs import ROOT, SHARED
+from support.scenes import Scene
 
-CROSSINGS, DISTANCE, PATIENCE = 60, 8.0, 75  # per scene; metres; cycles
-PERSON = 0.2  # radius, in metres
-HORIZONS = (0.8, 1.2, 2.4, 4.8)
-BOUNDS = [
-    *(("margin", m) for m in (0.001, 0.15, 0.3, 0.6)),
-    *(("alpha", a) for a in (0.3, 0.1, 0.02)),
-]
-
-
-def tables(frames: list, horizon: float, kind: str, value: float) -> list[Regions]:
-    """A fixed margin is a disc around each predicted point."""
-    if kind == "alpha":
-        engine = Engine(Settings(horizon=horizon, step=STEP, alpha=value))
-        return [engine.step(frame) for _, _, frame in frames]
-    engine = Engine(Settings(horizon=horizon, step=STEP, scale="lead", shape="disc"))
-    regions = [engine.step(frame) for _, _, frame in frames]
-    for table in regions:
-        table.rows["half_length"] = table.rows["half_width"] = value
-    return regions
+CROSSINGS, SEED = 200, 1  # in each scene
+WEIGHTS = (5, 15, 50, 200)  # the planner's, which trace a curve of contacts against time
+AT = 9.0  # seconds: the mean time at which curves are compared
+MARGINS = {  # metres, and metres for each second of lead
+    "Fixed margin": [(0.3, 0), (0.5, 0), (0.8, 0), (1.6, 0)],
+    "Growing margin": [(0.1, 0.2), (0.2, 0.4), (0.2, 0.8), (0.6, 0.8)],
+}
+RESAMPLES = 300
 
 
-def crossings(scene: Scene, frames: list) -> list[tuple[int, complex, complex]]:
-    """Each passes a place where someone is about to be, after the first fifth of the scene."""
-    random, chosen = np.random.default_rng(0), []
-    while len(chosen) < CROSSINGS:
-        first = random.integers(len(frames) // 5, len(frames) - PATIENCE - 1)
-        middle = random.choice(scene.places[frames[first + 8][1]])
-        half = DISTANCE / 2 * np.exp(2j * np.pi * random.random())
-        unbroken = frames[first + 30][0] - frames[first][0] < 30.5 * STEP
-        if unbroken and abs(scene.places[frames[first][1]] - (middle - half)).min() > 1.5:
-            chosen.append((first, middle - half, middle + half))
-    return chosen
+def rater_of(tables: list[Regions]) -> Rater:
+    def rater(n: int, _: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        reader, now = RegionReader(), tables[n].stamp / 1e9
+        reader.update(tables[n])
+        return lambda poses: reader.risk(poses, now + LEADS, now, ROBOT)
+
+    return rater
 
 
-def cross(
-    scene: Scene, frames: list, regions: list[Regions], horizon: float, crossing: tuple
-) -> tuple:
-    """Whether it touched anyone while moving, or at all; its blocked and its total cycles."""
-    (first, place, goal), reader = crossing, RegionReader()
-    moving = touched = blocked = 0
-    for cycle in range(PATIENCE):
-        if abs(goal - place) < 0.3:
-            return moving, touched, blocked, cycle
-        now, rows, _ = frames[first + cycle]
-        reader.update(regions[first + cycle])
-        velocity = choose_velocity(reader, place, goal, now, horizon) or 0
-        later = [scene.row_of.get((round(now + STEP, 3), scene.ids[row]), row) for row in rows]
-        shares = np.linspace(0, 1, 9)[:, None]
-        people = scene.places[rows] + shares * (scene.places[later] - scene.places[rows])
-        contact = abs(people - place - shares * velocity * STEP).min() < ROBOT.radius + PERSON
-        moving, touched = moving or (contact and velocity != 0), touched or contact
-        blocked += velocity == 0
-        place += velocity * STEP
-    return moving, touched, blocked, PATIENCE
+def outcomes(path: Path, setup: str) -> dict[tuple, np.ndarray]:
+    """For each bound, what `Crowd.cross` gives."""
+    crowd, frames = Crowd(scene := Scene(path)), perceived(scene, setup)
+    crossings, points = crowd.crossings(CROSSINGS, SEED), predicted_points(frames)
+    found = {("Regions", ()): crowd.cross(crossings, WEIGHTS, rater_of(regions(frames)))}
+    for kind, margins in MARGINS.items():
+        for margin in margins:
+            tables = [with_margin(table, *margin) for table in points]
+            found[kind, margin] = crowd.cross(crossings, WEIGHTS, rater_of(tables))
+    return found
+
+
+def contacts_at_equal_time(outcome: np.ndarray) -> float:
+    """A curve that ends sooner keeps its best. One that starts later does not qualify."""
+    contacts, seconds = outcome.mean(axis=-1)
+    order = seconds.argsort()
+    return np.interp(AT, seconds[order], np.minimum.accumulate(contacts[order]), left=np.inf)
+
+
+def draw(best: dict[str, dict[str, np.ndarray]]) -> None:
+    figure = Figure((11, 2.9), layout="constrained")
+    for axes, (setup, kinds) in zip(figure.subplots(1, 5, sharex=True), best.items(), strict=True):
+        for kind, outcome in kinds.items():
+            contacts, seconds = outcome.mean(axis=-1)
+            error = 1.96 * outcome[0].std(axis=-1) / outcome.shape[-1] ** 0.5
+            axes.errorbar(seconds, 100 * contacts, 100 * error, marker=".", label=kind)
+        axes.set(title=setup, ylim=(0, None), xlim=(7, 11))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.supxlabel("Mean time to cross (s)", size="medium")
+    figure.supylabel("Avoidable contacts (%)", size="medium")
+    figure.savefig(ROOT / "docs/contacts.png", dpi=100)
 
 
 def measure() -> list[list[str]]:
-    results = {(horizon, bound): [] for horizon in HORIZONS for bound in BOUNDS}
-    paths = sorted(SHARED.glob("data/trajectron/*.npz"))
-    for scene in map(Scene, paths):
-        frames = list(scene.frames())
-        chosen = crossings(scene, frames)
-        for (horizon, bound), found in results.items():
-            regions = tables(frames, horizon, *bound)
-            found += [cross(scene, frames, regions, horizon, crossing) for crossing in chosen]
-    if not paths:
+    if not (paths := sorted(SHARED.glob("data/trajectron/*.npz"))):
         return [["Not measured"], ["../shared/data/trajectron is absent"]]
-    rows = [
-        [
-            "Horizon",
-            "Bound",
-            "Contact while moving",
-            "Any contact",
-            "Blocked cycles",
-            "Median time",
-            "Never arrived",
-        ]
-    ]
-    for (horizon, (kind, value)), found in results.items():
-        moving, touched, blocked, cycles = np.array(found, float).T
-        bound = f"α = {value:g}" if kind == "alpha" else f"{round(value, 2):g} m margin"
-        shares = [
-            f"{share:.1%}"
-            for share in (moving.mean(), touched.mean(), blocked.sum() / cycles.sum())
-        ]
-        rows.append(
-            [
-                f"{horizon} s",
-                bound,
-                *shares,
-                f"{np.median(cycles) * STEP:.1f} s",
-                f"{np.mean(cycles == PATIENCE):.1%}",
-            ]
+    jobs, parts = list(product(paths, SETUPS)), defaultdict(list)
+    with ProcessPoolExecutor() as pool:
+        for (_, setup), found in zip(
+            jobs, pool.map(outcomes, *zip(*jobs, strict=True)), strict=True
+        ):
+            for bound, outcome in found.items():
+                parts[(setup, *bound)].append(outcome)
+    pooled = {key: np.concatenate(found, axis=-1) for key, found in parts.items()}
+
+    best, chosen = defaultdict(dict), {}
+    for key in sorted(pooled, key=lambda key: -contacts_at_equal_time(pooled[key])):
+        best[key[0]][key[1]], chosen[key[:2]] = pooled[key], key[2]
+    kinds = ("Regions", *MARGINS)
+    draw(best := {setup: {kind: best[setup][kind] for kind in kinds} for setup in SETUPS})
+
+    # The first draw is the crossings themselves. All bounds share each draw.
+    count = CROSSINGS * len(paths)
+    draws = [np.arange(count), *np.random.default_rng(0).integers(count, size=(RESAMPLES, count))]
+    contacts = {
+        setup: np.array(
+            [[contacts_at_equal_time(o[..., d]) for d in draws] for o in found.values()]
         )
+        for setup, found in best.items()
+    }
+    contacts["**All five**"] = np.mean(list(contacts.values()), axis=0)
+    rows = [["Perception", *kinds, "Fewer than the fixed", "Best margins"]]
+    for setup, found in contacts.items():
+        margins = [
+            f"{a:g} m + {b:g} m/s" for a, b in (chosen.get((setup, k), (0, 0)) for k in MARGINS)
+        ]
+        cells = map(with_interval, [*found, 1 - found[0] / found[1]])
+        rows.append([setup, *cells, "; ".join(margins).replace(" + 0 m/s", "") * (setup in SETUPS)])
     return rows
+
+
+def with_interval(draws: np.ndarray) -> str:
+    low, high = 100 * np.quantile(draws[1:], [0.025, 0.975], method="nearest")
+    return f"{draws[0]:.1%} ({low:.1f} to {high:.1f})"

@@ -4,7 +4,7 @@ python examples/cross_a_crowd.py
 """
 
 import numpy as np
-from crowd_planner import ROBOT, CrowdPlanner
+from crowd_planner import ARRIVED, ROBOT, CrowdPlanner
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 
@@ -23,9 +23,9 @@ PERSON = 0.3  # radius, in metres
 def main() -> None:
     random, place, closest = np.random.default_rng(0), START, np.inf
     traffic = square(random, seconds=90)
-    scene = scene_of(random, traffic, Tracker(), Predictor(), leads=np.array([0.5, 1.0, 1.5]))
-    with running_node(Settings(horizon=1.5)) as stage:
-        planner, commands = CrowdPlanner(GOAL), []
+    scene = scene_of(random, traffic, Tracker(), Predictor(), leads=np.arange(1, 7) / 2)
+    with running_node(Settings(horizon=3)) as stage:
+        planner, commands, velocity = CrowdPlanner(GOAL), [], Twist().linear
         stage.executor.add_node(planner)
         odometry = stage.node.create_publisher(Odometry, "odom", 1)
         stage.node.create_subscription(Twist, "cmd_vel", commands.append, 1)
@@ -38,6 +38,7 @@ def main() -> None:
                 continue
             message = Odometry(header=header)
             message.pose.pose.position.x, message.pose.pose.position.y = place.real, place.imag
+            message.twist.twist.linear = velocity
             odometry.publish(message)
             stage.wait(lambda: commands)
             velocity = commands.pop().linear
@@ -45,7 +46,7 @@ def main() -> None:
             closest = min(
                 closest, abs(traffic.places[frame + 1] - place).min() - ROBOT.radius - PERSON
             )
-            if abs(GOAL - place) <= 0.3:
+            if abs(GOAL - place) <= ARRIVED:
                 seconds = (frame + 1 - WARM_UP) / RATE
                 print(f"Reached the goal in {seconds:.1f} s; the closest pass was {closest:.2f} m.")
                 return
