@@ -22,6 +22,7 @@ NAMES = (
     "mask",
     "tightness",
     "ablation",
+    "grown",
 )
 
 
