@@ -17,7 +17,7 @@ from support import wire
 from support.needs import SHARED
 
 TOPIC = "/perception/object_recognition/objects"
-LEADS = np.array([0.5, 1.0])
+STEP = 0.5
 EGO_PATH = np.arange(0, 3.01, 0.1)  # seconds of the path that an ego went on to drive
 STOP_MARGIN = 0.3  # metres on each side of the ego, as in Autoware's obstacle stop module
 MOVING, TURNING = 0.5, np.radians(10)  # m/s, and the change of heading within the lead
@@ -31,12 +31,18 @@ def measure() -> list[list[str]]:
     sys.path.append(str(SHARED / "referee"))
     import referee
 
-    figures = {}
+    figures, exact, shorter = {}, [], []
     for path in referee.SUITES["roads"]:
         with tempfile.TemporaryDirectory() as folder:
             referee.write_objects(recording := referee.load(path), bag := Path(folder, "bag"))
-            figures[path.stem] = Grader(recording)(grown_sizes(wire.read_bag(bag, TOPIC)))
+            messages = wire.read_bag(bag, TOPIC)
+        grader = Grader(recording, 1.0)
+        figures[path.stem] = grader(grown_sizes(messages, 1.0))
+        exact.append(grader(np.fmax(grader.needed, recording.size)))
+        shorter.append(Grader(recording, 0.5)(grown_sizes(messages, 0.5)))
     figures["Mean"] = np.nanmean([*figures.values()], axis=0)
+    figures["Mean, boxes fitted in hindsight"] = np.nanmean(exact, axis=0)
+    figures["Mean, lead of 0.5 s"] = np.nanmean(shorter, axis=0)
     return [HEADER, *([name, *cells(row)] for name, row in figures.items())]
 
 
@@ -45,9 +51,9 @@ def cells(row):
     return shares + [f"{metres:.2f} m" for metres in row[-2:]]
 
 
-def grown_sizes(messages):
+def grown_sizes(messages, lead):
     """The published length and width for each row of the recording."""
-    pipeline = Pipeline(Settings(prediction_topics=[TOPIC], grown_objects_lead=LEADS[-1]))
+    pipeline = Pipeline(Settings(prediction_topics=[TOPIC], grown_objects_lead=lead))
     pipeline.set_type(TOPIC, wire.OBJECTS, known_definitions)
     sizes = []
     for raw in messages:
@@ -84,14 +90,15 @@ def later(recording, leads):
 class Grader:
     """Gives the figures of HEADER for the grown sizes of a recording's rows."""
 
-    def __init__(self, recording):
+    def __init__(self, recording, lead):
         self.size, yaw, t = recording.size, recording.yaw, recording.t
         now, self.moving = recording.xy @ [1, 1j], abs(recording.velocity @ [1, 1j]) > MOVING
         counted = t >= np.quantile(t, 0.2)
 
         # The bag's poses all have the present heading.
-        places, rows = later(recording, LEADS)
-        steps = [np.argmin(abs(recording.lead - lead)) for lead in LEADS]
+        leads = np.arange(STEP, lead + STEP / 2, STEP)
+        places, rows = later(recording, leads)
+        steps = [np.argmin(abs(recording.lead - one)) for one in leads]
         poses, turns = recording.paths[:, 0, steps] @ [1, 1j], yaw[rows] - yaw[:, None]
         corners = offset(places, poses, yaw[:, None]) + reach(turns, self.size[rows])
         self.needed = 2 * corners.max(axis=1)

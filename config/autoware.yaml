@@ -1,4 +1,4 @@
-# Beside Autoware. docs/planners.md explains the grown objects.
+# Beside Autoware. docs/autoware.md explains the grown objects.
 /**/conformal:
   ros__parameters:
     prediction_topics: [/perception/object_recognition/objects]
@@ -15,6 +15,7 @@
     # Learn on one drive, and start warm on the next.
     calibration_file: ~/.ros/conformal/autoware.npz
 
-    # Republish the objects on ~/grown_objects, with boxes that hold for this many seconds.
-    # Before a planner reads them, install autoware_monitor.yaml, so that the car stops if they do.
+    # Republish the objects on ~/grown_objects, with shapes that hold the body for this many
+    # seconds. Before a planner reads them, install autoware_monitor.yaml, so that the car stops if
+    # they do.
     # grown_objects_lead: 1.0

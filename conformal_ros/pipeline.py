@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -63,7 +63,6 @@ class Pipeline:
         self._tf_readers: dict[str, TfReader] = {}
         self._waiting: dict[str, deque[_Waiting]] = {}  # by topic, for transforms
         self._observed: dict[str, set[str]] = {}  # by topic, the agent names matched to a Path
-        self._growers: defaultdict[str, Grower] = defaultdict(Grower)
         self.reset()
 
     def reset(self) -> None:
@@ -72,6 +71,8 @@ class Pipeline:
         self.engines = {output: Engine(theirs, self.topics) for output, theirs in outputs}
         self.engine = self.engines[REGIONS]
         self.problems = self.engine.problems
+        top = self.engines.get(GROWN_OBJECTS)
+        self._growers = {topic: Grower(top) for topic in self.topics} if top else {}
 
     def restart(self) -> None:
         """Expect unrelated input, and keep the calibration."""
@@ -79,6 +80,8 @@ class Pipeline:
         self._waiting.clear()
         for engine in self.engines.values():
             engine.restart()
+        for grower in self._growers.values():
+            grower.calibration.restart()
 
     def output_topic(self, output: str, topic: str) -> str:
         """Where an input is answered, relative to the node."""
@@ -185,9 +188,7 @@ class Pipeline:
                 and isinstance(message, bytes)
             ):
                 placement = self.locator.last[topic]
-                grown = self._growers[topic].grow(
-                    message, placement, frame, engine, top_modes, trusted
-                )
+                grown = self._growers[topic].grow(message, placement, frame, top_modes, trusted)
         return Answer(topic, arrived, frame, trusted, regions, grown)
 
     def _frame_to_observe_in(self, topic: str) -> str | None:

@@ -9,6 +9,7 @@ from conformal_ros.core.data.method import SECOND
 from conformal_ros.jit import Array
 from conformal_ros.messages.autoware import (
     BOUNDING_BOX,
+    POLYGON,
     POSE_BYTES,
     POSE_WITH_COVARIANCE,
     TWIST_WITH_COVARIANCE,
@@ -18,19 +19,37 @@ from conformal_ros.messages.cdr import PREFIX, aligned, read_header, wire_of
 from conformal_ros.messages.geometry import Placement, composed, inverted
 
 
-def with_boxes(raw: bytes, sizes: Array, stamp: int) -> bytes:
-    """Each shape becomes a box of at least `sizes`, (objects, 2), and the header gets `stamp`.
+def offsets_of(raw: bytes) -> Array:
+    """Of each object, its pose, its shape and the shape's dimensions, (objects, 4)."""
+    return decode_objects(raw, horizon=0.0)[1]
 
-    Nothing else changes, and an object whose sizes are NaN does not change at all.
-    """
-    known = ~np.isnan(sizes[:, 0])
-    types, dimensions = _offsets(raw)[known, 2:].T
+
+def with_boxes(raw: bytes, offsets: Array, sizes: Array, stamp: int) -> bytes:
+    """The objects at `offsets` become boxes of at least `sizes`, and the header gets `stamp`."""
+    types, dimensions = offsets[:, 2:].T
     message = np.frombuffer(raw, np.uint8).copy()
     wire, xy = wire_of(message), dimensions[:, None] // 8 + np.arange(2)
     wire.u8[types] = BOUNDING_BOX
-    wire.f64[xy] = np.fmax(wire.f64[xy], sizes[known])
+    wire.f64[xy] = np.fmax(wire.f64[xy], sizes)
     struct.pack_into("<iI", message.data, PREFIX, *divmod(stamp, SECOND))
     return message.tobytes()
+
+
+def with_polygons(raw: bytes, offsets: Array, corners: Array) -> bytes:
+    """The polygons at `offsets` get new `corners`, (objects, corners) complex, at their old height.
+
+    Dimensions are aligned to 8 bytes, so all that follows a new footprint stays aligned.
+    """
+    message, copied = bytearray(), 0
+    for (shape, dimensions), outline in zip(PREFIX + offsets[:, 2:], corners, strict=True):
+        footprint = PREFIX + aligned(shape + 1 - PREFIX, 4)
+        (z,) = struct.unpack_from("<f", raw, footprint + 12)
+        message += raw[copied:shape] + bytes([POLYGON]) + raw[shape + 1 : footprint]
+        message += struct.pack("<I", len(outline))
+        message += np.array([(p.real, p.imag, z) for p in outline], "<f4").tobytes()
+        message += bytes(-(len(message) - PREFIX) % 8)
+        copied = dimensions
+    return bytes(message) + raw[copied:]
 
 
 def with_objects(
@@ -43,7 +62,7 @@ def with_objects(
     old, offsets = decode_objects(earlier, lambda *_: then, 0.0)
     index_of = {agent_id.tobytes(): i for i, agent_id in enumerate(old.agents["id"])}
     found = np.array([row["id"].tobytes() in index_of for row in rows])
-    count_at, present = aligned(read_header(raw)[2], 4), _offsets(raw)
+    count_at, present = aligned(read_header(raw)[2], 4), offsets_of(raw)
     message = bytearray(raw[: PREFIX + (present[-1, 3] + 24 if len(present) else count_at + 4)])
     struct.pack_into("<I", message, PREFIX + count_at, len(present) + found.sum())
     for row in rows[found]:
@@ -62,10 +81,6 @@ def with_objects(
             poses.T[:] = composed(change, [*poses.T])
         message += rest
     return bytes(message), found
-
-
-def _offsets(raw: bytes) -> Array:
-    return decode_objects(raw, horizon=0.0)[1]
 
 
 def _poses(motion: bytearray) -> Iterator[Array]:

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import shapely
+from shapely import affinity
 
 from conformal_ros import Settings
 from conformal_ros.offline.recordings.definitions import known_definitions
@@ -26,10 +28,10 @@ def circling(time):
 
 
 @pytest.mark.parametrize("shape", ["disc", "ellipse", "box"])
-def test_the_box_on_each_pose_holds_the_body_anywhere_in_the_top_region(shape):
+def test_with_the_truth_elsewhere_the_box_holds_the_body_anywhere_in_the_top_region(shape):
     from conformal_ros import Engine
 
-    pipeline, grow = growing(shape=shape)
+    pipeline, grow = growing(shape=shape, observation_topics=["/p"])
     twin, random = Engine(pipeline.engines["grown_objects"].settings), np.random.default_rng(0)
     for n in range(80):
         places, yaws = circling(n / 10 + 0.1 * np.arange(31) * 0.8)
@@ -39,6 +41,7 @@ def test_the_box_on_each_pose_holds_the_body_anywhere_in_the_top_region(shape):
             n / 10, [agent("a", places[0], [path([places[0]] * 3, 1, 0.3), top], 8, yaws[0])]
         )
         size = grow(raw)[1]["objects"][0]["shape"]["dimensions"]
+        twin.observe(wire.frame_of(raw))
         regions = twin.step(wire.frame_of(raw))
 
     (rows,) = regions_at(regions, 0.1 * np.arange(11))
@@ -112,3 +115,113 @@ def test_a_missed_detection_stays_among_the_grown_objects_and_moves_on(others, l
                 xs = [[pose["position"]["x"] for pose in p["path"]] for p in (ours, theirs)]
                 assert xs[0] == pytest.approx(xs[1], abs=1e-3)
             assert found["shape"]["dimensions"]["x"] > 4
+
+
+def outline(thing, pose):
+    """An object's shape on a pose, as Autoware draws it."""
+    shape, facing, place = thing["shape"], pose["orientation"], pose["position"]
+    own = body(shape["dimensions"]["x"], shape["dimensions"]["y"], 0)
+    if shape["type"] == 2:
+        own = shapely.Polygon([(p["x"], p["y"]) for p in shape["footprint"]["points"]])
+    own = affinity.rotate(own, 2 * np.arctan2(facing["z"], facing["w"]), (0, 0), use_radians=True)
+    return affinity.translate(own, place["x"], place["y"])
+
+
+def present(thing):
+    return outline(thing, thing["kinematics"]["initial_pose_with_covariance"]["pose"])
+
+
+def drive(grow, places, yaws, period=0.1, start=1.0):
+    """Cars, (messages, cars), whose predicted centres are exact and whose poses never turn.
+
+    Returns whether each grown box held the body at 0.5 s and 1 s, and its width.
+    """
+    stride, held, widths = round(0.5 / period), [], []
+    for n in range(len(places) - 2 * stride):
+        ahead = n + stride * np.arange(3)
+        cars = [
+            agent(i, places[n, i], [path(places[ahead, i], yaw=yaws[n, i])], 5, yaws[n, i])
+            for i in range(places.shape[1])
+        ]
+        for i, thing in enumerate(grow(wire.objects(start + n * period, cars))[1]["objects"]):
+            poses = thing["kinematics"]["predicted_paths"][0]["path"]
+            truths = [body(4, 2, yaws[k, i], places[k, i].real, places[k, i].imag) for k in ahead]
+            held.append(all(map(shapely.contains, [outline(thing, p) for p in poses], truths)))
+            widths.append(thing["shape"]["dimensions"]["y"])
+    return np.reshape(held, (-1, places.shape[1])), np.reshape(widths, (-1, places.shape[1]))
+
+
+def wobbling(messages, cars=6):
+    """Straight lines, with a heading that no one could foresee."""
+    places = 2.5 * np.arange(messages)[:, None] + 20j * np.arange(cars)
+    return places, np.random.default_rng(0).normal(0, 0.1, places.shape)
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.3])
+def test_boxes_learn_to_hold_a_body_whose_heading_is_uncertain(alpha):
+    held, _ = drive(growing(alpha=alpha, scale="lead")[1], *wobbling(400), period=0.5)
+    assert 1 - held[150:].mean() == pytest.approx(0.95 * alpha, abs=0.025)
+
+
+def test_a_turn_under_way_is_held_with_nothing_learned_about_it():
+    places, yaws = circling(0.05 * np.arange(60)[:, None])
+    straight = places[0] + 0.4j * np.arange(-150, 0)[:, None]
+    places, yaws = np.vstack([straight, places]), np.vstack([np.full((150, 1), yaws[0]), yaws])
+    held, widths = drive(growing(scale="learned", min_radius=0.2)[1], places, yaws)
+    assert held[165:].all()
+    assert widths[130, 0] < 2.5 < 3.5 < widths[-1, 0] < 5
+
+
+def test_a_restart_keeps_what_was_learned_about_bodies_and_a_reset_forgets_it():
+    pipeline, grow = growing(scale="lead")
+    first = drive(grow, *wobbling(150), period=0.5)[1]
+    pipeline.restart()
+    assert drive(grow, *wobbling(12), period=0.5)[1][2:].mean() > first[-40:].mean() - 0.2
+    pipeline.reset()
+    assert drive(grow, *wobbling(150), period=0.5)[1] == pytest.approx(first)
+
+
+def test_a_parked_car_gets_no_more_width_than_its_body_needs():
+    """Its regions are 0.4 m in radius, which would stop an ego that passes 0.6 m from it."""
+    _, grow = growing(min_radius=0.4)
+    places = np.zeros((200, 1)) + 10 * np.arange(8) + 0j
+    places += np.random.default_rng(0).normal(0, 0.01, places.shape)
+    held, widths = drive(grow, places, np.zeros(places.shape), period=0.5)
+    assert held.all()
+    assert widths[-1].max() / 2 + 0.3 < 1 + 0.6
+
+
+@pytest.mark.parametrize(
+    ("slant", "yaw", "centre"), [(np.pi / 4, 0, 0), (2, 1, 3 + 1j), (0, 0, 5j)]
+)
+@pytest.mark.parametrize("repeated", [0, 1])  # an odd number of corners changes the padding
+def test_a_slanted_rail_stays_thin(slant, yaw, centre, repeated):
+    _, grow = growing(scale="learned")
+    ring = shapely.get_coordinates(body(14, 0.14, slant, centre.real, centre.imag))[: 4 + repeated]
+    shape = {"type": 2, "footprint": {"points": [{"x": x, "y": y, "z": 0.5} for x, y in ring]}}
+    for n in range(60):
+        x = np.random.default_rng(n).normal(0, 0.01)
+        rails = [
+            agent(i, x + 30j * i, [path([x + 30j * i] * 3, yaw=yaw)], 0, yaw, 0, shape)
+            for i in range(4)
+        ]
+        raw = wire.objects(1 + n / 10, [*rails, agent("car", 50, [path([50] * 3)])])
+        after = grow(raw)[1]["objects"]
+
+    for old, new in zip(wire.parse(raw, OBJECTS)["objects"], after, strict=True):
+        assert present(new).contains(present(old).buffer(0.02))
+        assert (new["object_id"], new["kinematics"]) == (old["object_id"], old["kinematics"])
+    for new in after[:4]:
+        assert present(new).area < 14.5 * 0.5
+        assert {point["z"] for point in new["shape"]["footprint"]["points"]} == {0.5}
+        as_box = {**new, "shape": {**new["shape"], "type": 0}}  # for planners that read dimensions
+        assert present(as_box).buffer(1e-4).contains(present(new))
+
+
+@pytest.mark.parametrize(
+    "corners", [[], [(1, 1)], [(0, 0), (5, 5), (np.nan, 1)], [(np.inf, 0)] * 3]
+)
+def test_a_degenerate_polygon_still_gets_a_finite_shape(corners):
+    shape = {"type": 2, "footprint": {"points": [{"x": x, "y": y} for x, y in corners]}}
+    (thing,) = growing()[1](wire.objects(1, [agent("a", 0, [], shape=shape)]))[1]["objects"]
+    assert 1 < present(thing).area < np.inf
