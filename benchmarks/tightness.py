@@ -13,8 +13,8 @@ from conformal_ros.offline.runs.job import Replay, replay
 from support.needs import SHARED
 
 METHODS = {
-    "default": Settings(),
-    "`scale: lead`, `shape: disc`": Settings(scale="lead", shape="disc"),
+    "default": Settings(horizon=3),
+    "`scale: lead`, `shape: disc`": Settings(horizon=3, scale="lead", shape="disc"),
 }
 
 

@@ -113,8 +113,9 @@
       over_drivable: 0.0
       under_drivable: 0.0
 
-    # Last lead time, in seconds. (0.01 to 60)
-    horizon: 3.0
+    # Last lead time, in seconds. If it is not given, that of calibration_file is taken, or else the
+    # first multiple of step that reaches 3.3 s. (0.01 to 60)
+    # horizon: 3.5
 
     # Seconds between regions. (0.01 to 60)
     step: 0.5

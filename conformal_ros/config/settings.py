@@ -23,12 +23,37 @@ _TRACK_FIELDS = (
 )
 MAX_HORIZON = 60  # seconds
 MAX_STEPS = 256
+# Seconds that the default horizon reaches: Nav2's MPPI looks 2.8 s ahead, and a `RegionReader`
+# accepts a table that is 0.5 s old.
+DEFAULT_REACH = 3.3
 MAX_SPEED_BANDS = 7
 MAX_KEEPOUT_CELLS = 2000  # a side; a wider scene gets coarser ones
 
 
-class Unnamed(str):
-    """A default that the user has not named, so that a calibration file may override it."""
+class Unnamed:
+    """Marks a value that the user has not named, so that a calibration file may override it."""
+
+
+class UnnamedChoice(Unnamed, str):
+    """One of a parameter's choices."""
+
+
+class UnnamedHorizon(Unnamed, float):
+    """Seconds that suit one `step`. With another step, the default horizon takes their place."""
+
+    step: float
+
+    @classmethod
+    def of(cls, seconds: float, step: float) -> "UnnamedHorizon":
+        horizon = cls(seconds)
+        horizon.step = step
+        return horizon
+
+
+def default_horizon(step: float) -> UnnamedHorizon:
+    """The first multiple of `step` that reaches `DEFAULT_REACH`, within the limit on steps."""
+    steps = min(math.ceil(DEFAULT_REACH / step - 1e-9), MAX_STEPS)
+    return UnnamedHorizon.of(round(steps * step, 9), step)
 
 
 @dataclass(frozen=True)
@@ -50,7 +75,7 @@ class Parameter:
 
     def read(self, name: str, value: Any) -> Any:
         """Check a value, given as text or typed, and return it in the declared type."""
-        if isinstance(value, Unnamed):
+        if isinstance(value, Unnamed) and type(value) is type(self.default):
             return value
         if isinstance(self.default, dict):
             if not isinstance(value, Mapping):
@@ -191,7 +216,13 @@ class Settings:
         limits=(0, 0.9),
         live=True,
     )
-    horizon: float = _declare(float, 3.0, "Last lead time, in seconds.", limits=(0.01, MAX_HORIZON))
+    horizon: float = _declare(
+        float,
+        default_horizon(step=0.5),
+        "Last lead time, in seconds. If it is not given, that of calibration_file is taken, or "
+        f"else the first multiple of step that reaches {DEFAULT_REACH} s.",
+        limits=(0.01, MAX_HORIZON),
+    )
     step: float = _declare(float, 0.5, "Seconds between regions.", limits=(0.01, MAX_HORIZON))
     window: int = _declare(int, 20000, "Scores kept per group.", limits=(30, 1e6))
     coverage: str = _declare(
@@ -229,7 +260,7 @@ class Settings:
     )
     scale: str = _declare(
         str,
-        Unnamed("network"),
+        UnnamedChoice("network"),
         "What sets a region's relative size: a small neural network or a linear model, which learn "
         "online and also correct the centre; the lead time alone; or the predictor's own "
         "covariance or quantiles. If it is not given, that of calibration_file is taken.",
@@ -349,6 +380,8 @@ class Settings:
     def __post_init__(self) -> None:
         for name, parameter in PARAMETERS.items():
             object.__setattr__(self, name, parameter.read(name, getattr(self, name)))
+        if isinstance(self.horizon, UnnamedHorizon) and self.horizon.step != self.step:
+            object.__setattr__(self, "horizon", default_horizon(self.step))
         if self.calibration_file.lower() in ("none", "null", "~"):
             object.__setattr__(self, "calibration_file", "")
         # TF knows no frame with a leading slash.
@@ -407,6 +440,25 @@ class Settings:
     def labels_by_name(self) -> dict[str, int]:
         """The user's own names of classes, in lower case."""
         return {n.lower(): CLASSES.index(c) for c, names in self.class_names.items() for n in names}
+
+    @property
+    def unnamed(self) -> dict[str, Any]:
+        """The values that the user left to a calibration file or to the defaults."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, Unnamed)}
+
+    def with_unnamed(self, values: Mapping[str, Any]) -> "Settings":
+        """A copy that takes each unnamed value from `values`. They stay unnamed."""
+        changes: dict[str, Any] = {}
+        for name in self.unnamed:
+            value = PARAMETERS[name].read(name, values.get(name))
+            changes[name] = (
+                UnnamedHorizon.of(value, self.step) if name == "horizon" else UnnamedChoice(value)
+            )
+        return self.updated(changes)
+
+    def with_defaults(self) -> "Settings":
+        """A copy with each unnamed value at its default."""
+        return self.updated({name: PARAMETERS[name].default for name in self.unnamed})
 
     def is_fixed(self, frame_id: str) -> bool:
         """For a frame without a leading slash."""

@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from conformal_ros.config.settings import PARAMETERS, Settings, Unnamed
+from conformal_ros.config.settings import PARAMETERS, Settings
 from conformal_ros.core.calibration.calibration import Calibration
 from conformal_ros.core.calibration.groups import group_names
 from conformal_ros.core.data.frame import MAX_AGENTS, Frame
@@ -140,8 +140,7 @@ class Engine:
 
     def retune(self, settings: Settings) -> None:
         """Change parameters such as `alpha` and keep the calibration."""
-        if isinstance(settings.scale, Unnamed):
-            settings = settings.updated({"scale": self.settings.scale})
+        settings = settings.updated({n: getattr(self.settings, n) for n in settings.unnamed})
         for name, parameter in PARAMETERS.items():
             if not parameter.live and getattr(settings, name) != getattr(self.settings, name):
                 raise InputError(f"'{name}' cannot change while the engine runs")

@@ -38,7 +38,7 @@ def street_scene(settings: Settings) -> Scene:
 
 
 def run(args: Namespace) -> int:
-    scene = street_scene(settings := Settings())
+    scene = street_scene(settings := Settings(horizon=3))
     with staged("demo", args.out, ["demo.png"]) as folder:
         print("Starting the node. The first time, it compiles its kernels for half a minute.")
         with running_node(settings) as stage:

@@ -62,7 +62,7 @@ class ConformalNode(LifecycleNode):
         self.compiling = True
         try:
             self._session, self._failure = Session(self, self.settings), ""
-            self._show_scale(self._session.scale)
+            self._show_unnamed(self._session.unnamed)
             warm_up(self.settings)
         except Exception as error:  # rclpy would swallow it
             self.close()
@@ -90,10 +90,10 @@ class ConformalNode(LifecycleNode):
 
     on_shutdown = on_error = on_cleanup
 
-    def _show_scale(self, scale: str) -> None:
-        """Put the scale in use into its parameter, which does not count as the user naming it."""
-        self.settings = settings = self.settings.updated({"scale": scale})
-        self.set_parameters([Parameter("scale", value=str(scale))])
+    def _show_unnamed(self, values: dict[str, Any]) -> None:
+        """Put the values in use into their parameters, which does not count as naming them."""
+        self.settings = settings = self.settings.updated(values)
+        self.set_parameters_atomically([Parameter(n, value=settings.flat()[n]) for n in values])
         self.settings = settings
 
     def _try_transition(self, change_state: Any, request: object, response: Any) -> Any:

@@ -29,7 +29,7 @@ class Session:
         ours = settings.updated(self._topics)
         self._store = Store(ours)
         self._pipeline = self._store.starting_pipeline()
-        self.scale = self._pipeline.settings.scale  # which may be the calibration file's
+        self.unnamed = self._pipeline.settings.unnamed  # which may be the calibration file's
         for advice in self._store.advice:
             node.get_logger().warning(advice)
         types = dict(zip(ours.observation_topics, ours.observation_types, strict=False))

@@ -7,6 +7,7 @@ pile up.
 
 import contextlib
 import fcntl
+import glob
 import hashlib
 import os
 import time
@@ -15,7 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from conformal_ros.config.settings import PARAMETERS, Settings, Unnamed
+from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
 from conformal_ros.node.health import ERROR, OK, WARN, Status
 from conformal_ros.pipeline import Pipeline
@@ -43,7 +44,7 @@ class Store:
         if not self._settings.calibration_file:
             calibration_file.starting_parts(self._settings)  # which refuses frozen settings
             return pipeline
-        self._side = self._side_of(pipeline, pipeline.settings.scale)
+        self._side = self._side_of(pipeline)
         if self._writable and not os.path.exists(self._path):
             self._report(OK, f"{self._path} does not exist yet: starting cold")
             return pipeline
@@ -53,7 +54,7 @@ class Store:
             warm = self._pipeline_for(parts)
             cold = warm.start_from(self._path, parts)
             pipeline, self._parts, self._own_digest = warm, parts, digest
-            self._side = self._side_of(warm, warm.settings.scale)
+            self._side = self._side_of(warm)
             self.advice = calibration_file.upgrade_advice(warm.settings)
             self._report(WARN if cold else OK, "; ".join(cold) or f"started from {self._path}")
         except InputError as error:
@@ -61,10 +62,9 @@ class Store:
                 raise
             self._refusal = str(error)
             self._note_side("Starting cold, and saving to")
-        sides = [self._side]
-        if self._refusal and isinstance(self._settings.scale, Unnamed):  # no file has set it yet
-            sides += [self._side_of(pipeline, scale) for scale in PARAMETERS["scale"].choices]
-        side = next(filter(os.path.exists, sides), self._side)
+        side = self._side
+        if self._refusal and not os.path.exists(side):  # no file has set the unnamed settings yet
+            side = next(self._sides_that_fit(), side)
         with contextlib.suppress(InputError, OSError):  # there is no side file to use
             header, parts = calibration_file.load_with_header(side)
             if self._writable and (self._own_digest is None or self._side_wins(header, parts)):
@@ -96,10 +96,18 @@ class Store:
         self._writer.shutdown()
 
     def _pipeline_for(self, parts: dict[str, Part]) -> Pipeline:
-        return Pipeline(calibration_file.with_scale_of(parts, self._settings))
+        return Pipeline(calibration_file.settings_for(parts, self._settings))
 
-    def _side_of(self, pipeline: Pipeline, scale: str) -> Path:
-        kind = [(p.meaning | {"scale": scale}, p.sources) for p in pipeline.parts().values()]
+    def _sides_that_fit(self) -> Iterator[Path]:
+        """The side files that differ from this node only in settings that the user left unnamed."""
+        pattern = f"{glob.escape(self._path.stem)}.????????{glob.escape(self._path.suffix)}"
+        for side in sorted(self._path.parent.glob(pattern)):
+            with contextlib.suppress(InputError):
+                if side == self._side_of(self._pipeline_for(calibration_file.load(side))):
+                    yield side
+
+    def _side_of(self, pipeline: Pipeline) -> Path:
+        kind = [(p.meaning, p.sources) for p in pipeline.parts().values()]
         tag = hashlib.sha256(repr(kind).encode()).hexdigest()[:8]
         return self._path.parent / f"{self._path.stem}.{tag}{self._path.suffix}"
 

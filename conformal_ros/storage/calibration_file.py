@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from conformal_ros.config.settings import PARAMETERS, Settings, Unnamed
+from conformal_ros.config.settings import Settings
 from conformal_ros.core.engine import Engine
 from conformal_ros.core.snapshot import restore, snapshot
 from conformal_ros.errors import InputError
@@ -112,26 +112,23 @@ def load_with_header(path: Path) -> tuple[dict[str, Any], dict[str, Part]]:
         raise _damaged(path) from error
 
 
-def with_scale_of(parts: Mapping[str, Part], settings: Settings) -> Settings:
-    """If the user named no `scale`, take the file's, or else the default. It stays unnamed."""
-    if not isinstance(settings.scale, Unnamed):
-        return settings
+def settings_for(parts: Mapping[str, Part], settings: Settings) -> Settings:
+    """Where the user named no `scale` or `horizon`, take the file's, or else the default."""
     if part := parts.get(part_name(REGIONS, settings)):
         with contextlib.suppress(InputError):  # `apply` then names the setting that differs
-            scale = PARAMETERS["scale"].read("scale", part.meaning.get("scale"))
-            return settings.updated({"scale": Unnamed(scale)})
-    return settings.updated({"scale": PARAMETERS["scale"].default})
+            return settings.with_unnamed(part.meaning)
+    return settings.with_defaults()
 
 
 def upgrade_advice(settings: Settings) -> list[str]:
-    """What to tell a user whose `scale` came from the file, if that is not the default."""
-    scale, default = settings.scale, PARAMETERS["scale"].default
-    if not isinstance(scale, Unnamed) or scale == default:
-        return []
+    """What to tell a user whose file gave another scale, or a shorter horizon, than the default."""
+    defaults = settings.with_defaults().unnamed
     return [
-        f"using 'scale: {scale}', with which the calibration was made. To upgrade to "
-        f"'scale: {default}', make a new file with 'conformal-ros calibrate', or move "
-        f"{path_of(settings)} away to start cold. To stay, set 'scale: {scale}'"
+        f"using '{name}: {value}', with which the calibration was made. To upgrade to "
+        f"'{name}: {defaults[name]}', make a new file with 'conformal-ros calibrate', or move "
+        f"{path_of(settings)} away to start cold. To stay, set '{name}: {value}'"
+        for name, value in settings.unnamed.items()
+        if (value < defaults[name] if name == "horizon" else value != defaults[name])
     ]
 
 
@@ -145,7 +142,8 @@ def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = R
                 "needs; make one with 'conformal-ros calibrate'"
             )
         return
-    for name, ours in _meaning(engine.settings).items():
+    # The step comes first, since an unnamed horizon follows from it.
+    for name, ours in ({"step": None} | _meaning(engine.settings)).items():
         if part.meaning.get(name) != ours:
             shown = "moving_speed and speed_bands" if name == "speeds" else name
             raise InputError(

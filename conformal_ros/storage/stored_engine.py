@@ -16,7 +16,7 @@ class StoredEngine(Engine):
     def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
         settings = settings or Settings()
         self._parts = calibration_file.starting_parts(settings)
-        super().__init__(calibration_file.with_scale_of(self._parts, settings), sources)
+        super().__init__(calibration_file.settings_for(self._parts, settings), sources)
         calibration_file.apply(calibration_file.path_of(settings), self._parts, self)
         for advice in calibration_file.upgrade_advice(self.settings):
             logging.getLogger("conformal_ros").warning(advice)

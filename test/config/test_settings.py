@@ -1,10 +1,15 @@
+import json
+import pickle
+
+import numpy as np
 import pytest
 
-from conformal_ros import InputError, Settings, load_settings
+from conformal_ros import Ego, Engine, InputError, RegionReader, Settings, load_settings
 from conformal_ros.config import reference
 from conformal_ros.config.parameter_file import dump_settings, read_file
 from conformal_ros.config.settings import Unnamed
 from support.needs import ROOT
+from support.streams import crowd
 
 
 @pytest.fixture
@@ -114,7 +119,7 @@ def test_another_robots_section_is_never_taken(file):
         ({"scale": "quantiles"}, "shape: box"),
         ({"confidence": 0.9}, "independent scores"),
         ({"class_alpha": {"car": 0.05}, "group_by": ["motion"]}, "add class"),
-        ({"coverage": "bonferroni", "window": 50}, "at least 59"),
+        ({"coverage": "bonferroni", "window": 50, "horizon": 3}, "at least 59"),
         ({"horizon": 30, "step": 0.1}, "limit is 256"),
         ({"keepout_lead": 4}, "past 'horizon'"),
         ({"prediction_topics": ["a", "b"], "prediction_types": ["x"]}, "one type for each"),
@@ -146,3 +151,41 @@ def test_a_scale_counts_as_named_only_if_the_user_named_it(file):
     assert isinstance(load_settings(file(dump_settings(Settings()))).scale, Unnamed)
     named = load_settings(file(dump_settings(Settings(scale="network"))))
     assert not isinstance(named.scale, Unnamed)
+
+
+@pytest.mark.parametrize(
+    ("step", "horizon"),
+    [(0.5, 3.5), (0.1, 3.3), (0.2, 3.4), (0.3, 3.3), (1.0, 4), (1.1, 3.3), (5, 5), (0.0125, 3.2)],
+)
+def test_the_default_horizon_is_the_first_step_that_reaches_3_3_seconds(file, step, horizon):
+    """Only the limit of 256 steps keeps it shorter."""
+    ways = [
+        Settings(step=step),
+        Settings(step=0.75).updated({"step": step}),
+        pickle.loads(pickle.dumps(Settings())).updated({"step": step}),
+        load_settings(file(under("conformal", f"step: {step}"))),
+        load_settings(ROOT / "config/default.yaml", assignments=[f"step:={step}"]),
+    ]
+    assert [settings.horizon for settings in ways] == [horizon] * len(ways)
+
+
+def test_a_named_horizon_does_not_follow_the_step():
+    assert Settings(horizon=3.5).updated({"step": 0.1}).horizon == 3.5
+    with pytest.raises(InputError, match="multiple of 'step'"):
+        Settings().updated({"horizon": 3.5}).updated({"step": 0.2})
+
+
+def test_the_default_horizon_reads_as_a_number_of_seconds():
+    horizon = Settings().horizon
+    assert (isinstance(horizon, float), json.dumps(horizon), f"{horizon}") == (True, "3.5", "3.5")
+    assert list(Settings(keepout_lead=horizon).unnamed) == ["horizon", "scale"]
+
+
+def test_the_defaults_answer_2_8_seconds_ahead_from_the_oldest_table_allowed():
+    reader, regions = RegionReader(), Engine().step(crowd(1, 3).frame(0))
+    reader.update(regions)
+    now = regions.stamp / 1e9 + 0.5
+    times = now + np.linspace(0.05, 2.8, 56)
+    distance = reader.clearance(np.zeros((1, 56, 3)), times, now, Ego(0.5, 0.5)).distance
+    assert (reader.max_age, distance.shape) == (0.5, (1, 56))
+    assert np.isfinite(distance).all()

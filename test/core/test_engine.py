@@ -6,7 +6,7 @@ import pytest
 from conformal_ros import Engine, InputError, Settings, agent_name, frame_from_arrays
 from conformal_ros.core.data.frame import MAX_AGENTS, MAX_MODES
 from conformal_ros.core.tracking import pending
-from support.streams import LEADS, PLAIN, RATE, crowd, holds, run, total, xy
+from support.streams import LEADS, PLAIN, RATE, crowd, engine_of, holds, run, total, xy
 
 CALIBRATED, BORROWED, FALLBACK = range(3)
 
@@ -33,7 +33,7 @@ def test_rows_run_by_agent_mode_and_time_with_the_likeliest_mode_first():
     frame = frame_from_arrays(
         7, ["z", "a"], [[0, 0]] * 2, paths, LEADS, probabilities=[[1, 3], [4, 1]]
     )
-    regions = Engine(Settings(**PLAIN)).step(frame)
+    regions = engine_of(**PLAIN).step(frame)
     tubes = regions.tubes
     assert (regions.stamp, regions.frame_id) == (7 * 10**9, "map")
     assert [agent_name(row["id"]) for row in tubes[:, 0]] == ["z", "z", "a", "a"]
@@ -45,7 +45,7 @@ def test_rows_run_by_agent_mode_and_time_with_the_likeliest_mode_first():
 
 @pytest.mark.parametrize(("label", "speed"), [("pedestrian", 6), ("bicycle", 15), ("car", 40)])
 def test_with_no_velocity_the_fallback_is_what_the_top_speed_allows(label, speed):
-    rows = Engine().step(walker(0, speed=0, labels=[label], velocities=[[0, 0]])).rows
+    rows = engine_of().step(walker(0, speed=0, labels=[label], velocities=[[0, 0]])).rows
     assert rows["half_length"].tolist() == rows["half_width"].tolist()
     assert rows["half_length"] == pytest.approx([0.05, *(speed * LEADS)])
     assert (rows["status"] == FALLBACK).all()
@@ -54,7 +54,7 @@ def test_with_no_velocity_the_fallback_is_what_the_top_speed_allows(label, speed
 @pytest.mark.parametrize("known_from", ["report", "path", "track"])
 @pytest.mark.parametrize(("label", "acceleration"), [("pedestrian", 2), ("car", 6)])
 def test_with_a_velocity_the_fallback_is_what_acceleration_allows(label, acceleration, known_from):
-    engine, details = Engine(), {"labels": [label]}
+    engine, details = engine_of(), {"labels": [label]}
     if known_from == "track":
         engine.step(frame_from_arrays(-0.1, ["a"], [[-0.2, 0]], **details))
     details |= {"velocities": [[2, 0]]} if known_from == "report" else {}
@@ -82,7 +82,9 @@ def test_with_a_velocity_the_fallback_is_what_acceleration_allows(label, acceler
     ],
 )
 def test_a_new_group_borrows_from_its_kind_or_falls_back(source, label, speed, status):
-    engine = run(crowd(10, 10), Engine(Settings(speed_bands=[20]), ["near", "far"])).engine
+    engine = run(
+        crowd(10, 10), Engine(Settings(horizon=3, speed_bands=[20]), ["near", "far"])
+    ).engine
     rows = engine.step(walker(110, speed=speed, labels=[label]), source).tubes[0]
     assert (rows["status"] == status).all()
     assert (rows["half_width"][-1] < 3) == (status != FALLBACK)
@@ -122,7 +124,7 @@ def test_a_bad_path_or_position_leaves_the_others_untouched():
             n / RATE, [*ids, "x", "y", "z"], places, np.vstack([paths, strange]), leads
         )
 
-    clean, mixed = (Engine(Settings(scale="learned")) for _ in range(2))  # a network is shared
+    clean, mixed = (engine_of(scale="learned") for _ in range(2))  # a network is shared
     for n in range(100):
         expected = clean.step(frame_from_arrays(n / RATE, *traffic.arrays(n)[0])).tubes
         tubes = mixed.step(with_strangers(n)).tubes
@@ -133,7 +135,7 @@ def test_a_bad_path_or_position_leaves_the_others_untouched():
 
 
 def test_an_agent_without_a_path_is_bounded_from_its_velocity():
-    engine = Engine(Settings(**PLAIN))
+    engine = engine_of(**PLAIN)
     for n in range(100):
         frame = frame_from_arrays(n / 10, ["a"], [[n, 0]], NO_PATH, [3], velocities=[[10, 0]])
         rows = engine.step(frame).rows
@@ -143,7 +145,7 @@ def test_an_agent_without_a_path_is_bounded_from_its_velocity():
 
 
 def test_twins_both_get_regions_and_neither_is_learned_from():
-    engine = Engine(Settings(**PLAIN))
+    engine = engine_of(**PLAIN)
     for n in range(50):
         places = np.array([[0.0, 0], [50, 0]])
         tubes = engine.step(
@@ -165,7 +167,7 @@ def test_no_truth_is_interpolated_across_a_gap():
 
 
 def test_an_agent_that_leaves_weighs_the_share_seen_and_gives_no_score():
-    engine = Engine()
+    engine = engine_of()
     for n in range(40):
         engine.step(walker(n / 2) if n < 4 else frame_from_arrays(n / 2, [], []))
     assert total(engine, "weight") == pytest.approx((3 + 2 + 1) / 6)
@@ -174,7 +176,7 @@ def test_an_agent_that_leaves_weighs_the_share_seen_and_gives_no_score():
 
 @pytest.mark.parametrize(("adaptation", "expected"), [("tracking", 3), ("none", 0)])
 def test_an_agent_with_no_path_gives_its_score_even_if_it_leaves(adaptation, expected):
-    engine = Engine(Settings(adaptation=adaptation))
+    engine = engine_of(adaptation=adaptation)
     for n in range(20):
         here = slice(n < 4)
         engine.step(frame_from_arrays(n / 2, ["a"][here], [[9 * n, 0]][here], NO_PATH[here], [3]))
@@ -182,7 +184,7 @@ def test_an_agent_with_no_path_gives_its_score_even_if_it_leaves(adaptation, exp
 
 
 def test_outcomes_go_to_the_group_that_issued_the_region():
-    engine = Engine()
+    engine = engine_of()
     for n in range(20):
         engine.step(walker(n / 2, labels=["bus" if n < 5 else 200]))
     weights = {name: tally["weight"] for name, tally in engine.tallies().items()}
@@ -190,7 +192,7 @@ def test_outcomes_go_to_the_group_that_issued_the_region():
 
 
 def test_an_agent_that_hovers_at_the_moving_speed_keeps_its_group():
-    engine = Engine()
+    engine = engine_of()
     for n, speed in enumerate([0.3, 0.4, 0.3, 0.4, 0.26, 0.2, 0.3]):
         engine.step(walker(n / 10, 0, speed=speed))
     issued = {name: tally["issued"] for name, tally in engine.tallies().items()}
@@ -210,7 +212,7 @@ def test_a_looping_bag_keeps_the_calibration_and_drops_what_waits():
 
 @pytest.mark.parametrize("odd", [104.55, 104.9, 0, 50, 109, 1e9])
 def test_one_odd_stamp_teaches_nothing_and_changes_nothing(odd):
-    traffic, engine = crowd(10, 10), Engine()
+    traffic, engine = crowd(10, 10), engine_of()
     for n in range(100):
         if n == 50:
             assert len(engine.step(frame_from_arrays(odd, *traffic.arrays(0)[0])).tubes) == 10
@@ -228,11 +230,11 @@ def test_a_far_future_stamp_does_not_fade_the_peak_in_flight():
 
 def test_a_stamp_that_no_header_holds_is_refused():
     with pytest.raises(InputError, match="does not fit in a header"):
-        Engine().step(walker(2**31, 0))
+        engine_of().step(walker(2**31, 0))
 
 
 def test_a_quiet_observation_topic_does_not_outlast_a_rewind():
-    engine = Engine(Settings(observation_topics=["busy", "quiet"]))
+    engine = engine_of(observation_topics=["busy", "quiet"])
     engine.observe(walker(500, name="other"), topic="quiet")
     for time in [500, *np.arange(100) / 10]:
         engine.observe(walker(time), topic="busy")
@@ -243,18 +245,18 @@ def test_a_quiet_observation_topic_does_not_outlast_a_rewind():
 def test_an_absurd_heading_is_ignored():
     frame = frame_from_arrays(0, ["a"], [[0, 0]])
     frame.agents["yaw"] = 1e308
-    assert (Engine().step(frame).rows["body_yaw"] == 0).all()
+    assert (engine_of().step(frame).rows["body_yaw"] == 0).all()
 
 
 def test_stamps_that_are_all_zero_are_named():
-    engine = Engine()
+    engine = engine_of()
     for _ in range(3):
         assert len(engine.step(walker(0)).rows) == 7
     assert "must set header.stamp" in engine.problems.latest["stamp"]
 
 
 def test_a_slow_predictor_with_fast_observations_is_learned_from():
-    engine = Engine(Settings(observation_topics=["truth"]))
+    engine = engine_of(observation_topics=["truth"])
     for n in range(300):
         engine.observe(walker(n / 10))
         if n % 20 == 0:
@@ -263,14 +265,14 @@ def test_a_slow_predictor_with_fast_observations_is_learned_from():
 
 
 def test_one_message_a_second_is_enough_even_with_jitter():
-    engine = Engine()
+    engine = engine_of()
     for time in np.arange(50) + np.random.default_rng(0).uniform(-0.02, 0.02, 50):
         engine.step(walker(time))
     assert (scores(engine) >= 46, total(engine, "unresolved")) == (True, 0)
 
 
 def test_a_prediction_that_arrives_after_its_first_outcomes_is_still_judged():
-    traffic, engine = crowd(20, 10), Engine(Settings(observation_topics=["truth"]))
+    traffic, engine = crowd(20, 10), engine_of(observation_topics=["truth"])
     for n in range(200):
         engine.observe(traffic.frame(n))
         if n >= 8:
@@ -281,11 +283,11 @@ def test_a_prediction_that_arrives_after_its_first_outcomes_is_still_judged():
 @pytest.mark.parametrize("frame_id", ["base_link", "", "map/base_link", "mymap"])
 def test_a_frame_that_may_move_is_refused_by_name(frame_id):
     with pytest.raises(InputError, match=f"'{frame_id}' is not one of 'fixed_frames'"):
-        Engine().step(walker(0, frame_id=frame_id))
+        engine_of().step(walker(0, frame_id=frame_id))
 
 
 def test_frames_are_never_compared_with_one_another():
-    engine = Engine(Settings(observation_topics=["truth"]))
+    engine = engine_of(observation_topics=["truth"])
     engine.step(walker(0, frame_id="robot1/odom"))
     with pytest.raises(InputError, match=r"'map'.*'robot1/odom'"):
         engine.observe(walker(0.5))
@@ -295,7 +297,7 @@ def test_frames_are_never_compared_with_one_another():
 
 
 def test_no_agents_give_an_empty_table():
-    regions = Engine().step(frame_from_arrays(0, [], []))
+    regions = engine_of().step(frame_from_arrays(0, [], []))
     assert len(regions.rows) == len(regions.tubes) == 0
 
 
@@ -305,15 +307,15 @@ def test_messages_up_to_the_limits_are_bounded_and_those_past_them_refused():
             0, range(agents), np.zeros((agents, 2)), np.ones((agents, modes, 1, 2)), [3]
         )
 
-    assert len(Engine().step(frame(MAX_AGENTS, 6)).tubes) == MAX_AGENTS * 6
-    assert len(Engine().step(frame(2, MAX_MODES)).tubes) == 2 * MAX_MODES
+    assert len(engine_of().step(frame(MAX_AGENTS, 6)).tubes) == MAX_AGENTS * 6
+    assert len(engine_of().step(frame(2, MAX_MODES)).tubes) == 2 * MAX_MODES
     for agents, modes, limit in [
         (MAX_AGENTS + 1, 1, 4096),
         (1, MAX_MODES + 1, 64),
         (3000, 64, 2**20),
     ]:
         with pytest.raises(InputError, match=f"the limit is {limit}"):
-            Engine().step(frame(agents, modes))
+            engine_of().step(frame(agents, modes))
 
 
 def test_a_full_queue_still_publishes_and_says_so(monkeypatch):
@@ -325,7 +327,7 @@ def test_a_full_queue_still_publishes_and_says_so(monkeypatch):
 
 
 def test_a_flood_of_ids_is_bounded_and_reported():
-    engine = Engine()
+    engine = engine_of()
     for n in range(6):
         ids = range(4000 * n, 4000 * n + 4000)
         assert len(engine.step(frame_from_arrays(n / 10, ids, np.zeros((4000, 2)))).tubes) == 4000
@@ -347,7 +349,7 @@ def test_alpha_changes_without_losing_the_calibration():
 
 def test_a_path_may_start_at_lead_zero_and_a_class_go_by_a_common_name():
     frame = frame_from_arrays(0, ["a"], [[0, 0]], [[[0, 0], [3, 0]]], [0, 3], labels=["Person"])
-    (tube,) = Engine(Settings(**PLAIN)).step(frame).tubes
+    (tube,) = engine_of(**PLAIN).step(frame).tubes
     assert (tube["x"].tolist(), tube["label"][0]) == (tube["t"].tolist(), 7)
 
 
@@ -371,4 +373,4 @@ def test_arrays_of_the_wrong_shape_are_named():
 
 def test_a_frozen_engine_needs_a_calibration_file():
     with pytest.raises(InputError, match="needs a 'calibration_file'"):
-        Engine(Settings(adaptation="frozen"))
+        engine_of(adaptation="frozen")

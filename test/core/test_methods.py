@@ -73,7 +73,7 @@ def test_sources_are_calibrated_apart_unless_they_are_pooled():
     good, poor = crowd(20, 20, 0.05), crowd(20, 20, 0.5)
 
     def ratio(group_by):
-        engine = Engine(Settings(group_by=group_by, **PLAIN), ["good", "poor"])
+        engine = Engine(Settings(horizon=3, group_by=group_by, **PLAIN), ["good", "poor"])
         for n in range(200):
             sizes = [
                 engine.step(t.frame(n), s).rows["half_length"][-1]

@@ -124,7 +124,10 @@ class Reference:
 def test_the_compiled_engine_equals_the_plain_one(seed):
     swerve = np.where(np.arange(60 * RATE) < 30 * RATE, 0.15, 0.5)[:, None]
     traffic = crowd(60, 8, swerve, seed, lifetime=12, speed=8, across=0.5)
-    engine, reference = Engine(Settings(scale="learned", window=WINDOW, carry_time=0)), Reference()
+    engine, reference = (
+        Engine(Settings(horizon=3, scale="learned", window=WINDOW, carry_time=0)),
+        Reference(),
+    )
     for n, (ids, places) in enumerate(zip(traffic.ids, traffic.places, strict=True)):
         velocities = traffic.velocities[n, :, None] * np.array([1.02, 0.98 + 0.02j])
         paths = places[:, None, None] + velocities[:, :, None] * LEADS

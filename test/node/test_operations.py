@@ -139,6 +139,24 @@ def test_the_scale_parameter_follows_the_file_at_each_configuration(rig, tmp_pat
     assert scale() == "network"
 
 
+def test_the_horizon_parameter_follows_the_file_or_else_the_step(rig, tmp_path):
+    def horizon():
+        return rig.call(GetParameters, "get_parameters", names=["horizon"]).values[0].double_value
+
+    rig.start(autostart=False, step=0.2)
+    assert horizon() == 3.4
+    file = shutil.copy(needs.ROOT / "test/data/calibration_v1.npz", tmp_path)
+    assert rig.set("step", 0.5).successful
+    assert rig.set("calibration_file", file).successful
+    assert change(rig, "configure")
+    assert (horizon(), rig.set("alpha", 0.2).successful) == (3.0, True)
+    assert change(rig, "cleanup")
+    assert rig.set("calibration_file", "none").successful
+    assert rig.set("step", 0.4).successful
+    assert change(rig, "configure")
+    assert horizon() == 3.6
+
+
 def test_a_status_that_no_longer_applies_turns_ok(rig):
     rig.start(autostart=False)
     rig.status("state", WARN, "not configured")

@@ -133,3 +133,12 @@ def test_beside_a_refused_file_the_side_files_scale_is_taken(file):
 def test_a_refused_file_does_not_set_the_scale(file):
     shutil.copy(CALIBRATED, file)
     assert Run(file, horizon=2).pipeline.settings.scale == "network"
+
+
+def test_beside_a_refused_file_the_side_files_horizon_is_taken(file):
+    file.write_bytes(b"damaged")
+    old = Run(file, horizon=3).learn(5)
+    old.save()
+    new, other = Run(file), Run(file, shape="box")
+    assert (new.pipeline.settings.horizon, new.scores) == (3, old.scores)
+    assert other.pipeline.settings.horizon == 3.5

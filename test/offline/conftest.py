@@ -5,13 +5,15 @@ import pytest
 from support import wire
 from support.streams import crowd
 
+GRID = ("-p", "horizon:=3")  # that of the generated traffic; a later -p overrides it
+
 
 @pytest.fixture
 def replay(cli, tmp_path):
     """Returns the summary of a replay that must succeed."""
 
     def run(*arguments):
-        code, text = cli("replay", *arguments, "--out", tmp_path / "out", "--jobs", 1)
+        code, text = cli("replay", *GRID, *arguments, "--out", tmp_path / "out", "--jobs", 1)
         assert code == 0, text
         return json.loads((tmp_path / "out/summary.json").read_text())
 

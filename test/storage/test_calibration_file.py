@@ -63,13 +63,34 @@ def test_a_file_of_version_1_gives_the_regions_that_it_gave(adaptation):
 
 
 def test_an_unnamed_scale_is_the_files_and_a_named_one_must_match(caplog):
-    started(VERSION_1, scale="learned")
+    started(VERSION_1, scale="learned", horizon=3)
     assert not caplog.text
     settings = pickle.loads(pickle.dumps(Settings(calibration_file=str(VERSION_1))))
     assert Engine(settings).settings.scale == "learned"
     assert "To upgrade to 'scale: network'" in caplog.text
     with pytest.raises(InputError, match="calibrated with 'scale: learned', not 'network'"):
         started(VERSION_1, scale="network")
+
+
+def test_an_unnamed_horizon_is_the_files_and_a_named_one_must_match(caplog):
+    engine = started(VERSION_1, scale="learned")
+    engine.retune(Settings(calibration_file=str(VERSION_1), alpha=0.2))
+    rows = engine.step(crowd(1, 1).frame(0)).rows
+    assert (engine.settings.horizon, rows["t"].max(), rows["status"].any()) == (3, 3, False)
+    assert "To upgrade to 'horizon: 3.5'" in caplog.text
+    with pytest.raises(InputError, match=r"calibrated with 'horizon: 3\.0', not '3\.5'"):
+        started(VERSION_1, horizon=3.5)
+
+
+def test_a_longer_horizon_is_taken_without_advice(tmp_path, caplog):
+    path = saved(tmp_path / "c", Engine(Settings(horizon=4.8, step=0.4)))
+    assert (started(path, step=0.4).settings.horizon, caplog.text) == (4.8, "")
+
+
+@pytest.mark.parametrize("step", [0.2, 0.4])
+def test_another_step_is_named_as_the_cause_and_not_the_horizon_that_follows_from_it(step):
+    with pytest.raises(InputError, match=r"calibrated with 'step: 0\.5'"):
+        started(VERSION_1, step=step)
 
 
 def test_a_file_is_saved_as_version_2_with_the_trained_network(tmp_path):
@@ -92,7 +113,9 @@ def test_other_settings_are_refused_by_name(tmp_path, change):
 
 
 def test_sources_are_matched_by_name(tmp_path):
-    path = saved(tmp_path / "c", run(crowd(10, 10), Engine(sources=["/a", "/b"])).engine)
+    path = saved(
+        tmp_path / "c", run(crowd(10, 10), Engine(Settings(horizon=3), ["/a", "/b"])).engine
+    )
     engine = started(path, ["/c", "/b", "/a"])
     assert [engine.step(crowd(1, 1).frame(0), s).rows["status"][0] for s in range(3)] == [1, 1, 0]
     with pytest.raises(InputError, match="calibrated on /a"):

@@ -11,6 +11,7 @@ from conformal_ros.traffic.scene import xy
 LEADS = 0.5 * np.arange(1, 7)
 AHEAD = (LEADS * RATE).astype(int)
 CARRIED = 8
+GRID = {"horizon": 3}  # that of LEADS
 PLAIN = {"scale": "lead", "shape": "disc"}
 
 
@@ -73,8 +74,13 @@ class Run:
         return np.median(np.sqrt(rows["half_length"] * rows["half_width"]))
 
 
+def engine_of(**settings):
+    """An engine on the grid of the generated traffic."""
+    return Engine(Settings(**GRID | settings))
+
+
 def run(traffic, engine=None, frame=None, **settings):
-    engine, (frames, agents) = engine or Engine(Settings(**settings)), traffic.ids.shape
+    engine, (frames, agents) = engine or engine_of(**settings), traffic.ids.shape
     missed, last = np.full((frames, agents, len(LEADS)), np.nan), None
     for n in range(frames):
         tubes = engine.step((frame or traffic.frame)(n)).tubes

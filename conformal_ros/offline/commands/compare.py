@@ -1,5 +1,6 @@
 """`conformal-ros compare`: one recording under several settings."""
 
+import contextlib
 from argparse import Namespace
 from collections.abc import Mapping
 
@@ -14,6 +15,7 @@ from conformal_ros.offline.report import tables
 from conformal_ros.offline.report.tables import number
 from conformal_ros.offline.runs.job import Replay
 from conformal_ros.offline.runs.workers import open_workers
+from conformal_ros.storage import calibration_file
 
 BASELINES = {
     "per step": {"coverage": "per_step"},
@@ -51,6 +53,9 @@ def baselines(settings: Settings) -> dict[str, Settings]:
     """These settings, and the methods of the literature: discs that grow with the lead."""
     plain = {"scale": "lead", "shape": "disc", "adaptation": "none"}
     plain |= {"calibration_file": "", "confidence": "0"}
+    with contextlib.suppress(InputError):  # the replay reports a file that cannot be used
+        parts = calibration_file.starting_parts(settings)
+        plain["horizon"] = str(calibration_file.settings_for(parts, settings).horizon)
     return {"default": settings} | {
         name: settings.updated(plain | method) for name, method in BASELINES.items()
     }

@@ -78,7 +78,7 @@ def _started(settings: Settings) -> tuple[Pipeline, list[str]]:
     if settings.calibration_file and not path.exists():
         raise InputError(f"{path}: no such calibration; start cold with -p calibration_file:=none")
     parts = calibration_file.starting_parts(settings)
-    pipeline = Pipeline(calibration_file.with_scale_of(parts, settings))
+    pipeline = Pipeline(calibration_file.settings_for(parts, settings))
     cold = pipeline.start_from(path, parts)
     return pipeline, cold + calibration_file.upgrade_advice(pipeline.settings)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from conformal_ros import Engine, Settings, frame_from_arrays
-from support.streams import LEADS, PLAIN, RATE, crowd, run, total, xy
+from support.streams import LEADS, PLAIN, RATE, crowd, engine_of, run, total, xy
 
 
 def tripling(seed):
@@ -133,7 +133,7 @@ def test_the_bound_lapses_at_the_size_cap_and_that_is_reported():
 
 
 def test_a_missed_fallback_is_counted():
-    engine = Engine()
+    engine = engine_of()
     for n in range(8):
         place = np.array([[500.0 * n, 0]])
         engine.step(frame_from_arrays(n / 2, ["rocket"], place, [place.repeat(6, 0)], LEADS))

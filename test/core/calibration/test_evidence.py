@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from conformal_ros import Engine, Settings, frame_from_arrays
+from conformal_ros import frame_from_arrays
 from support import needs
-from support.streams import LEADS, RATE, crowd, holds, run, xy
+from support.streams import LEADS, RATE, crowd, engine_of, holds, run, xy
 
 CALIBRATED, BORROWED, FALLBACK = range(3)
 
@@ -43,7 +43,7 @@ def test_kittis_pedestrians_are_not_called_calibrated_at_a_tiny_alpha():
     table = pd.read_csv(needs.data("data/tracks/kitti.csv")).query("`class` == 'pedestrian'")
     table["n"], table["at"] = (table["t"] * RATE).round().astype(int), table["x"] + 1j * table["y"]
     truth = dict(zip(zip(table["id"], table["n"], strict=True), table["at"], strict=True))
-    engine, statuses, missed = Engine(Settings(alpha=0.001)), set(), []
+    engine, statuses, missed = engine_of(alpha=0.001), set(), []
     for n, rows in table.groupby("n"):
         ids, places = rows["id"].tolist(), rows["at"].to_numpy()
         velocities = 2 * (places - [truth.get((i, n - 5), np.nan) for i in ids])

@@ -11,7 +11,7 @@ from conformal_ros.core.model.network.training import batch_loss, draw_batch, ne
 from conformal_ros.core.model.scales.network import PRIOR
 from conformal_ros.jit import kernel
 from conformal_ros.traffic import prior
-from support.streams import LEADS, RATE, crowd, run, total, xy
+from support.streams import LEADS, RATE, crowd, engine_of, run, total, xy
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_poisoned_weights_return_to_the_prior_and_that_is_said(poison):
 
 
 def test_calibration_alone_keeps_coverage_with_weights_that_are_nonsense():
-    engine = Engine()
+    engine = engine_of()
     engine.scale.trains = False
     engine.scale.model["network"][:] = np.random.default_rng(0).normal(0, 0.3, WEIGHTS)
     result = run(crowd(100, 20), engine)
@@ -195,7 +195,7 @@ def test_a_parked_car_with_a_noisy_speed_does_not_flicker():
 
 
 def test_a_new_car_with_no_path_gets_a_region_along_its_heading():
-    engine, random, waiting = Engine(), np.random.default_rng(0), []
+    engine, random, waiting = engine_of(), np.random.default_rng(0), []
     for n in range(600):
         course = random.uniform(0, 15) * np.exp(2j * np.pi * random.random())
         waiting = [*waiting[-34:], (n, 300 * (n % 50), course)]
@@ -227,7 +227,7 @@ def car_frame(time, places, paths):
 
 
 def test_the_first_moving_car_with_no_path_borrows_from_those_that_have_one():
-    engine = Engine()
+    engine = engine_of()
     for n in range(200):
         engine.step(car_frame(n / RATE, *cars(n / RATE, 20)))
     places, paths = cars(200 / RATE, 21)
@@ -238,7 +238,7 @@ def test_the_first_moving_car_with_no_path_borrows_from_those_that_have_one():
 
 
 def test_it_trains_though_observations_come_faster_than_predictions():
-    engine = Engine(Settings(observation_topics=["tracks"]))
+    engine = engine_of(observation_topics=["tracks"])
     for time in np.arange(300) / RATE:
         engine.step(car_frame(time, *cars(time, 3)))
         for seen in (time, time + 0.5 / RATE):

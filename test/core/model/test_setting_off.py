@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from conformal_ros import Engine, Settings, frame_from_arrays
-from support.streams import LEADS, holds, total, xy
+from conformal_ros import frame_from_arrays
+from support.streams import LEADS, engine_of, holds, total, xy
 
 SETTING_OFF = 4
 
@@ -17,8 +17,8 @@ def standing(time, place=0j, yaw=0.7, label="car", speed=0.0):
 
 @pytest.mark.parametrize("acceleration", [1.0, 2.0, 3.5])
 def test_the_last_mode_holds_a_vehicle_that_sets_off_at_up_to_the_acceleration(acceleration):
-    settings = Settings() if acceleration == 2 else Settings(set_off_acceleration=acceleration)
-    predicted, extra = Engine(settings).step(standing(0)).tubes
+    settings = {} if acceleration == 2 else {"set_off_acceleration": acceleration}
+    predicted, extra = engine_of(**settings).step(standing(0)).tubes
     assert (set(predicted["flags"]), set(extra["flags"])) == ({0}, {SETTING_OFF})
     assert (set(extra["mode"]), set(extra["shape"])) == ({1}, {1})
     reach = acceleration * LEADS**2 / 2 * np.exp(0.7j)
@@ -37,11 +37,11 @@ def test_the_last_mode_holds_a_vehicle_that_sets_off_at_up_to_the_acceleration(a
     ],
 )
 def test_only_slow_vehicles_with_a_heading_get_it(settings, agent):
-    assert len(Engine(Settings(**settings)).step(standing(0, **agent)).tubes) == 1
+    assert len(engine_of(**settings).step(standing(0, **agent)).tubes) == 1
 
 
 def test_a_heading_that_flips_leaves_the_regions_as_they_are():
-    steady, flipping = Engine(), Engine()
+    steady, flipping = engine_of(), engine_of()
     for n in range(100):
         expected = steady.step(standing(n / 10)).rows
         rows = flipping.step(standing(n / 10, yaw=0.7 - np.pi * (n % 7 > 3))).rows
@@ -50,7 +50,7 @@ def test_a_heading_that_flips_leaves_the_regions_as_they_are():
 
 
 def test_it_counts_towards_coverage_but_does_not_change_the_calibration():
-    engines = Engine(), Engine(Settings(set_off_acceleration=0))
+    engines = engine_of(), engine_of(set_off_acceleration=0)
     for n in range(1200):
         driven = 0.5 * max(n % 200 / 10 - 17, 0) ** 2
         frame = standing(n / 10, (4.5 * (n // 200) + driven) * np.exp(0.7j))
@@ -65,12 +65,12 @@ def test_it_counts_towards_coverage_but_does_not_change_the_calibration():
 
 
 def test_a_wrong_first_heading_is_outvoted():
-    engine = Engine()
+    engine = engine_of()
     for n in range(5):
         tubes = engine.step(standing(n / 10, 0.001j * n, yaw=0.0 if n else np.pi)).tubes
     assert tubes[-1, -1]["x"] > 4
 
 
 def test_reversing_does_not_lengthen_the_box_ahead():
-    still, reversing = (Engine().step(standing(0, speed=v)).tubes[-1] for v in (0.0, -1.4))
+    still, reversing = (engine_of().step(standing(0, speed=v)).tubes[-1] for v in (0.0, -1.4))
     assert reversing["half_length"] == pytest.approx(still["half_length"])

@@ -5,11 +5,11 @@ import dataclasses
 import numpy as np
 import pytest
 
-from conformal_ros import Engine, RegionReader, Settings, agent_name, frame_from_arrays
+from conformal_ros import RegionReader, agent_name, frame_from_arrays
 from conformal_ros.core.data.regions import FLAG_ROUND_BODY
 from conformal_ros.planning.lanes import Ego
 from support import needs
-from support.streams import CARRIED, LEADS, RATE, crowd, holds, run, total, xy
+from support.streams import CARRIED, LEADS, RATE, crowd, engine_of, holds, run, total, xy
 
 
 def restamped(frame, time):
@@ -25,7 +25,7 @@ def seen(time, places, velocities=0, **details):
 
 @pytest.mark.parametrize("given", ["velocities", "zero twist", "paths", "positions"])
 def test_a_hung_tracker_is_named_within_a_second_and_teaches_nothing(given):
-    traffic, engine = crowd(130, 30, speed=8), Engine()
+    traffic, engine = crowd(130, 30, speed=8), engine_of()
 
     def frame(n):
         arrays, details = traffic.arrays(n)
@@ -50,14 +50,14 @@ def test_a_hung_tracker_is_named_within_a_second_and_teaches_nothing(given):
 
 
 def test_one_hung_walker_is_named_too():
-    engine = Engine()
+    engine = engine_of()
     for n in range(30):
         engine.step(seen(n / 10, {"a": min(n, 10) / 10}, 1))
     assert engine.problems.counts == {"repeat": 4, "hung tracker": 15}
 
 
 def test_a_hung_observer_is_named_and_teaches_nothing():
-    traffic, engine = crowd(20, 10), Engine(Settings(observation_topics=["truth"]))
+    traffic, engine = crowd(20, 10), engine_of(observation_topics=["truth"])
     for n in range(200):
         engine.observe(restamped(traffic.frame(min(n, 2)), 100 + n / RATE), topic="truth")
         engine.step(traffic.frame(n))
@@ -67,7 +67,7 @@ def test_a_hung_observer_is_named_and_teaches_nothing():
 
 @pytest.mark.parametrize("scene", ["parked", "stops dead", "waits to cross"])
 def test_a_scene_at_rest_is_no_fault(scene):
-    engine = Engine()
+    engine = engine_of()
     for n in range(100):
         x, moves = (min(n, 20) / 10, n < 20) if scene == "stops dead" else (0, scene != "parked")
         regions = engine.step(seen(n / 10, {"a": x, "b": 9j}, [moves, 0]))
@@ -76,7 +76,7 @@ def test_a_scene_at_rest_is_no_fault(scene):
 
 
 def test_a_fleet_that_stops_together_is_no_fault():
-    engine = Engine()
+    engine = engine_of()
     for n in range(100):
         places = {name: min(n, 20) / 10 + 3j * name for name in range(5)}
         engine.step(seen(n / 10, places, n < 20))
@@ -84,7 +84,7 @@ def test_a_fleet_that_stops_together_is_no_fault():
 
 
 def test_waypoints_that_stay_while_their_times_run_down_are_no_fault():
-    engine = Engine(Settings(observation_topics=["truth"]))
+    engine = engine_of(observation_topics=["truth"])
     for n in range(50):
         engine.observe(seen(n / 10, {name: n / 10 + 3j * name for name in range(3)}))
         waypoints = xy(np.array([6, 9]) + 3j * np.arange(3)[:, None])
@@ -94,14 +94,14 @@ def test_waypoints_that_stay_while_their_times_run_down_are_no_fault():
 
 
 def test_a_tracker_that_had_hung_before_the_start_is_named():
-    engine = Engine()
+    engine = engine_of()
     for n in range(10):
         engine.step(seen(n / 10, {"a": 0, "b": 5j, "c": 10j}, 8))
     assert (engine.messages, "hung tracker" in engine.problems.counts) == (1, True)
 
 
 def test_agents_that_share_an_observation_topic_can_hang_too():
-    engine = Engine(Settings(observation_topics=["truth"]))
+    engine = engine_of(observation_topics=["truth"])
     for n in range(20):
         for name in range(3):
             place = [[min(n, 5) / 10, 3 * name]]
@@ -110,7 +110,7 @@ def test_agents_that_share_an_observation_topic_can_hang_too():
 
 
 def test_old_predictions_are_judged_against_a_new_id_which_is_the_one_published():
-    engine = Engine()
+    engine = engine_of()
     for n in range(200):
         x = n / 2 + 0.3 * (n >= 150)
         tubes = engine.step(seen(n / 10, {"old" if n < 150 else "new": x}, 5, labels=["car"])).tubes
@@ -128,7 +128,7 @@ def test_old_predictions_are_judged_against_a_new_id_which_is_the_one_published(
     ],
 )
 def test_an_unclear_match_is_not_made(after, label):
-    engine = Engine()
+    engine = engine_of()
     for n in range(50):
         engine.step(seen(n / 10, {"old": n / 2}, 5, labels=["car"]))
     tubes = engine.step(seen(5, after, 5, labels=[label] * len(after))).tubes
@@ -136,7 +136,7 @@ def test_an_unclear_match_is_not_made(after, label):
 
 
 def test_two_observers_with_their_own_ids_do_not_take_each_others_tracks():
-    engine = Engine(Settings(observation_topics=["lidar", "camera"]))
+    engine = engine_of(observation_topics=["lidar", "camera"])
     for n in range(100):
         engine.observe(seen(n / 10, {"a": n / 10}), topic="lidar")
         engine.step(seen(n / 10, {"a": n / 10}, 1))
@@ -153,7 +153,7 @@ def test_coverage_of_true_tracks_holds_when_ids_change_in_manoeuvres(gate):
     table = pd.read_csv(needs.data("data/tracks/kitti.csv"))
     table["n"], table["at"] = (table["t"] * RATE).round().astype(int), table["x"] + 1j * table["y"]
     truth = dict(zip(zip(table["id"], table["n"], strict=True), table["at"], strict=True))
-    engine, born, held, switches = Engine(), {}, [], 0
+    engine, born, held, switches = engine_of(), {}, [], 0
     for n, rows in table.groupby("n"):
         velocities = []
         for agent, place in zip(rows["id"], rows["at"], strict=True):
@@ -201,7 +201,7 @@ def without(traffic, agent, frames):
 
 def test_a_missing_agent_keeps_its_regions_for_half_a_second_and_is_flagged():
     whole = crowd(30, 10, labels=7, speed=1.3)
-    traffic, engine, reader = without(whole, 0, slice(200, None)), Engine(), RegionReader()
+    traffic, engine, reader = without(whole, 0, slice(200, None)), engine_of(), RegionReader()
     for n in range(210):
         regions = engine.step(traffic.frame(n))
         carried = regions.tubes[regions.tubes["flags"][:, 0] & CARRIED > 0]
@@ -239,13 +239,13 @@ def test_an_agent_that_returns_is_judged_across_the_gap():
     ],
 )
 def test_how_long_an_agent_is_carried(settings, seen_for, period, carried):
-    engine = Engine(Settings(**settings))
+    engine = engine_of(**settings)
     frames = [seen(n * period, {"a": n} if n < seen_for else {}) for n in range(20)]
     assert sum(len(engine.step(frame).tubes) for frame in frames) == seen_for + carried
 
 
 def test_a_carried_agent_is_dropped_when_it_reappears_under_a_new_id():
-    engine, names = Engine(), []
+    engine, names = engine_of(), []
     for n in range(15):
         places = {"old": n / 10} if n < 10 else {} if n < 12 else {"new": n / 10}
         names += [agent_name(row["id"]) for row in engine.step(seen(n / 10, places, 1)).tubes[:, 0]]
@@ -253,7 +253,7 @@ def test_a_carried_agent_is_dropped_when_it_reappears_under_a_new_id():
 
 
 def test_regions_that_could_not_be_delivered_do_not_count():
-    engine, traffic = Engine(), crowd(10, 5)
+    engine, traffic = engine_of(), crowd(10, 5)
 
     def fail(_):
         raise OSError

@@ -13,7 +13,7 @@ from conformal_ros.traffic.roads import random_road, vehicles
 from conformal_ros.traffic.scene import Predictor, scene_of
 from conformal_ros.traffic.trackers import Tracker
 from support import needs, wire
-from support.streams import LEADS, PLAIN, crowd, run
+from support.streams import GRID, LEADS, PLAIN, crowd, run
 
 
 def started(path, sources=("",), **settings):
@@ -22,7 +22,9 @@ def started(path, sources=("",), **settings):
 
 def calibrated(tmp_path, traffic, **settings):
     bag = wire.write_bag(tmp_path / "bag", wire.crowd_messages(traffic, wire.CLOUD))
-    calibration_file.save(tmp_path / "c.npz", calibrate([Input(bag)], Settings(**settings)).parts)
+    calibration_file.save(
+        tmp_path / "c.npz", calibrate([Input(bag)], Settings(**GRID | settings)).parts
+    )
     return tmp_path / "c.npz"
 
 
@@ -40,7 +42,7 @@ def test_frozen_thresholds_are_the_quantile_of_one_score_per_agent(tmp_path, con
 def test_an_agent_counts_once_in_a_looping_bag_and_again_in_another_recording(tmp_path):
     bag = wire.write_bag(tmp_path / "bag", 3 * [*wire.crowd_messages(crowd(6, 40), wire.CLOUD)])
     for recordings in (1, 2):
-        result = calibrate(recordings * [Input(bag)], Settings(**PLAIN))
+        result = calibrate(recordings * [Input(bag)], Settings(**GRID, **PLAIN))
         assert result.parts["regions_split"].arrays["counts"].sum() == recordings * 40
 
 

@@ -13,7 +13,9 @@ import pytest
 import shapely
 
 from conformal_ros import RegionReader, Settings, read_regions
+from conformal_ros.core.engine import Engine
 from conformal_ros.offline.commands.compare import baselines
+from conformal_ros.storage.stored_engine import StoredEngine
 from conformal_ros.toolbox import pinball_loss
 from support import needs, wire
 from support.shapes import region
@@ -245,6 +247,12 @@ def test_compare_puts_the_default_beside_the_literature_or_the_given_files(cli, 
         )
     code, text = cli("compare", tracks, tmp_path / "a.yaml", tmp_path / "b.yaml", "--jobs", 1)
     assert re.findall(r"(\w)\.yaml +(\S+)", text) == [("a", "80.0%"), ("b", "95.0%")]
+
+
+def test_the_baselines_have_the_horizon_of_the_calibration_file():
+    warm = Settings(calibration_file=str(needs.ROOT / "test/data/calibration_v1.npz"))
+    horizons = {StoredEngine(settings).settings.horizon for settings in baselines(warm).values()}
+    assert horizons == {3}
 
 
 def test_compare_takes_files_after_an_option_and_starts_its_baselines_cold(cli, tracks, tmp_path):
