@@ -100,7 +100,7 @@ def test_a_message_from_autoware_itself_is_bounded():
     values = yaml.safe_load(needs.data("data/autoware/predicted_objects.yaml").read_text())
     frame = wire.frame_of(wire.serialise(OBJECTS, values))
     assert_same(frame, wire.STORE.deserialize_cdr(wire.serialise(OBJECTS, values), OBJECTS))
-    assert Engine().step(frame).tubes.shape == (2 + 6, 7)
+    assert Engine(Settings(horizon=3)).step(frame).tubes.shape == (2 + 6, 7)
 
 
 # Each centre stays on its path, and no mode is added.

@@ -245,7 +245,7 @@ def test_diagnostics_name_a_missing_type_bad_qos_and_a_wrong_type(rig, autoware)
 
 
 def test_diagnostics_show_coverage_latency_and_a_clock_mismatch(rig):
-    rig.start(input_timeout=20)
+    rig.start(input_timeout=20, horizon=3)
     publisher, traffic = rig.publisher(CLOUD), crowd(30, 20)
     for n in range(300):
         rig.ask(publisher, encode(traffic, n, CLOUD))

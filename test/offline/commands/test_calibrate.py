@@ -74,11 +74,11 @@ def test_the_command_starts_a_replay_warm_and_replaces_nothing_unasked(
 ):
     file = tmp_path / "c.npz"
     assert "calibration_file:=none" in refused(tracks, "-p", f"calibration_file:={file}")
-    assert "given twice" in cli("calibrate", tracks, tracks, "--out", file)[1]
+    assert "given twice" in cli("calibrate", tracks, tracks, "-p", "horizon:=3", "--out", file)[1]
     assert "is no calibration" in cli("calibrate", tracks, "--out", tracks, "--force")[1]
-    assert cli("calibrate", tracks, "--out", file)[0] == 0
+    assert cli("calibrate", tracks, "-p", "horizon:=3", "--out", file)[0] == 0
     content = file.read_bytes()
-    assert cli("calibrate", tracks, "--out", file)[0] == 2
+    assert cli("calibrate", tracks, "-p", "horizon:=3", "--out", file)[0] == 2
     assert replay(tracks)["blind_spots"]["fallback_share"] > 0.04
     assert replay(tracks, "-p", f"calibration_file:={file}")["blind_spots"]["fallback_share"] == 0
     assert file.read_bytes() == content
@@ -131,7 +131,10 @@ def road_bag(folder, seed, seconds):
 
 def test_a_warm_start_on_other_traffic_is_tighter_than_a_cold_one_and_covers(cli, replay, tmp_path):
     file = tmp_path / "c.npz"
-    assert cli("calibrate", road_bag(tmp_path / "first", 0, 120), "--out", file)[0] == 0
+    assert (
+        cli("calibrate", road_bag(tmp_path / "first", 0, 120), "-p", "horizon:=3", "--out", file)[0]
+        == 0
+    )
     later = [road_bag(tmp_path / "later", 1, 60), "--skip", 10]  # past the cold one's fallback
     cold, warm = replay(*later), replay(*later, "-p", f"calibration_file:={file}")
     assert warm["with_path"]["area"] < 0.9 * cold["with_path"]["area"]

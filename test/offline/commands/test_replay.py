@@ -13,7 +13,6 @@ import pytest
 import shapely
 
 from conformal_ros import RegionReader, Settings, read_regions
-from conformal_ros.core.engine import Engine
 from conformal_ros.offline.commands.compare import baselines
 from conformal_ros.storage.stored_engine import StoredEngine
 from conformal_ros.toolbox import pinball_loss

@@ -19,6 +19,7 @@ from conformal_ros.offline.tuning.space import read_ranges
 from support.streams import crowd
 
 POOR = ["-p", "window:=100", "-p", "shape:=box", "-p", "scale:=lead", "-p", "alpha:=0.15"]
+POOR += ["-p", "horizon:=3"]
 
 
 @pytest.fixture(scope="module")

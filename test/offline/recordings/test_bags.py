@@ -12,7 +12,7 @@ from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay
 from conformal_ros.offline.runs.job import replay as replay_job
 from support import needs, wire
-from support.streams import crowd
+from support.streams import GRID, crowd
 from support.wire import CLOUD, OBJECTS, PATH, read_bag, write_bag
 
 
@@ -20,7 +20,7 @@ from support.wire import CLOUD, OBJECTS, PATH, read_bag, write_bag
 def regions_of(tmp_path):
     def run(path, **settings):
         shutil.rmtree(tmp_path / "regions", ignore_errors=True)
-        replay_job(Replay(Input(path), Settings(**settings), bag=tmp_path / "regions"))
+        replay_job(Replay(Input(path), Settings(**GRID | settings), bag=tmp_path / "regions"))
         return read_bag(tmp_path / "regions")
 
     return run
