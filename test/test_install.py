@@ -68,7 +68,8 @@ def test_pip_installs_a_working_replay(sources, tmp_path, way):
     )
     assert (tmp_path / "site/conformal_ros/demo/host_only.xml").exists()
     crowd(10, 5).write_csv(tmp_path / "t.csv")
-    call(tmp_path / "site/bin/conformal-ros", "replay", "t.csv", "--out", "out", **there)
+    arguments = ["t.csv", "--out", "out", "-p", "horizon:=3"]
+    call(tmp_path / "site/bin/conformal-ros", "replay", *arguments, **there)
     assert (
         json.loads((tmp_path / "out/summary.json").read_text())["overall"]["complete_futures"]
         == 350

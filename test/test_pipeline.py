@@ -4,13 +4,13 @@ from conformal_ros import Settings
 from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from support import wire
-from support.streams import crowd, total
+from support.streams import GRID, crowd, total
 
 
 def play(predictions, observations, frames=60, **more):
     """Each argument maps a topic to its type. All topics tell of the same agent."""
     settings = Settings(
-        prediction_topics=list(predictions), observation_topics=list(observations), **more
+        prediction_topics=list(predictions), observation_topics=list(observations), **GRID | more
     )
     pipeline, traffic = Pipeline(settings), crowd(6, 1)
     for topic, type_name in (predictions | observations).items():
@@ -87,7 +87,7 @@ def test_a_late_observation_is_not_taken_for_the_present(leads):
 
 
 def test_agents_may_share_an_odometry_topic_in_any_order():
-    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"]))
+    pipeline = Pipeline(Settings(prediction_topics=["/p"], observation_topics=["/o"], **GRID))
     pipeline.set_type("/p", wire.CLOUD, known_definitions)
     traffic = crowd(6, 3)
     for n in range(60):

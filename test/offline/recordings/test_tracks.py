@@ -5,6 +5,7 @@ from conformal_ros import Settings
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.pipeline import Pipeline
 from support import needs
+from support.streams import GRID
 
 ROWS = [
     (n / 4, name, n * speed, 2.5, kind)
@@ -34,7 +35,7 @@ def file(tmp_path):
 
 
 def tables(path, frame_rate=None, **settings):
-    with open_recording(Input(path, frame_rate), Settings(**settings)) as recording:
+    with open_recording(Input(path, frame_rate), Settings(**GRID | settings)) as recording:
         pipeline = Pipeline(recording.settings)
         return [answer.regions for _, answer in recording.play(pipeline) if answer.regions]
 
