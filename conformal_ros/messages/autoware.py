@@ -21,7 +21,6 @@ from conformal_ros.core.data.frame import (
     T,
     X,
     Y,
-    is_place,
     too_many,
 )
 from conformal_ros.errors import InputError
@@ -183,15 +182,11 @@ def _read_path(
     path.points = kept = min(poses, 2)
     while kept < poses and (kept - 1) * time_step < horizon:
         path.points = kept = kept + 1
-    f64, row, finite = wire.f64[first >> 3 : tail >> 3], np.uint64(path.first_point), True
+    f64, row = wire.f64[first >> 3 : tail >> 3], np.uint64(path.first_point)
     for k in range(kept):
         point = points[row + np.uint64(k)]
         point[T], point[YAW] = k * time_step, placed_yaw(frame, quaternion_of(f64, 7 * k + 3))
         point[X], point[Y] = placed_point(frame, f64, 7 * k)
-    for k in range(poses):
-        finite &= is_place(f64[7 * k], f64[7 * k + 1])
-    if not finite:  # even past the horizon, it shows that the predictor failed
-        points[path.first_point, X] = math.nan
     return tail + 12
 
 

@@ -129,8 +129,9 @@ def test_a_bad_path_or_position_leaves_the_others_untouched():
         expected = clean.step(frame_from_arrays(n / RATE, *traffic.arrays(n)[0])).tubes
         tubes = mixed.step(with_strangers(n)).tubes
         assert tubes[:5].tobytes() == expected.tobytes()
-        assert tubes["flags"][5:, -1].tolist() == [1, 1]
-        assert (tubes["x"][5:].T == [1, 3]).all()
+        assert tubes["flags"][5:, -1].tolist() == [1, 0]  # the second's path ends at its infinity
+        assert (tubes["x"][5] == 1).all()
+        assert tubes["x"][6].tolist() == [3] + [1] * 6
     assert mixed.problems.counts == {"position": 100}
 
 

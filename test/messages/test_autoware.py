@@ -119,14 +119,21 @@ def bound(*agents, engine=None, time=1):
         [path([5])],
         [path([5, 6, 7], time_step=0)],
         [path([5, 6, 7], time_step=-0.5)],
-        [path([5, 6, 7]), path([5, np.nan, 7])],
-        [path([*range(5, 30), complex(0, np.inf)])],
+        [path([5, np.nan, 7])],
     ],
 )
 def test_an_unusable_path_counts_as_no_path(paths):
     (tube,) = bound(agent("a", 5, paths))
     assert (tube["flags"] == 1).all()
     assert (tube["x"] == 5).all()
+
+
+@pytest.mark.parametrize("bad", [np.nan, complex(0, np.inf)])
+def test_a_path_ends_where_it_stops_being_finite_and_the_others_stay(bad):
+    paths = [path([0, 1, 2, bad, 9], 0.5, 0.6), path(1j * np.arange(5), 0.5, 0.4)]
+    tubes = bound(agent("a", 0, paths), agent("b", 0, paths[1:]))
+    assert tubes["x"] + 1j * tubes["y"] == pytest.approx(np.outer([1, 1j, 1j], range(5)))
+    assert not tubes["flags"].any()
 
 
 def test_paths_of_any_length_and_time_step_are_resampled():

@@ -100,7 +100,7 @@ def _most_modes(agent: Record, method: Record) -> int:
 
 @inlined
 def rank_paths(agent: Record, given: Paths, placed: bool) -> int:
-    """Fill `given.ranked`, and count the usable paths. One that is not finite spoils them all.
+    """Fill `given.ranked`, and count the usable paths. Each is cut where it stops being finite.
 
     A single point is a path only for an agent that is `placed` by an observation.
     """
@@ -109,18 +109,18 @@ def rank_paths(agent: Record, given: Paths, placed: bool) -> int:
         path = given.paths[index]
         start, end = path.first_point, path.first_point + path.points
         points, spread = given.points[start:end], given.spread[start:end]
-        finite, ordered, before = True, True, -math.inf
-        for row in range(len(points)):
-            finite &= is_place(points[row, X], points[row, Y])
-            ordered &= (before + _MIN_INTERVAL <= points[row, T]) & (
-                points[row, T] <= MAX_COORDINATE
-            )
-            before = points[row, T]
+        finite = len(points)
+        for row in range(len(points) - 1, -1, -1):
+            finite = finite if is_place(points[row, X], points[row, Y]) else row
         for row in range(len(spread)):
             for value in spread[row]:
-                finite &= abs(value) <= MAX_COORDINATE or points[row, T] <= 0
-        if not finite:
-            return 0
+                if not (abs(value) <= MAX_COORDINATE or points[row, T] <= 0):
+                    finite = min(finite, row)
+        path.points, ordered, before = finite, True, -math.inf
+        for row in range(finite):
+            t = points[row, T]
+            ordered &= (before + _MIN_INTERVAL <= t) & (t <= MAX_COORDINATE)
+            before = t
         if ordered and before > _MIN_INTERVAL and (path.points > 1 or placed):
             place = usable
             while place and _weight(given.paths[given.ranked[place - 1]]) < _weight(path):
