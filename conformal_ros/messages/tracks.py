@@ -51,7 +51,7 @@ class TrackReader:
         if kept is None:
             return None
         given, own = self._header(raw, columns["header"], kept)
-        stamp, frame_id, pose = locate(given if own or count else None, own)
+        stamp, frame_id, pose = locate(given if given or own or count else None, own)
         agents = np.zeros(count, AGENT)
         if count:
             agents["label"] = self._classes.of(raw, columns, count)

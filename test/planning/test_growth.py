@@ -13,7 +13,9 @@ from support.wire import OBJECTS, agent, path
 
 
 def growing(**settings):
-    pipeline = Pipeline(Settings(prediction_topics=["/p"], grown_objects_lead=1, **settings))
+    pipeline = Pipeline(
+        Settings(prediction_topics=["/p"], grown_objects_lead=1, horizon=3, **settings)
+    )
     pipeline.set_type("/p", OBJECTS, known_definitions)
 
     def grow(raw):
