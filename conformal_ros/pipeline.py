@@ -15,6 +15,7 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.definition import Definitions, full_name
 from conformal_ros.messages.inputs import PATH, PREDICTED_OBJECTS, SINGLE_AGENT, Reader, reader_for
 from conformal_ros.messages.locator import Locator
+from conformal_ros.messages.plausibility import Plausibility
 from conformal_ros.messages.tf import TF_MESSAGE, NoTransformError, TfReader
 from conformal_ros.planning.growth import Grower
 from conformal_ros.storage import calibration_file
@@ -63,6 +64,7 @@ class Pipeline:
         self._tf_readers: dict[str, TfReader] = {}
         self._waiting: dict[str, deque[_Waiting]] = {}  # by topic, for transforms
         self._observed: dict[str, set[str]] = {}  # by topic, the agent names matched to a Path
+        self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
         self.reset()
 
     def reset(self) -> None:
@@ -179,6 +181,10 @@ class Pipeline:
                 return Answer(topic, arrived)
             frame = read
         trusted, regions = self._feed(self.engine, topic, frame, deliver)
+        if trusted and topic in self.plausibility:
+            remarks = {"untimed path": frame.remark} if frame.remark else {}
+            for cause, text in (remarks | self.plausibility[topic].check(frame)).items():
+                self.problems.note(cause, f"{topic}: {text}")
         grown = None
         if engine := self.engines.get(GROWN_OBJECTS):
             _, top_modes = self._feed(engine, topic, frame)

@@ -35,11 +35,13 @@ def settings_from(values: dict[str, Any]) -> Settings:
     return Settings().updated({k: v for k, v in values.items() if not _OF_ROS.fullmatch(k)})
 
 
-def read_assignment(assignment: str) -> dict[str, Any]:
+def read_assignment(assignment: str, node_of_ours: str = NODE) -> dict[str, Any]:
     name, separator, text = assignment.partition(":=")
     if not separator:
         raise InputError(f"-p {assignment}: write it as NAME:=VALUE")
-    name = name.rpartition(":")[2].strip()  # ROS allows a node's name in front
+    node_name, _, name = name.strip().rpartition(":")  # ROS allows a node's name in front
+    if node_name and not f"/{node_name}".endswith("/" + node_of_ours.rpartition("/")[2]):
+        return {}
     try:
         node = yaml.compose(text, yaml.BaseLoader)
         return {name: _checked(name, _value(name, node) if node else "")}
@@ -68,14 +70,19 @@ def read_file(path: Path, node: str = NODE) -> dict[str, Any]:
     names = [name for name, _ in sections]
     ours = _sections_for(path, node, names)
     values: dict[str, Any] = {}
+    passed_over: list[str] = []
     for section, body in sections:
         if section not in ours:
             continue
         shared = section.endswith("*")
         for name, item in entries(path, body):
-            foreign = name not in NAMES and not nearest_name(name, 0.8)
+            # A slip of the keyboard changes a letter or two, however long the name is.
+            foreign = name not in NAMES and not nearest_name(
+                name, max(0.8, 1 - 1.6 / len(name or " "))
+            )
             if shared and foreign and not name.startswith(_TABLES):
                 values |= {name: item.value} if name == "use_sim_time" else {}
+                passed_over += [] if _OF_ROS.fullmatch(name) else [name]
                 continue
             try:
                 values[name] = _checked(name, _value(name, item))
@@ -85,6 +92,8 @@ def read_file(path: Path, node: str = NODE) -> dict[str, Any]:
     others = [name for name in names if name not in ours]
     if others and not values.keys() & NAMES and all(name.endswith("*") for name in ours):
         raise InputError(f"{path}: has parameters for {', '.join(others)}, but none for {node}")
+    if passed_over and not values:
+        raise InputError(f"{path}: none of these parameters is ours: {', '.join(passed_over[:5])}")
     return values
 
 

@@ -89,17 +89,17 @@ def _frame(placement: Placement, ids: Array, leads: Array, poses: Array, twists:
 
     If the times do not increase, as in a plan without timing, only the present means anything.
     """
-    times = leads.tolist()
+    times, remark = leads.tolist(), ""
     now = min(range(len(times)), key=lambda k: abs(times[k]), default=0)
     if any(later <= earlier for earlier, later in itertools.pairwise(times)):
         leads, poses, now = leads[now : now + 1], poses[7 * len(ids) * now :], 0
+        remark = "the poses have no increasing stamps, so only the present one is used"
     check_leads(leads, "the time after the header's stamp")
     agents, paths = np.empty(len(ids), AGENT), np.empty(len(ids), PATH)
     agents["id"], points = ids.view("<u8"), np.empty((len(ids) * len(leads), 4))
     _fill(leads, now, poses, twists, placement.pose, agents, paths, points)
-    return Frame(
-        placement.stamp, placement.frame_id, agents, paths, points, tracks_only=times == [0]
-    )
+    stamp, frame_id, _ = placement
+    return Frame(stamp, frame_id, agents, paths, points, tracks_only=times == [0], remark=remark)
 
 
 @kernel

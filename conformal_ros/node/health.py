@@ -13,7 +13,8 @@ from conformal_ros.storage.calibration_file import REGIONS
 OK, WARN, ERROR = range(3)
 WINDOW = 60.0  # seconds over which coverage is judged
 _LINGER = 5.0  # seconds for which a problem stays raised
-_MILD = ("stamp", "rewind", "duplicate id", "repeat")  # the regions were still published in full
+# With these, the regions were still published in full.
+_MILD = ("stamp", "rewind", "duplicate id", "repeat", "untimed path", "velocity", "heading", "size")
 
 Tally = Mapping[str, float]
 

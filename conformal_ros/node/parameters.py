@@ -34,7 +34,7 @@ def declare_settings(node: Node, given: Given) -> Settings:
         if flag == "--params-file":
             values |= read_file(Path(argument), node.get_fully_qualified_name())
         else:
-            values |= read_assignment(argument)
+            values |= read_assignment(argument, node.get_fully_qualified_name())
     settings = settings_from(values)
     for name, value in settings.flat().items():
         node.declare_parameter(name, value, _descriptor(name), ignore_override=True)

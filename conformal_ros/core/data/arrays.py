@@ -66,7 +66,7 @@ def prediction_columns(
     Args:
         ids: (agents,) names, numbers or UUIDs.
         positions: (agents, 2) where they are now, in metres.
-        paths: (agents, modes, steps, 2) or (agents, steps, 2). A mode that is all NaN is padding.
+        paths: (agents, modes, steps, 2) or (agents, steps, 2). NaN ends a path, so it can pad one.
             With None, the node predicts.
         leads: (steps,) seconds ahead of each point of a path.
         probabilities: (agents, modes).
@@ -82,12 +82,12 @@ def prediction_columns(
     if not ((times >= 0).all() and (np.diff(times[1:]) > 0).all()):
         raise InputError("'leads' must be seconds ahead, in increasing order")
     n, steps = len(ids), len(times) - 1
-    paths = np.empty((n, steps, 2)) if paths is None and not steps else np.asarray(paths, float)
+    paths = np.empty((n, steps, 2)) if paths is None and not steps else _numbers("paths", paths)
     modes = (np.shape(paths)[1],) if np.ndim(paths) == 4 else ()
     grid = (n, *(modes or (1,)), steps + 1)
 
     def checked(name: str, values: npt.ArrayLike, *shape: int) -> Array:
-        array = np.asarray(values, float)
+        array = _numbers(name, values)
         if array.shape != shape and (n or array.size):
             raise InputError(f"'{name}' has shape {array.shape}; ids and leads call for {shape}")
         return array.reshape(shape)
@@ -158,7 +158,7 @@ def frame_from_arrays(
 ) -> Frame:
     """A frame at `time`, in seconds. The other arguments are those of `prediction_columns`."""
     columns = prediction_columns(ids, positions, paths, leads, **details)  # type: ignore[arg-type]
-    frame = frame_from_columns(round(time * SECOND), frame_id, columns)
+    frame = frame_from_columns(round(float(time) * SECOND), frame_id, columns)
     return dataclasses.replace(frame, tracks_only=paths is None)
 
 
@@ -229,7 +229,21 @@ def _sort(keys: Array, mode: Array, t: Array) -> tuple[Array, Array, Array]:
     return order, np.flatnonzero(new_agent), np.flatnonzero(new_agent | changes(order, mode))
 
 
-def _label(label: int | str) -> int:
-    if isinstance(label, str):
-        return LABEL_OF.get(label.lower(), 0)
+def _numbers(name: str, values: npt.ArrayLike | None) -> Array:
+    """Masked values are NaN."""
+    try:
+        if type(values) is np.ndarray:
+            return values.astype(float, copy=False)
+        return np.ma.array(values, float).filled(np.nan)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"'{name}' must be numbers in rows of equal length; pad with NaN"
+        ) from None
+
+
+def _label(label: int | str | bytes | None) -> int:
+    if isinstance(label, bytes):
+        label = label.decode(errors="replace")
+    if label is None or isinstance(label, str):
+        return LABEL_OF.get((label or "").strip().lower(), 0)
     return label if 0 <= label < len(CLASSES) else 0

@@ -41,6 +41,7 @@ class Frame:
     covariance: Array | None = None  # (points, 3): xx, xy, yy
     quantiles: Array | None = None  # (points, 4): x_lo, x_hi, y_lo, y_hi
     tracks_only: bool = False  # it comes from a tracker, so the engine predicts
+    remark: str = ""  # why its paths had to be left out, if they were
 
 
 def too_many(what: str, count: int, limit: int) -> InputError:
@@ -68,7 +69,13 @@ def id_hash(key: Array) -> int:
 def agent_ids(names: Iterable[object]) -> Array:
     """The 16-byte id of each name or UUID, (n, 16): the name in UTF-8, hashed if it is longer."""
 
-    return np.frombuffer(b"".join(map(_id_of, names)), np.uint8).reshape(-1, 16)
+    names = list(names)
+    try:
+        return np.frombuffer(b"".join(map(_id_of, names)), np.uint8).reshape(-1, 16)
+    except TypeError:  # the cache takes no arrays or lists
+        if (raw := np.array(names, object)).shape != (len(names), 16):
+            raise InputError("'ids' must be names, numbers, UUIDs or 16 bytes each") from None
+        return raw.astype(np.uint8)
 
 
 def text_ids(names: Iterable[bytes]) -> Array:

@@ -28,6 +28,8 @@ class Bag:
         self._losses: list[str] = []
         files, promised = self._files() if self._path.is_dir() else ([path], 0)
         self._bag_files = [BagFile(file, scratch) for file in files]
+        if not promised:  # no metadata gives their order, and names need not
+            self._bag_files.sort(key=lambda bag_file: bag_file.start)
         self._topics: Counter[Topic] = Counter()
         for bag_file in self._bag_files:
             self._topics.update(bag_file.counts)

@@ -35,11 +35,12 @@ class BagFile:
 
     Attributes:
         counts: How many messages each topic has.
+        start: When its first message was received.
         loss: What is known to be missing, if anything.
     """
 
     def __init__(self, path: Path, scratch: Path) -> None:
-        self.loss = ""
+        self.loss, self.start, self._scanned = "", 0, False
         self._name, self._path = path.name, path
         if path.suffix == ".zstd":
             self._path = self._unpack(path, scratch / path.stem)
@@ -50,14 +51,17 @@ class BagFile:
             with Reader(self._path) as reader:
                 for c in reader.connections:
                     self.counts[Topic(c.topic, c.msgtype, c.msgdef.data)] += c.msgcount
+                self.start = reader.start_time
             self._whole = True
         except PermissionError:
             raise
         except Exception:  # damage surfaces as whatever the parser trips over
             self._whole = False
             self.counts = Counter(topic for topic, _, _ in self._salvage())
-            found = self.counts.total()
-            self.loss = f"{self._name} is cut short or damaged; {found} messages could be read"
+            self.start = next((time for _, time, _ in self._salvage()), 0)
+            if not self._scanned:  # rosbags also rejects a whole file for one foreign schema
+                found = self.counts.total()
+                self.loss = f"{self._name} is cut short or damaged; {found} messages could be read"
 
     def messages(self, names: Collection[str]) -> Iterator[Stored]:
         """In the order in which they were received."""
@@ -85,6 +89,7 @@ class BagFile:
     def _salvage(self) -> Iterator[Stored]:
         with contextlib.suppress(Exception):
             yield from (_scan_mcap if self._path.suffix == ".mcap" else _scan_sqlite)(self._path)
+            self._scanned = self._path.suffix == ".mcap"  # to its footer, with every checksum right
 
     def _unpack(self, path: Path, target: Path) -> Path:
         if target.suffix not in (".mcap", ".db3"):

@@ -13,6 +13,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.inputs import reader_for
+from conformal_ros.messages.plausibility import NOT_METRES
 from conformal_ros.offline.recordings.bag import SUFFIXES, Bag
 from conformal_ros.pipeline import Answer, Pipeline
 
@@ -67,7 +68,10 @@ class Recording:
         yield from ((now, answer) for answer in pipeline.release(math.inf))
 
     def refuse_if_useless(self, pipeline: Pipeline) -> None:
-        """Raise if no message was answered, or if all but the first had a bad stamp."""
+        """Raise if positions are not metres, or if no message but the first could be used."""
+        for checks in pipeline.plausibility.values():
+            for cause in checks.complaints.keys() & NOT_METRES:
+                raise InputError(f"{self._path}: {checks.complaints[cause]}")
         problems, answered = pipeline.problems, pipeline.engine.messages
         if not answered or 0 < answered - 1 == problems.counts["stamp"]:
             causes = [*problems.latest.values(), *self.notes] or ["it has no messages"]

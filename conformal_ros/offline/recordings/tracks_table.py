@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from conformal_ros.config.settings import CLASSES
 from conformal_ros.core.data.arrays import (
     COVARIANCE_COLUMNS,
     LABEL_OF,
@@ -80,7 +81,12 @@ def read_tracks(
         if frame_rate:
             notes.append(f"--frame-rate is not used, since '{headers[found['t']]}' gives the time")
     elif frame_rate:
-        seconds = numbers("frame", True) / frame_rate
+        seconds = (frames := numbers("frame", True)) / frame_rate
+        if (stride := min(np.diff(np.unique(frames)), default=0)) > max(1, 1.05 * frame_rate):
+            raise InputError(
+                f"{path}: frames step by {stride:g}, which is {stride / frame_rate:g} s; "
+                f"--frame-rate counts every frame, so did you mean {stride * frame_rate:g}?"
+            )
     else:
         raise InputError(f"{path}: counts frames, not seconds: give --frame-rate, in Hz")
     if np.abs(seconds).max() >= 2**31:
@@ -101,7 +107,16 @@ def read_tracks(
     _check_rows(path, cells.index, agent_of_row, columns)
     if "class" in found:
         words = cells.iloc[:, found["class"]].str.lower()
+        words = words.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
         columns["label"] = words.map(labels := {**LABEL_OF, **class_names}).fillna(0).to_numpy(int)
+        if coded := sorted(
+            {w for w in set(words) - set(class_names) if w[:1].isdigit()} & set(labels)
+        ):
+            read = ", ".join(f"{word} as {CLASSES[labels[word]]}" for word in coded)
+            notes.append(
+                f"class numbers were read as Autoware's: {read}; map yours with "
+                f"-p class_names.pedestrian:=[{coded[0]}] and the like"
+            )
         if strange := sorted(set(words) - set(labels)):
             notes.append(f"these classes count as unknown: {', '.join(map(repr, strange[:10]))}")
     return columns, notes
@@ -134,9 +149,9 @@ def _cells(path: Path) -> pd.DataFrame:
     """Every cell as text, indexed by line, without empty rows and columns."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        # The separator is taken from the first line, so blank ones and Excel's hint must go,
-        # as must the comment mark that numpy puts before a header.
-        table = re.sub(r"\A\s*(sep=.\n|# +)?", "", text) or "\t"
+        if text.lstrip().startswith(("{", "[")):
+            raise InputError(f"{path}: is JSON, not a table; convert it to columns t, id, x, y")
+        table, skipped = _from_header(text)
         cells = pd.read_csv(
             io.StringIO(table),
             sep=None,
@@ -147,6 +162,8 @@ def _cells(path: Path) -> pd.DataFrame:
             skip_blank_lines=False,
             skipinitialspace=True,
         )
+    except InputError:
+        raise
     except UnicodeError as error:
         raise InputError(
             f"{path}: is neither a bag nor a table in UTF-8; save it as that"
@@ -155,12 +172,27 @@ def _cells(path: Path) -> pd.DataFrame:
         raise InputError(
             f"{path}: cannot be read as a table that starts with its header: {error}"
         ) from error
-    cells.index += text.count("\n", 0, len(text) - len(table))
+    cells.index += skipped
     cells = cells.fillna("").apply(lambda column: column.str.strip())
     filled = cells != ""
     if not filled.any(axis=None):
         raise InputError(f"{path}: is empty")
     return cells.loc[filled.any(axis=1), filled.any(axis=0)]
+
+
+def _from_header(text: str) -> tuple[str, int]:
+    """The text from its header on, which sets the separator; and the number of lines before that.
+
+    Blank lines, Excel's hint and comments go. The last comment is the header if it names x and y.
+    """
+    start = re.match(r"(\s*\n|sep=.\n|#.*\n)*", text)[0]  # type: ignore[index]
+    table, lines = text[len(start) :].lstrip(" "), start.count("\n")
+    last = start.rstrip().rpartition("\n")[2].lstrip("# ")
+    words = {*map(_plain, re.split(r"[\s,;|]+", last))}
+    if all(words & {*_NAMES[axis]} for axis in "xy"):
+        table, lines = f"{last}\n{table}", lines - 1
+        table = table if re.search(r"[\t,;|]", last) else table.replace("\t", " ")
+    return table or "\t", lines
 
 
 def _plain(header: str) -> str:
@@ -183,6 +215,11 @@ def _columns(path: Path, headers: list[str]) -> tuple[dict[str, int], list[str]]
     missing = [
         n for n in ("t", "id", "x", "y") if n not in found and (n != "t" or "frame" not in found)
     ]
+    if "height" in headers and "body_width" in found and "body_length" not in found:
+        raise InputError(
+            f"{path}: has a width and a height but no length, as an image's box does, whose "
+            "x and y are a corner; give each body's centre, its length and its width"
+        )
     if missing:
         raise InputError(
             f"{path}: the first line must name the columns t, id, x, y; it lacks "

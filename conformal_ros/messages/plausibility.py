@@ -1,0 +1,102 @@
+"""Whether a topic's numbers can mean what they say, judged by comparing them with each other.
+
+Wrong units, frames and ids decode without complaint, and would only make the regions useless.
+"""
+
+import numpy as np
+
+from conformal_ros.config.settings import CLASSES, Settings
+from conformal_ros.core.data.frame import Frame
+from conformal_ros.core.data.method import PEDESTRIAN, SECOND
+from conformal_ros.jit import Array
+
+_BASELINE = 0.4  # seconds between the frames that are compared, so that noise matters little
+_FADING = 0.99  # of the counts, at each comparison
+_CAR, _MOTORCYCLE = CLASSES.index("car"), CLASSES.index("motorcycle")
+
+# By cause: how many cases make evidence, and the complaint if most of them look wrong.
+_CHECKS = {
+    "degrees": (
+        3,
+        "all agents are within 0.1 of each other: positions must be metres, not degrees",
+    ),
+    "speed": (
+        20,
+        "most agents exceed 'top_speed': positions must be metres, not pixels, and times seconds",
+    ),
+    "size": (
+        20,
+        "most bodies are far too large for their class: check the sizes' unit, and the classes",
+    ),
+    "ids": (3, "no id appears twice, so nothing can be learned: the tracker must keep its ids"),
+    "velocity": (
+        10,
+        "reported velocities contradict the motion: check their frame and unit; "
+        "Autoware's twist is in the body's frame",
+    ),
+    "heading": (
+        20,
+        "most vehicles move across their heading: yaws must be radians, from the x axis",
+    ),
+}
+NOT_METRES = ("degrees", "speed")
+
+
+class Plausibility:
+    """`complaints` has those that stand now, by cause."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.complaints: dict[str, str] = {}
+        self._top_speed = np.array([settings.top_speed[name] for name in CLASSES])
+        self._longest = 10 * np.array([settings.body_length[name] for name in CLASSES])
+        self._counts = dict.fromkeys(_CHECKS, (0.0, 0.0))  # wrong, and in all
+        self._earlier: Frame | None = None
+
+    def check(self, frame: Frame) -> dict[str, str]:
+        """Returns the complaints, or none if it is too soon to look again."""
+        earlier = self._earlier
+        seconds = (frame.stamp - earlier.stamp) / SECOND if earlier else -1.0
+        if 0 <= seconds < _BASELINE - 1e-3:
+            return {}
+        self._earlier = frame
+        if not (earlier and 0 < seconds < 1.5 and len(earlier.agents) and len(frame.agents)):
+            return {}
+        with np.errstate(all="ignore"):
+            cases = self._cases(earlier.agents, frame.agents, seconds)
+        for cause, wrong in cases.items():
+            before = self._counts[cause]
+            counts = (
+                _FADING * before[0] + int(np.count_nonzero(wrong)),
+                _FADING * before[1] + len(wrong),
+            )
+            self._counts[cause] = counts
+        self.complaints = {
+            cause: text
+            for cause, (enough, text) in _CHECKS.items()
+            if (counts := self._counts[cause])[1] >= enough
+            and counts[0] > (0.95 if cause in ("ids", "degrees") else 0.6) * counts[1]
+        }
+        return self.complaints
+
+    def _cases(self, earlier: Array, agents: Array, seconds: float) -> dict[str, Array]:
+        """For each cause, whether each case that can be judged looks wrong."""
+        keys = [group["id"][:, 0] + 3 * group["id"][:, 1] for group in (earlier, agents)]
+        _, was, now = np.intersect1d(*keys, return_indices=True)
+        places = agents["x"] + 1j * agents["y"]
+        moved = (places[now] - (earlier["x"] + 1j * earlier["y"])[was]) / seconds
+        reported, speed = (agents["vx"] + 1j * agents["vy"])[now], abs(moved)
+        labels = np.where(
+            (agents["label"] >= 0) & (agents["label"] < len(CLASSES)), agents["label"], 0
+        )
+        label, yaw, lengths = labels[now], agents["yaw"][now], agents["length"]
+        driving = (speed > 3) & (label >= _CAR) & (label <= _MOTORCYCLE) & np.isfinite(yaw)
+        sized = (lengths > 0) & (labels >= _CAR) & (labels <= PEDESTRIAN)
+        extent = abs(places - places[0]).max()
+        return {
+            "degrees": np.full(int(extent > 0), extent < 0.1 < abs(places[0]) < 200),
+            "speed": (speed > self._top_speed[label])[speed > 0.5],
+            "size": (lengths > self._longest[labels])[sized],
+            "ids": np.array([len(now) == 0]),
+            "velocity": (abs(reported - moved) > 0.7 * speed)[(speed > 1) & (abs(reported) > 0)],
+            "heading": abs(np.sin(yaw - np.angle(moved)))[driving] > 0.4,
+        }
