@@ -35,6 +35,10 @@ def outlined(function: Function) -> Function:
 
 
 def vectorised(function: Function) -> Function:
-    """Like `outlined`, and its sums may be reordered and fused, which vector instructions need."""
+    """Like `outlined`, and its sums may be reordered and fused.
+
+    The last bits then depend on what was compiled before. Learning would amplify that, and a replay
+    would differ from the live node, so the engine does without.
+    """
     flags = {"reassoc", "contract", "nsz"}
     return register_jitable(fastmath=flags, **_OPTIONS)(function)  # type: ignore[no-any-return]

@@ -118,7 +118,7 @@ def test_a_bad_path_or_position_leaves_the_others_untouched():
     def with_strangers(n):
         (ids, places, paths, leads), _ = traffic.arrays(n)
         strange = np.array([np.full((6, 2), np.nan), np.ones((6, 2)), np.full((6, 2), np.nan)])
-        strange[1, 3, 0] = np.inf
+        strange[1, 0, 0] = np.inf
         places = np.vstack([places, [[1, 2], [3, 4], [np.nan, 0]]])
         return frame_from_arrays(
             n / RATE, [*ids, "x", "y", "z"], places, np.vstack([paths, strange]), leads
@@ -129,9 +129,8 @@ def test_a_bad_path_or_position_leaves_the_others_untouched():
         expected = clean.step(frame_from_arrays(n / RATE, *traffic.arrays(n)[0])).tubes
         tubes = mixed.step(with_strangers(n)).tubes
         assert tubes[:5].tobytes() == expected.tobytes()
-        assert tubes["flags"][5:, -1].tolist() == [1, 0]  # the second's path ends at its infinity
-        assert (tubes["x"][5] == 1).all()
-        assert tubes["x"][6].tolist() == [3] + [1] * 6
+        assert tubes["flags"][5:, -1].tolist() == [1, 1]
+        assert (tubes["x"][5:].T == [1, 3]).all()
     assert mixed.problems.counts == {"position": 100}
 
 

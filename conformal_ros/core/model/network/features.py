@@ -15,7 +15,7 @@ from conformal_ros.core.data.records import Batch, region_of
 from conformal_ros.core.model.network.layers import INPUTS
 from conformal_ros.core.model.network.motion import AVERAGING, length_of
 from conformal_ros.core.model.network.outputs import growth
-from conformal_ros.jit import Array, Record, inlined, outlined, vectorised
+from conformal_ros.jit import Array, Record, inlined, outlined
 
 DIRECTED = 0.5  # m/s: a slower path says little about direction
 _VECTORS = 9
@@ -115,7 +115,7 @@ def write_features(
     return 0.03 + unknown + 0.15 * _compressed(speed) + 0.3 * min(unrest, 30.0)  # type: ignore[no-any-return]
 
 
-@vectorised
+@outlined
 def compress(inputs: Array, columns: int) -> None:
     for i in range(INPUTS):
         row = inputs[i]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.jit import Array, inlined, vectorised
+from conformal_ros.jit import Array, inlined, outlined
 
 INPUTS, HIDDEN, OUTPUTS = 44, 32, 12  # multiples of 4, for `_add_product`
 WEIGHTS = HIDDEN * INPUTS + OUTPUTS * HIDDEN + OUTPUTS * INPUTS
@@ -30,12 +30,12 @@ class Workspace(NamedTuple):
     outputs: Array
     d_hidden: Array
     d_outputs: Array
+    transposed: Array  # (COLUMNS, INPUTS) scratch
 
 
 def new_workspace(kind: type = np.float32) -> Workspace:
-    return Workspace(
-        *(np.zeros((n, COLUMNS), kind) for n in (INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS))
-    )
+    layers = [np.zeros((n, COLUMNS), kind) for n in (INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS)]
+    return Workspace._make([*layers, np.zeros((COLUMNS, INPUTS), kind)])
 
 
 def layers_of(weights: Array) -> Layers:
@@ -45,7 +45,7 @@ def layers_of(weights: Array) -> Layers:
     )
 
 
-@vectorised
+@outlined
 def forward(layers: Layers, work: Workspace, columns: int) -> None:
     """outputs = head · relu(hidden · inputs) + bypass · inputs"""
     _clear(work.hidden, columns)
@@ -59,7 +59,7 @@ def forward(layers: Layers, work: Workspace, columns: int) -> None:
     _add_product(work.outputs, layers.bypass, work.inputs, columns)
 
 
-@vectorised
+@outlined
 def backward(layers: Layers, work: Workspace, columns: int, gradient: Layers) -> None:
     """From `work.d_outputs` to the gradient of the weights."""
     _clear(work.d_hidden, columns)
@@ -68,9 +68,9 @@ def backward(layers: Layers, work: Workspace, columns: int, gradient: Layers) ->
         values, d_values = work.hidden[unit], work.d_hidden[unit]
         for c in range(columns):
             d_values[c] = d_values[c] if values[c] > 0 else np.float32(0)
-    _set_outer(gradient.hidden, work.d_hidden, work.inputs, columns)
-    _set_outer(gradient.head, work.d_outputs, work.hidden, columns)
-    _set_outer(gradient.bypass, work.d_outputs, work.inputs, columns)
+    _set_outer(gradient.hidden, work.d_hidden, work.inputs, columns, work.transposed)
+    _set_outer(gradient.head, work.d_outputs, work.hidden, columns, work.transposed)
+    _set_outer(gradient.bypass, work.d_outputs, work.inputs, columns, work.transposed)
 
 
 @inlined
@@ -80,7 +80,7 @@ def _clear(values: Array, columns: int) -> None:
             values[row, c] = 0
 
 
-@vectorised
+@outlined
 def _add_product(result: Array, matrix: Array, values: Array, columns: int) -> None:
     """result += matrix · values, four terms at a time to spare loads and stores."""
     for j in range(len(result)):
@@ -92,15 +92,15 @@ def _add_product(result: Array, matrix: Array, values: Array, columns: int) -> N
                 row[k] += wa * a[k] + wb * b[k] + wc * c[k] + wd * d[k]
 
 
-@vectorised
-def _set_outer(result: Array, left: Array, right: Array, columns: int) -> None:
-    """result = left · rightᵀ, likewise."""
+@outlined
+def _set_outer(result: Array, left: Array, right: Array, columns: int, transposed: Array) -> None:
+    """result = left · rightᵀ. Transposing first spares the sums that vectors would reorder."""
+    padded = (columns + 3) // 4 * 4
+    for c in range(padded):
+        for i in range(len(right)):
+            transposed[c, i] = right[i, c] if c < columns else np.float32(0)
     for j in range(len(left)):
-        row = left[j]
-        for i in range(0, len(right), 4):
-            a, b, c, d = right[i], right[i + 1], right[i + 2], right[i + 3]
-            sa = sb = sc = sd = np.float32(0)
-            for k in range(columns):
-                sa, sb = sa + row[k] * a[k], sb + row[k] * b[k]
-                sc, sd = sc + row[k] * c[k], sd + row[k] * d[k]
-            result[j, i], result[j, i + 1], result[j, i + 2], result[j, i + 3] = sa, sb, sc, sd
+        for c in range(columns, padded):
+            left[j, c] = 0
+    _clear(result, len(right))
+    _add_product(result, left, transposed[:padded], len(right))

@@ -17,7 +17,7 @@ from conformal_ros.core.model.network.layers import (
     layers_of,
 )
 from conformal_ros.core.model.network.loss import SAMPLE_MODES, SAMPLE_STEPS, TERMS, loss_of
-from conformal_ros.jit import Array, Record, inlined, kernel, outlined, vectorised
+from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 BATCH = COLUMNS // SAMPLE_MODES
 MOVING, STILL = range(2)  # each has a ring of samples, so hours of parked cars displace no traffic
@@ -131,7 +131,7 @@ def batch_loss(
     return total / count
 
 
-@vectorised
+@outlined
 def _update(learner: Learner, rate: float, count: int) -> None:
     state, f32 = learner.state[0], np.float32
     squares = f32(0)
