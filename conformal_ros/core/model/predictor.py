@@ -2,7 +2,14 @@
 
 import math
 
-from conformal_ros.core.data.history import FOUND, History, observation, position_at, remembered
+from conformal_ros.core.data.history import (
+    FOUND,
+    MAX_GAP,
+    History,
+    observation,
+    position_at,
+    remembered,
+)
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.records import NO_TRACK
 from conformal_ros.core.model.resampling import MAX_SPEED
@@ -33,6 +40,8 @@ def _from_positions(prediction: Record, history: History) -> tuple[float, float]
     ):
         return math.nan, math.nan
     newest = observation(history, prediction.track, 0)
+    if abs(prediction.stamp - newest.stamp) > MAX_GAP:
+        return math.nan, math.nan
     oldest = observation(history, prediction.track, remembered(history, prediction.track) - 1)
     before = max(newest.stamp - _WINDOW, oldest.stamp)
     state, x, y = position_at(history, prediction.track, before)
