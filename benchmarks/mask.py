@@ -61,7 +61,10 @@ def measure() -> list[list[str]]:
         return [["Not measured"], ["../shared/data/trajectron is absent"]]
     with ProcessPoolExecutor() as pool:
         jobs = zip(*product(paths, SETUPS), strict=True)
-        found = np.concatenate([*pool.map(outcomes, *jobs)], axis=-1)
+        found = np.array([*pool.map(outcomes, *jobs)])
+    # The set-ups share their crossings, so only a crossing's mean over them is independent.
+    by_scene = found.reshape(len(paths), len(SETUPS), *found.shape[1:]).mean(axis=1)
+    found = np.concatenate(by_scene, axis=-1)
     rows = [["Mask", "Avoidable contacts", "Mean time"]]
     means, errors = found.mean(axis=-1), 1.96 * found.std(axis=-1) / found.shape[-1] ** 0.5
     for kind, mean, error in zip(WEIGHTS, means, errors, strict=True):

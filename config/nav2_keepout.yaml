@@ -22,7 +22,7 @@
     robot_radius: 0.5 # from that frame to the furthest point of its body
     robot_speed: 1.0 # the controller's highest, in m/s
 
-    horizon: 3.5
+    horizon: 4.5 # a cell is judged until 1.4 s after the robot could reach it
     step: 0.5
     keepout_lead: 3.0 # at least as far as the controller looks ahead
     keepout_resolution: 0.05 # no finer than the costmap

@@ -17,6 +17,8 @@ from conformal_ros.node.health import ERROR, OK, Status
 from conformal_ros.planning.graded_mask import Robot, graded_mask
 from conformal_ros.planning.keepout import Mask, blocked_mask, keepout_mask
 
+_POST_DATED = 3.0  # seconds by which a localiser such as AMCL may stamp its transform ahead
+
 
 class Keepout:
     """Shows the regions while every source and the robot are up to date, and else forbids all."""
@@ -100,7 +102,8 @@ class Keepout:
             return f"'robot_frame' cannot be placed: {error}"
         stamp = self._transforms.oldest_link(self._settings.robot_frame, self._frame_id)
         age = 0.0 if stamp is None else (now - stamp) / SECOND
-        return f"the robot's pose in TF is {age:.1f} s old" if age > self._max_age else ""
+        fresh = -_POST_DATED <= age <= self._max_age
+        return "" if fresh else f"the robot's pose in TF is {age:.1f} s old"
 
     def _publish(self, mask: Mask, stamp: int) -> None:
         grid = OccupancyGrid(data=array.array("b", mask.cells.tobytes()))

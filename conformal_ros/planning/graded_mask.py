@@ -44,6 +44,7 @@ def graded_mask(
             ages = leads + (now - table.stamp) / SECOND
             parts.append(regions_at(table, ages.clip(0, table.rows["t"][-1])))
     regions, ego = np.concatenate(parts, dtype=ROW), Ego(radius=float(robot.radius))
+    _sweep(regions)
 
     cells = np.zeros((2 * half + 1, 2 * half + 1), np.int8)
     for tick, (rows, columns) in enumerate(rings):
@@ -55,6 +56,12 @@ def graded_mask(
             (KEEP_OUT - 1) * np.minimum(costs / math.e, 1)
         )  # e: deep overlap
     return Mask(float(corner[0]), float(corner[1]), size, cells)
+
+
+def _sweep(regions: Array) -> None:
+    """Make each body as long as its travel in a tick, so that a fast one leaves no holes."""
+    travel = np.hypot(*(np.gradient(regions[axis], axis=1) for axis in "xy"))
+    regions["body_length"] = np.maximum(regions["body_length"], travel)
 
 
 @functools.lru_cache(4)

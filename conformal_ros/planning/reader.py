@@ -18,6 +18,7 @@ from conformal_ros.planning.risk import risks
 from conformal_ros.planning.support import turn
 
 _SAME_TIME = 1e-5  # seconds; the table's times are float32
+_MAX_SPREAD = 1e4  # metres; a batch is worked on in float32, relative to one of its poses
 
 
 class NoRegionsError(RuntimeError):
@@ -54,6 +55,14 @@ def regions_at(regions: Regions, leads: Array) -> Array:
     return rows
 
 
+def _precise(name: str, values: npt.ArrayLike) -> Array:
+    """As float64. Numbers that were already rounded by over 0.01, in float32, are refused."""
+    given = np.asarray(values)
+    if given.dtype == np.float32 and (largest := abs(given).max(initial=0)) > 1e5:
+        raise ValueError(f"{name} as large as {largest:g} need float64; float32 has rounded them")
+    return given.astype(float, copy=False)
+
+
 class RegionReader:
     """Keeps the latest table of each source, and answers only while all of them are fresh.
 
@@ -65,6 +74,8 @@ class RegionReader:
     """
 
     def __init__(self, sources: Sequence[str] = ("regions",), max_age: float = 0.5) -> None:
+        if not sources:
+            raise ValueError("give at least one source")
         self.max_age = max_age
         self._tables: dict[str, Regions | None] = dict.fromkeys(
             [sources] if isinstance(sources, str) else sources
@@ -88,7 +99,7 @@ class RegionReader:
         Raises:
             NoRegionsError: A table is missing or stale, or does not reach one of the times.
         """
-        times = np.atleast_1d(np.asarray(times, float))
+        times = np.atleast_1d(_precise("times", times))
         parts = []
         for table in self._fresh(now):
             leads = times - table.stamp / SECOND
@@ -150,13 +161,18 @@ class RegionReader:
     def _question(
         self, poses: npt.ArrayLike, times: npt.ArrayLike, now: float, ego: Ego
     ) -> tuple[Array, Array, Ego]:
-        regions, poses = self.at(times, now), np.require(poses, float, ["C", "W"])
+        regions, poses = (
+            self.at(times, now),
+            np.require(_precise("poses", poses), float, ["C", "W"]),
+        )
         if poses.shape[1:] != (regions.shape[1], 3):
             raise ValueError(
                 f"poses must be (candidates, {regions.shape[1]}, 3), not {poses.shape}"
             )
         if not np.isfinite(poses).all():
             raise ValueError("poses must be finite")
+        if len(poses) and abs(poses[:, :1, :2] - poses[0, :1, :2]).max(initial=0) > _MAX_SPREAD:
+            raise ValueError(f"candidates must start within {_MAX_SPREAD:g} m of each other")
         if not all(0 <= size < np.inf for size in ego):
             raise ValueError(f"the ego's sizes must be finite and not negative: {ego}")
         return regions, poses, Ego(*map(float, ego))

@@ -31,6 +31,7 @@ from conformal_ros.planning.lanes import (
 
 _SOFTNESS = 0.4
 _DISCOUNT = math.log(0.75) / 0.4  # for each second ahead, since there is time to plan again
+_LEAST_WEIGHT = 0.01  # coverage counts on every published mode, however unlikely
 _NEGLIGIBLE = -9.0  # the log of a cost that counts as none
 
 
@@ -61,9 +62,10 @@ def _sum_costs(
                     pair = pair_of(row, origin, ego, False)
                     _raise_worst(worst[i], lanes, count, pair, steepness, discount)
         for i in range(len(regions)):
+            weight = max(regions[i, 0].probability, _LEAST_WEIGHT) if len(leads) else 0.0
             for c in range(min(BLOCK, len(costs) - first)):
                 if worst[i, c] > _NEGLIGIBLE:
-                    costs[first + c] += regions[i, 0].probability * math.exp(worst[i, c])
+                    costs[first + c] += weight * math.exp(worst[i, c])
 
 
 @vectorised

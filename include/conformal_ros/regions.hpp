@@ -177,7 +177,8 @@ inline double risk(
   }
   double cost = 0;
   for (std::size_t i = 0; i < worst.size(); ++i) {
-    if (worst[i] > negligible) {cost += steps[0][i].probability * std::exp(worst[i]);}
+    const double weight = std::max(steps[0][i].probability, 0.01);
+    if (worst[i] > negligible) {cost += weight * std::exp(worst[i]);}
   }
   return cost;
 }

@@ -77,3 +77,28 @@ def test_the_mask_includes_the_robots_radius():
     still, now = table(NOW, {"x": [2, 2, 2], "half_length": 0.1, "half_width": 0.1}), int(NOW * 1e9)
     masks = [graded_mask([still], now, Robot(0j, 1.0, r), 2.0, 0.05, 100) for r in (0.0, 0.6)]
     assert [value_at(mask, 1 + 0j) > 4 for mask in masks] == [False, True]
+
+
+def test_a_mode_with_no_probability_still_costs():
+    assert risk([0.5], [0], {"x": [0, 0], "probability": 0}) == pytest.approx([0.01])
+
+
+def test_a_fast_agent_leaves_no_holes_in_the_mask():
+    sizes = dict.fromkeys(("half_length", "half_width", "body_length", "body_width"), 0.5)
+    fast = table(NOW, {"x": [-22.5, -7.5, 7.5, 22.5], "y": 1, **sizes})
+    mask = graded_mask([fast], int(NOW * 1e9), Robot(0j, 1.0, 0.3), 3.0, 0.1, 100)
+    assert min(value_at(mask, x + 1j) for x in np.linspace(-0.8, 0.8, 9)) > 8
+
+
+@pytest.mark.parametrize(
+    ("poses", "times", "message"),
+    [
+        ([[[0, 0, 0]]], np.float32([NOW]), "times as large as .* need float64"),
+        (np.float32([[[0, 5e6, 0]]]), [NOW], "poses as large as .* need float64"),
+        ([[[0, 0, 0]], [[0, 5e6, 0]]], [NOW], "must start within 10000 m"),
+    ],
+)
+def test_numbers_that_would_be_rounded_are_refused(poses, times, message):
+    (reader := RegionReader()).update(table(NOW, {"x": [0, 0]}))
+    with pytest.raises(ValueError, match=message):
+        reader.risk(poses, times, NOW, Ego())
