@@ -8,15 +8,19 @@ import numpy as np
 
 from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.frame import agent_name
+from conformal_ros.core.data.history import MAX_GAP
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.records import Batch, Judged, published_regions
 from conformal_ros.core.engine import Engine
 from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record
-from conformal_ros.offline.metrics import grading
+from conformal_ros.offline.metrics import grading, situations
+from conformal_ros.offline.metrics.blocking import MARGINS, Blocking, Scenes
 from conformal_ros.offline.metrics.grading import CLUSTERS, HASHES, KINDS, Sums
+from conformal_ros.offline.metrics.situations import FUTURE, Run
 
 WORST_MISSES = 6
+_MOST_SCENES = 1500  # messages in which blocking is measured
 _CANDIDATE_FRAMES = 9  # the report draws the one of these with the median number of agents
 
 
@@ -39,9 +43,9 @@ class Findings:
 
     name: str
     settings: Settings
-    kinds: Array  # (sources, KINDS)
-    clusters: Array  # (sources, KINDS, CLUSTERS, 4)
-    agents: Array  # (sources, agents) a bit for each kind in which the agent was judged
+    kinds: Array  # (rows, KINDS), with a row for each speed band of each source
+    clusters: Array  # (rows, KINDS, CLUSTERS, 4)
+    agents: Array  # (rows, agents) a bit for each kind in which the agent was judged
     steps: Array
     messages: Array
     groups: dict[str, dict[str, float]]  # the engine's tallies
@@ -49,6 +53,10 @@ class Findings:
     typical: list[Case]
     worst: list[Case]
     other_alphas: dict[float, Array]  # trials and misses, by the factor on alpha
+    situations: Array  # (SITUATIONS, CLUSTERS, 3) trials, misses and allowed misses
+    runs: list[Run]
+    blocking: Blocking
+    margins: Array  # complete futures with a path that each of MARGINS held
     notes: list[str] = field(default_factory=list)
     outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
 
@@ -66,10 +74,10 @@ class Audit:
         self, engine: Engine, messages: int, skip: float, first: int, moving_speed: float
     ) -> None:
         self._engine, self._skip, self._first, self._moving = engine, skip, first, moving_speed
-        sources = len(engine.sources)
-        self._kinds = np.zeros((sources, KINDS), grading.KIND_SUMS)
-        self._clusters = np.zeros((sources, KINDS, CLUSTERS, 4))
-        self._known = np.zeros((sources, HASHES), np.int64)
+        rows = len(engine.sources), int(engine.method["bands"])
+        self._kinds = np.zeros((*rows, KINDS), grading.KIND_SUMS)
+        self._clusters = np.zeros((*rows, KINDS, CLUSTERS, 4))
+        self._known = np.zeros((*rows, HASHES), np.int64)
         self._steps = np.zeros(engine.settings.steps, grading.STEP_SUMS)
         self._messages = np.zeros(messages + 2, grading.MESSAGE_SUMS)
         candidates = np.linspace(1, messages, _CANDIDATE_FRAMES + 2)[1:-1]
@@ -80,6 +88,11 @@ class Audit:
         self._frames: dict[int, list[Case]] = {}
         self._worst: dict[bytes, Case] = {}
         self._others: dict[float, Array] = {}
+        self._futures, self._closed = np.zeros(0, FUTURE), 0
+        self._scenes = Scenes(engine.method, moving_speed)
+        # Chosen by the golden ratio, which no pattern in the messages keeps step with.
+        lots = np.arange(messages + 2) * (5**0.5 - 1) / 2 % 1
+        self._is_scene = lots * messages < _MOST_SCENES
         engine.listeners.append(self._grade)
 
     def also_watch(self, factor: float, engine: Engine) -> None:
@@ -97,16 +110,28 @@ class Audit:
         message = self._messages[engine.messages]
         message["elapsed"] = elapsed / SECOND
         message["counted"] = elapsed / SECOND >= self._skip - 1e-6 and engine.messages > self._first
-        grading.count_issued(engine.predictions, message, self._moving, self._kinds[source])
+        kinds = self._kinds[source]
+        grading.count_issued(engine.predictions, message, engine.method, self._moving, kinds)
+        self._is_scene[engine.messages] &= bool(message["counted"])
+        closed_before = (elapsed - MAX_GAP) / SECOND - engine.settings.horizon
+        for scene in self._scenes.waiting:
+            if self._messages["elapsed"][scene] < closed_before:
+                self._scenes.finish(scene)
+                self._is_scene[scene] = False
 
     def findings(self, name: str) -> Findings:
         engine, frames = self._engine, sorted(self._frames.values(), key=len)
+        futures, starts = situations.by_track(self._futures[: self._closed])
+        counted = self._messages["counted"][futures["message"]] > 0
+        graded = counted & (futures["seen"] == engine.settings.steps) & ~futures["pathless"]
+        held = futures["margins"][graded]
+        known = self._known.reshape(-1, HASHES)
         return Findings(
             name,
             engine.settings,
-            self._kinds,
-            self._clusters,
-            self._known[:, self._known.any(axis=0)],
+            self._kinds.reshape(-1, KINDS),
+            self._clusters.reshape(-1, KINDS, CLUSTERS, 4),
+            known[:, known.any(axis=0)],
             self._steps,
             self._messages[1 : engine.messages + 1],
             engine.tallies(),
@@ -114,6 +139,10 @@ class Audit:
             typical=frames[len(frames) // 2] if frames else [],
             worst=sorted(self._worst.values(), key=lambda case: -case.outside),
             other_alphas=self._others,
+            situations=situations.situation_sums(futures, starts, graded, engine.settings),
+            runs=situations.longest_runs(futures, starts, counted),
+            blocking=self._scenes.result(),
+            margins=np.array([np.count_nonzero(held >> m & 1) for m in range(len(MARGINS))]),
         )
 
     def _count(self, factor: float, engine: Engine, _source: int, judged: Judged) -> None:
@@ -124,6 +153,7 @@ class Audit:
         worst, outside, pictured = grading.grade(
             judged, engine.method, self._moving, engine.settings.quantile_level, self._sums[source]
         )
+        self._keep_futures(source, judged)
         if worst >= 0:
             self._keep_if_worst(batch.predictions[worst], batch, outside)
         if pictured:
@@ -134,6 +164,18 @@ class Audit:
             ]:
                 cases = self._frames.setdefault(prediction["message"], [])
                 cases.append(self._case(prediction, batch))
+
+    def _keep_futures(self, source: int, judged: Judged) -> None:
+        start, outcomes = self._closed, judged.outcomes
+        if start + len(outcomes) > len(self._futures):
+            more = np.zeros(start + len(outcomes), FUTURE)
+            self._futures = np.concatenate([self._futures[:start], more], dtype=FUTURE)
+        room = self._futures[start:]
+        self._closed += situations.note_futures(judged, self._engine.method, source, room)
+        messages = self._futures["message"][start : self._closed]
+        for message in set(messages[self._is_scene[messages]].tolist()):
+            slots = outcomes["prediction"][outcomes["last"]][messages == message]
+            self._scenes.add(source, judged.batch, judged.batch.predictions.take(slots))
 
     def _keep_if_worst(self, prediction: Record, batch: Batch, outside: float) -> None:
         """Keep one miss per agent, and one for all agents without a path, which miss by most."""

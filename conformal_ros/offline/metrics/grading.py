@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conformal_ros.core.calibration.groups import band_of
 from conformal_ros.core.data.frame import id_hash
 from conformal_ros.core.data.geometry import predictor_error, relative_distance
 from conformal_ros.core.data.history import History, observation, remembered
@@ -41,21 +42,21 @@ MESSAGE_SUMS = _sums(
 class Sums(NamedTuple):
     """Of one source, except `steps` and `messages`, which all sources share."""
 
-    kinds: Array  # (KINDS,) KIND_SUMS
-    clusters: Array  # (KINDS, CLUSTERS, 4) trials and misses; futures seen at all, and missed
-    known: Array  # (HASHES,) a bit for each kind in which an agent was judged
+    kinds: Array  # (speed bands, KINDS) KIND_SUMS
+    clusters: Array  # (bands, KINDS, CLUSTERS, 4) trials, misses; futures seen at all, missed
+    known: Array  # (bands, HASHES) a bit for each kind in which an agent was judged
     steps: Array  # (steps,) STEP_SUMS
     messages: Array  # MESSAGE_SUMS, by the engine's number of the message
 
 
 @inlined
-def _kind(prediction: Record, moving_speed: float) -> int:
+def band_and_kind(prediction: Record, method: Record, moving_speed: float) -> tuple[int, int]:
     motion = 2 if prediction.pathless else 1 if prediction.speed > moving_speed else 0
-    return prediction.label * len(MOTIONS) + motion  # type: ignore[no-any-return]
+    return band_of(method, prediction.group), prediction.label * len(MOTIONS) + motion
 
 
 @inlined
-def _trials(prediction: Record, method: Record) -> tuple[int, int]:
+def trials_of(prediction: Record, method: Record) -> tuple[int, int]:
     """A closed prediction's trials, and how many of them missed."""
     if not method.whole_futures:
         return prediction.seen + 0, prediction.missed + 0
@@ -63,10 +64,12 @@ def _trials(prediction: Record, method: Record) -> tuple[int, int]:
 
 
 @kernel
-def count_issued(predictions: Array, message: Record, moving_speed: float, kinds: Array) -> None:
+def count_issued(
+    predictions: Array, message: Record, method: Record, moving_speed: float, kinds: Array
+) -> None:
     for prediction in predictions:
         if prediction.modes:
-            kinds[_kind(prediction, moving_speed)].issued += message.counted
+            kinds[band_and_kind(prediction, method, moving_speed)].issued += message.counted
             message.issued += 1
             message.borrowed += prediction.status == BORROWED
             message.fallback += prediction.status == FALLBACK
@@ -79,7 +82,7 @@ def count_trials(judged: Judged, method: Record, messages: Array) -> tuple[int, 
     for outcome in judged.outcomes:
         prediction = judged.batch.predictions[outcome.prediction]
         if outcome.last and messages[prediction.message].counted:
-            more, missed = _trials(prediction, method)
+            more, missed = trials_of(prediction, method)
             trials, misses = trials + more, misses + missed
     return trials, misses
 
@@ -95,13 +98,13 @@ def grade(
         if not (outcome.last and prediction.seen):
             continue
         message = sums.messages[prediction.message]
-        trials, misses = _trials(prediction, method)
+        trials, misses = trials_of(prediction, method)
         message.trials += trials
         message.misses += misses
         if not message.counted:
             continue
         pictured |= message.pictured != 0
-        k = _kind(prediction, moving_speed)
+        k = band_and_kind(prediction, method, moving_speed)
         kind = sums.kinds[k]
         _add_trials(sums, k, prediction, trials, misses)
         outside, area = _grade_steps(prediction, judged.batch, method, sums.steps)
@@ -124,11 +127,13 @@ def grade(
 
 
 @inlined
-def _add_trials(sums: Sums, k: int, prediction: Record, trials: int, misses: int) -> None:
+def _add_trials(
+    sums: Sums, k: tuple[int, int], prediction: Record, trials: int, misses: int
+) -> None:
     """Agents are known by their first id, so each counts once across topics and loops of a bag."""
     agent = id_hash(prediction.first_id)
-    kind, cluster = sums.kinds[k], sums.clusters[k, agent % CLUSTERS]
-    sums.known[agent % HASHES] |= min(trials, 1) << k
+    kind, cluster = sums.kinds[k], sums.clusters[k[0], k[1], agent % CLUSTERS]
+    sums.known[k[0], agent % HASHES] |= min(trials, 1) << k[1]
     kind.trials += trials
     kind.misses += misses
     for column, count in enumerate((trials, misses, 1, min(prediction.missed, 1))):

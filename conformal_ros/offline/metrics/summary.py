@@ -5,10 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conformal_ros.config.settings import CLASSES
+from conformal_ros.config.settings import CLASSES, Settings
+from conformal_ros.core.calibration.groups import group_names
 from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.audit import Findings
-from conformal_ros.offline.metrics.grading import MOTIONS
+from conformal_ros.offline.metrics.blocking import MARGINS
+from conformal_ros.offline.metrics.grading import KINDS, MOTIONS
+from conformal_ros.offline.metrics.situations import LONGEST_RUNS, SITUATIONS
 from conformal_ros.offline.metrics.verdict import MIN_AGENTS, Figures, joint_verdict, verdict
 
 _RESAMPLES = 2000
@@ -24,25 +27,28 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     messages = np.concatenate([replay.messages for replay in replays])
     counted = messages[messages["counted"] > 0]
 
-    groups = {}
-    for source in dict.fromkeys(pool.sources):
-        prefix = f"{source}, " if len(settings.prediction_topics) > 1 else ""
-        ours = (pool.sources == source)[:, None] | (not prefix)
-        for label, motion in zip(labels, motions, strict=True):
-            name = f"{prefix}{CLASSES[label]}, {MOTIONS[motion]}"
-            groups[name] = ours & (labels == label) & (motions == motion)
-    by_group = pool.split(groups)
+    by_group = pool.split(_calibrated_groups(settings, pool.kinds.shape))
+    # A shortfall of one class or motion counts even where the calibration pools it with others.
+    pooled = {}
+    if not {"class", "motion"} <= set(settings.group_by):
+        names = [f"{name}, {motion}" for name in CLASSES for motion in MOTIONS]
+        pooled = pool.split(dict(zip(names, np.eye(KINDS, dtype=bool), strict=True)))
+    with_path = pool.figures(motions != MOTIONS.index("no path"))
     graded = counted[counted["complete"] > 0]
     blind_spots = _blind_spots(replays, counted, pool.kinds)
     outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
-    table = verdict(overall, by_group, blind_spots, settings)
+    table = verdict(overall, pooled | by_group, blind_spots, settings)
     return {
         "verdict": joint_verdict(table, {name: o["verdict"] for name, o in outputs.items()}),
         "overall": overall,
-        "with_path": pool.figures(motions != MOTIONS.index("no path")),
+        "with_path": with_path,
         "by_group": by_group,
         "by_class": pool.split({name: labels == label for label, name in enumerate(CLASSES)}),
         "by_motion": pool.split({name: motions == motion for motion, name in enumerate(MOTIONS)}),
+        "pooled_classes": pooled,
+        "by_situation": _by_situation(replays),
+        "longest_runs": _longest_runs(replays),
+        "blocking": _blocking(replays, with_path),
         "by_lead": _by_lead(replays),
         "by_alpha": _by_alpha(replays, overall),
         "over_time": _over_time(replays, messages),
@@ -52,14 +58,22 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     }
 
 
+def _calibrated_groups(settings: Settings, shape: tuple[int, ...]) -> dict[str, Array]:
+    """The rows and kinds of each of the engine's groups, by its name."""
+    topics, bands = settings.prediction_topics, len(settings.speed_cuts) + 1
+    names = np.reshape(group_names(settings, topics), (-1, len(CLASSES), bands, 2))
+    rows, kinds = np.indices(shape)
+    labels, motions = np.divmod(kinds, len(MOTIONS))
+    pathless = (motions == MOTIONS.index("no path")).astype(int)
+    each = names[rows // bands % len(names), labels, rows % bands, pathless]
+    return {name: each == name for name in names.ravel().tolist()}
+
+
 class _Pool:
     """The sums of every source of every replay."""
 
     def __init__(self, replays: Sequence[Findings]) -> None:
         self.kinds = np.concatenate([replay.kinds for replay in replays])
-        self.sources = np.array(
-            [t for replay in replays for t in replay.settings.prediction_topics]
-        )
         self._replays, self._settings = replays, replays[0].settings
 
     def split(self, parts: dict[str, Array]) -> Figures:
@@ -70,19 +84,22 @@ class _Pool:
         }
 
     def figures(self, where: Array) -> Figures:
-        """Of the kinds that `where` selects, (kinds,) or (sources, kinds)."""
+        """Of the kinds that `where` selects, (kinds,) or (rows, kinds)."""
         where = np.broadcast_to(where, self.kinds.shape)
         sums = {name: self.kinds[name][where].sum() for name in self.kinds.dtype.names or ()}
         complete, seen = sums["complete"], sums["complete"] + sums["partial"]
         weights = self.kinds["trials" if sums["trials"] else "issued"] * where
         allowed = (weights * np.repeat(self._settings.alphas, len(MOTIONS))).sum()
 
-        agents, parts = 0, []
+        agents, blocked, parts = 0, 0, []
         chosen = np.split(where, np.cumsum([len(replay.kinds) for replay in self._replays]))
         for replay, theirs in zip(self._replays, chosen, strict=False):
             bits = theirs @ (1 << np.arange(theirs.shape[1]))
             agents += int(np.count_nonzero((replay.agents & bits[:, None]).any(axis=0)))
             parts.append(replay.clusters[theirs].sum(axis=0))
+            conflicts = replay.blocking.conflicts
+            among = theirs[conflicts["row"], conflicts["kind"]]
+            blocked += replay.blocking.count(self._settings.steps - 1, among)
         clusters = np.concatenate(parts)
         return {
             "target": _coverage(round(allowed, 9), weights.sum()),
@@ -92,6 +109,7 @@ class _Pool:
                 _interval(clusters[:, 2:]) if self._settings.whole_futures else None
             ),
             "agents": agents,
+            "blocked": _share(blocked, sum(replay.blocking.paths for replay in self._replays)),
             "predictions": int(sums["issued"]),
             "complete_futures": int(complete),
             "coverage_of_complete_futures": _coverage(sums["complete_missed"], complete),
@@ -118,6 +136,51 @@ def _interval(clusters: Array, agents: int = 0) -> list[float] | None:
     draws = (random.integers(len(clusters), size=len(clusters)) for _ in range(_RESAMPLES))
     trials, misses = np.array([np.bincount(d, minlength=len(clusters)) @ clusters for d in draws]).T
     return [float(end) for end in np.quantile(1 - misses / trials, [0.025, 0.975])]
+
+
+def _by_situation(replays: Sequence[Findings]) -> Figures:
+    """Of complete futures with a path. No situation has a calibration, so none is promised."""
+    sums, figures = np.concatenate([replay.situations for replay in replays], axis=1), {}
+    for (name, meaning), clusters in zip(SITUATIONS.items(), sums, strict=True):
+        trials, misses, allowed = clusters.sum(axis=0)
+        settings = replays[0].settings
+        figures[name] = {
+            "meaning": meaning,
+            "promised": False,
+            "target": _coverage(round(allowed, 9), trials),
+            "coverage": _coverage(misses, trials),
+            "interval": _interval(clusters[:, :2]),
+            "agents": int(np.count_nonzero(clusters[:, 0])),
+            "complete_futures": int(trials) // (1 if settings.whole_futures else settings.steps),
+        }
+    return figures
+
+
+def _longest_runs(replays: Sequence[Findings]) -> list[Figures]:
+    runs = [{"recording": r.name, **run._asdict()} for r in replays for run in r.runs]
+    return sorted(runs, key=lambda run: -run["seconds"])[:LONGEST_RUNS]
+
+
+def _blocking(replays: Sequence[Findings], with_path: Figures) -> Figures:
+    """The regions beside the fixed margins, for agents with a path."""
+    settings, each = replays[0].settings, [replay.blocking for replay in replays]
+    paths, held = sum(b.paths for b in each), sum(replay.margins for replay in replays)
+    names = [f"{metres:g} m" if metres else f"{rate:g} m/s × lead" for metres, rate in MARGINS]
+    coverages = {"regions": with_path["coverage_of_complete_futures"]}
+    for name, count in zip(names, np.array(held), strict=True):
+        coverages[name] = _share(count, with_path["complete_futures"])
+
+    def blocked(bound: int, step: int) -> float | None:
+        return _share(sum(b.count(step, ~b.conflicts["pathless"], bound) for b in each), paths)
+
+    return {
+        "paths": paths,
+        "leads": [round((step + 1) * settings.step, 6) for step in range(settings.steps)],
+        "bounds": {
+            name: {"coverage": coverage, "blocked": [blocked(n, k) for k in range(settings.steps)]}
+            for n, (name, coverage) in enumerate(coverages.items())
+        },
+    }
 
 
 def _by_lead(replays: Sequence[Findings]) -> list[Figures]:
