@@ -20,7 +20,7 @@ from conformal_ros.offline.metrics.grading import CLUSTERS, HASHES, KINDS, Sums
 from conformal_ros.offline.metrics.situations import FUTURE, Run
 
 WORST_MISSES = 6
-_MOST_SCENES = 1500  # messages in which blocking is measured
+_MOST_SCENES = 1500  # messages in which blocking, grown shapes and masks are measured
 _CANDIDATE_FRAMES = 9  # the report draws the one of these with the median number of agents
 
 
@@ -57,6 +57,7 @@ class Findings:
     runs: list[Run]
     blocking: Blocking
     margins: Array  # complete futures with a path that each of MARGINS held
+    published: dict[str, Array] = field(default_factory=dict)  # see `PublishedOutputs.sums`
     notes: list[str] = field(default_factory=list)
     outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
 
@@ -118,6 +119,11 @@ class Audit:
             if self._messages["elapsed"][scene] < closed_before:
                 self._scenes.finish(scene)
                 self._is_scene[scene] = False
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the last step is one of those in which the costlier figures are measured."""
+        return bool(self._is_scene[self._engine.messages])
 
     def findings(self, name: str) -> Findings:
         engine, frames = self._engine, sorted(self._frames.values(), key=len)

@@ -16,7 +16,7 @@ from conformal_ros.offline.metrics.grading import CLUSTERS, trials_of
 LONGEST_RUNS = 5
 SITUATIONS = {
     "new track": "first seen under 1 s ago",
-    "changing velocity": "the fifth of moving agents whose velocity changed most in the last second",
+    "changing velocity": "the fifth of moving agents whose velocity changed most in the last 1 s",
     "setting off": "from at most 0.5 m/s to over 1 m/s",
     "braking": "from over 1 m/s to under half of that speed",
     "turning": "by over 30°, from over 1 m/s",

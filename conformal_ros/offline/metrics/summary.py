@@ -12,7 +12,14 @@ from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.blocking import MARGINS
 from conformal_ros.offline.metrics.grading import KINDS, MOTIONS
 from conformal_ros.offline.metrics.situations import LONGEST_RUNS, SITUATIONS
-from conformal_ros.offline.metrics.verdict import MIN_AGENTS, Figures, joint_verdict, verdict
+from conformal_ros.offline.metrics.verdict import (
+    MIN_AGENTS,
+    Figures,
+    chance_of_shortfall,
+    joint_verdict,
+    published_parts,
+    verdict,
+)
 
 _RESAMPLES = 2000
 _TIME_BINS = 48
@@ -37,7 +44,9 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     graded = counted[counted["complete"] > 0]
     blind_spots = _blind_spots(replays, counted, pool.kinds)
     outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
-    table = verdict(overall, pooled | by_group, blind_spots, settings)
+    situations, published = _by_situation(replays), _published(replays)
+    parts = pooled | by_group | published_parts(published)
+    table = verdict(overall, parts, situations, blind_spots, settings)
     return {
         "verdict": joint_verdict(table, {name: o["verdict"] for name, o in outputs.items()}),
         "overall": overall,
@@ -46,7 +55,8 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         "by_class": pool.split({name: labels == label for label, name in enumerate(CLASSES)}),
         "by_motion": pool.split({name: motions == motion for motion, name in enumerate(MOTIONS)}),
         "pooled_classes": pooled,
-        "by_situation": _by_situation(replays),
+        "by_situation": situations,
+        "published": published,
         "longest_runs": _longest_runs(replays),
         "blocking": _blocking(replays, with_path),
         "by_lead": _by_lead(replays),
@@ -108,6 +118,7 @@ class _Pool:
             "interval_as_far_as_seen": (
                 _interval(clusters[:, 2:]) if self._settings.whole_futures else None
             ),
+            "chance": chance_of_shortfall(clusters[:, :2], _share(allowed, weights.sum())),
             "agents": agents,
             "blocked": _share(blocked, sum(replay.blocking.paths for replay in self._replays)),
             "predictions": int(sums["issued"]),
@@ -142,18 +153,36 @@ def _by_situation(replays: Sequence[Findings]) -> Figures:
     """Of complete futures with a path. No situation has a calibration, so none is promised."""
     sums, figures = np.concatenate([replay.situations for replay in replays], axis=1), {}
     for (name, meaning), clusters in zip(SITUATIONS.items(), sums, strict=True):
-        trials, misses, allowed = clusters.sum(axis=0)
-        settings = replays[0].settings
-        figures[name] = {
-            "meaning": meaning,
-            "promised": False,
-            "target": _coverage(round(allowed, 9), trials),
-            "coverage": _coverage(misses, trials),
-            "interval": _interval(clusters[:, :2]),
-            "agents": int(np.count_nonzero(clusters[:, 0])),
-            "complete_futures": int(trials) // (1 if settings.whole_futures else settings.steps),
+        tally = _tally(clusters[:, :2], clusters[:, 2].sum())
+        figures[name] = {"meaning": meaning, "promised": False, **tally}
+    return figures
+
+
+def _published(replays: Sequence[Findings]) -> Figures:
+    """Of whole bodies, in the grown shapes and the mask."""
+    alphas, figures = np.array(replays[0].settings.alphas), {}
+    for output in dict.fromkeys(name for replay in replays for name in replay.published):
+        sums = np.concatenate([r.published[output] for r in replays if output in r.published], 1)
+        allowed = alphas * sums[..., 0].sum(axis=1)
+        each = zip(CLASSES, sums, allowed, strict=True)
+        figures[output] = {
+            "overall": _tally(sums.sum(axis=0), allowed.sum()),
+            "by_class": {name: _tally(theirs, most) for name, theirs, most in each if most},
         }
     return figures
+
+
+def _tally(clusters: Array, allowed: float) -> Figures:
+    """From each agent's trials and misses, and the misses that alpha allows in all."""
+    trials, misses = clusters.sum(axis=0)
+    return {
+        "target": _coverage(round(allowed, 9), trials),
+        "coverage": _coverage(misses, trials),
+        "interval": _interval(clusters),
+        "chance": chance_of_shortfall(clusters, _share(allowed, trials)),
+        "agents": int(np.count_nonzero(clusters[:, 0])),
+        "trials": int(trials),
+    }
 
 
 def _longest_runs(replays: Sequence[Findings]) -> list[Figures]:

@@ -12,7 +12,13 @@ from conformal_ros.core.data.regions import ROW, SHAPE_BOX
 from conformal_ros.display.drawing import BLUE, GREY, INK, ORANGE, RED, birds_eye, panels
 from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.audit import Case
-from conformal_ros.offline.metrics.verdict import Figures, is_short
+from conformal_ros.offline.metrics.verdict import (
+    Figures,
+    is_doubtful,
+    is_short,
+    is_short_when_complete,
+    shortfall,
+)
 
 
 def over_time(summary: Figures) -> Figure:
@@ -38,19 +44,42 @@ def over_time(summary: Figures) -> Figure:
 
 
 def by_group(summary: Figures) -> Figure:
-    groups = {"all": summary["overall"], **summary["by_group"]}
-    groups = {name: figures for name, figures in groups.items() if figures["coverage"] is not None}
+    groups = {"all": summary["overall"], **summary["by_group"], **summary["pooled_classes"]}
+    groups = {n: f for n, f in groups.items() if f["coverage"] is not None or is_short(f)}
     figure, (ax,) = panels(1, 1, 9.6, 0.9 + 0.27 * len(groups))
     for row, figures in enumerate(groups.values()):
-        colour = RED if is_short(figures) else BLUE if figures["interval"] else GREY
+        colour = BLUE if figures["interval"] else GREY
+        colour = RED if is_short(figures) else ORANGE if is_doubtful(figures) else colour
+        # Draw the figure that the verdict rests on.
+        seen = "_as_far_as_seen" * (is_short(figures) and not is_short_when_complete(figures))
         ax.plot([figures["target"]] * 2, [row - 0.5, row + 0.5], ":", color=INK)
-        if figures["interval"]:
-            ax.plot(figures["interval"], [row, row], color=colour, lw=2)
-        ax.plot(figures["coverage"], row, "o", color=colour)
+        if interval := figures[f"interval{seen}"]:
+            ax.plot(interval, [row, row], color=colour, lw=2)
+        ax.plot(figures[f"coverage{seen}"], row, "o", color=colour)
+        beside = ax.get_yaxis_transform()
+        ax.text(1.01, row, shortfall(figures), color=colour, va="center", transform=beside)
     ax.set_yticks(range(len(groups)), [name.replace("$", r"\$") for name in groups])
     ax.set(xlabel="coverage, with its 95% interval; the dotted line is the target")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.invert_yaxis()
+    return figure
+
+
+def blocking(summary: Figures) -> Figure:
+    figure, (by_lead, trade) = panels(1, 2, 9.6, 3.4)
+    leads = summary["blocking"]["leads"]
+    for name, bound in summary["blocking"]["bounds"].items():
+        colour = BLUE if name == "regions" else ORANGE if "lead" in name else GREY
+        by_lead.plot(leads, bound["blocked"], ".-", color=colour, lw=1 + (colour == BLUE))
+        point = bound["blocked"][-1], bound["coverage"]
+        trade.plot(*point, "o", color=colour)
+        trade.annotate(name, point, (6, -3), textcoords="offset points", fontsize=9, color=colour)
+    by_lead.set(title="Paths blocked", xlabel="lead time (s)", ylim=(0, None))
+    trade.set(title="Coverage against cost", xlabel=f"paths blocked by {leads[-1]:g} s")
+    trade.margins(0.25, 0.1)
+    trade.set_xlim(left=0)
+    for axis in (by_lead.yaxis, trade.xaxis, trade.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
     return figure
 
 

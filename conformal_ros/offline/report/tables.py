@@ -1,9 +1,10 @@
 """The figures as tables of text, for the terminal and the report alike."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 
 from conformal_ros.display.text_table import Table, render
-from conformal_ros.offline.metrics.verdict import Figures, percent, shortfall
+from conformal_ros.offline.metrics.verdict import Figures, percent, published_parts, shortfall
 from conformal_ros.storage.calibration_file import REGIONS
 
 
@@ -12,21 +13,60 @@ def number(value: float | None) -> str:
 
 
 def coverage_table(title: str, rows: Mapping[str, Figures]) -> Table:
-    header = [title, "agents", "futures", "target", "coverage", "95% interval", "area m²", ""]
-    return [header] + [
+    header = [title, "agents", "futures", "target", "coverage", "95% interval", "area m²"]
+    return [[*header, "blocked", ""]] + [
         [
             name,
             str(figures["agents"]),
             str(figures["complete_futures"]),
             percent(figures["target"]),
             percent(figures["coverage"]),
-            " to ".join(map(percent, figures["interval"]))
-            if figures["interval"]
-            else "too few agents",
+            _interval(figures),
             number(figures["area"]),
+            percent(figures["blocked"]),
             shortfall(figures),
         ]
         for name, figures in rows.items()
+    ]
+
+
+def _interval(figures: Figures) -> str:
+    if figures["interval"]:
+        return " to ".join(map(percent, figures["interval"]))
+    return "none" if shortfall(figures) else "too few agents"
+
+
+def _tally_table(title: str, rows: Mapping[str, Figures], note: Callable[[Figures], str]) -> Table:
+    return [[title, "agents", "trials", "target", "coverage", "95% interval", ""]] + [
+        [
+            name,
+            *(str(figures[key]) for key in ("agents", "trials")),
+            *(percent(figures[key]) for key in ("target", "coverage")),
+            _interval(figures),
+            note(figures),
+        ]
+        for name, figures in rows.items()
+    ]
+
+
+def situation_table(summary: Figures) -> Table:
+    def note(figures: Figures) -> str:
+        return "below the target" if shortfall(figures) else ""
+
+    return _tally_table("situation (not promised)", summary["by_situation"], note)
+
+
+def published_table(summary: Figures) -> Table:
+    return _tally_table("whole bodies in", published_parts(summary["published"]), shortfall)
+
+
+def blocking_table(summary: Figures) -> Table:
+    """At up to four leads, the last of which is the horizon."""
+    leads, bounds = summary["blocking"]["leads"], summary["blocking"]["bounds"]
+    steps = range(len(leads))[:: -math.ceil(len(leads) / 4)][::-1]
+    return [["bound", "coverage", *(f"blocked by {leads[k]:g} s" for k in steps)]] + [
+        [name, percent(figures["coverage"]), *(percent(figures["blocked"][k]) for k in steps)]
+        for name, figures in bounds.items()
     ]
 
 
@@ -61,7 +101,11 @@ def warnings(summary: Figures) -> list[str]:
 
 def console_text(summary: Figures) -> str:
     groups = coverage_table("group", {**summary["by_group"], "all": summary["overall"]})
-    tables = [lead_table(summary), groups]
+    tables = [lead_table(summary), blocking_table(summary), situation_table(summary), groups]
+    if summary["pooled_classes"]:
+        tables.append(coverage_table("within the groups", summary["pooled_classes"]))
+    if summary["published"]:
+        tables.append(published_table(summary))
     if len(summary["recordings"]) > 1:
         rows = {recording["name"]: recording["overall"] for recording in summary["recordings"]}
         tables.append(coverage_table("recording", rows))

@@ -10,6 +10,7 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD, write_regions
 from conformal_ros.messages.markers import MARKERS, write_markers
 from conformal_ros.offline.metrics.audit import Audit, Findings
+from conformal_ros.offline.metrics.published import PublishedOutputs
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.offline.recordings.regions_bag import Publish, regions_bag
 from conformal_ros.pipeline import Answer, Pipeline
@@ -45,6 +46,7 @@ def replay(job: Replay) -> Findings:
             output: Audit(engine, recording.predictions, job.skip, first, moving_speed)
             for output, engine in pipeline.engines.items()
         }
+        published = PublishedOutputs(pipeline)
         others = _at_other_alphas(pipeline) if job.other_alphas else {}
         for factor, other in others.items():
             audits[REGIONS].also_watch(factor, other.engine)
@@ -54,6 +56,7 @@ def replay(job: Replay) -> Findings:
             if answer.regions:
                 for audit in audits.values():
                     audit.record(pipeline.topics.index(topic))
+            published.record(answer, bool(answer.regions) and audits[REGIONS].is_sampled)
             if answer.frame:
                 for other in others.values():
                     other.receive(topic, answer.frame)
@@ -64,7 +67,8 @@ def replay(job: Replay) -> Findings:
 
         each = {output: audit.findings(str(job.source.path)) for output, audit in audits.items()}
         findings = each.pop(REGIONS)
-        findings.notes, findings.outputs = [*recording.notes, *warnings], each
+        findings.notes, findings.outputs = [*recording.notes, *warnings, *published.notes], each
+        findings.published = published.finish()
         recording.refuse_if_useless(pipeline)
         if job.skip and not findings.messages["counted"].any():
             length = findings.messages["elapsed"].max()
