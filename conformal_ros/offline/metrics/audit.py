@@ -20,7 +20,7 @@ from conformal_ros.offline.metrics.grading import CLUSTERS, HASHES, KINDS, Sums
 from conformal_ros.offline.metrics.situations import FUTURE, Run
 
 WORST_MISSES = 6
-_MOST_SCENES = 1500  # messages in which blocking, grown shapes and masks are measured
+_MOST_SCENES = 3000  # messages in which blocking, grown shapes and masks are measured
 _CANDIDATE_FRAMES = 9  # the report draws the one of these with the median number of agents
 
 
@@ -113,6 +113,10 @@ class Audit:
         message["counted"] = elapsed / SECOND >= self._skip - 1e-6 and engine.messages > self._first
         kinds = self._kinds[source]
         grading.count_issued(engine.predictions, message, engine.method, self._moving, kinds)
+        if not (learnable := engine.predictions["learnable"]).all():
+            unjudged = situations.unjudged_futures(engine.predictions[~learnable], source)
+            self._room_for(len(unjudged))[:] = unjudged
+            self._closed += len(unjudged)
         self._is_scene[engine.messages] &= bool(message["counted"])
         closed_before = (elapsed - MAX_GAP) / SECOND - engine.settings.horizon
         for scene in self._scenes.waiting:
@@ -171,17 +175,24 @@ class Audit:
                 cases = self._frames.setdefault(prediction["message"], [])
                 cases.append(self._case(prediction, batch))
 
+    def _room_for(self, count: int) -> Array:
+        """The next `count` futures."""
+        end = self._closed + count
+        if end > len(self._futures):
+            self._futures = np.concatenate([self._futures, np.zeros(end, FUTURE)], dtype=FUTURE)
+        return self._futures[self._closed : end]
+
     def _keep_futures(self, source: int, judged: Judged) -> None:
-        start, outcomes = self._closed, judged.outcomes
-        if start + len(outcomes) > len(self._futures):
-            more = np.zeros(start + len(outcomes), FUTURE)
-            self._futures = np.concatenate([self._futures[:start], more], dtype=FUTURE)
-        room = self._futures[start:]
-        self._closed += situations.note_futures(judged, self._engine.method, source, room)
-        messages = self._futures["message"][start : self._closed]
+        engine, outcomes = self._engine, judged.outcomes
+        room, tracks = self._room_for(len(outcomes)), engine.sources[source].tracks.slots
+        futures = room[: situations.note_futures(judged, tracks, engine.method, source, room)]
+        self._closed += len(futures)
+        messages = futures["message"]
         for message in set(messages[self._is_scene[messages]].tolist()):
-            slots = outcomes["prediction"][outcomes["last"]][messages == message]
-            self._scenes.add(source, judged.batch, judged.batch.predictions.take(slots))
+            theirs = messages == message
+            closed = judged.batch.predictions.take(outcomes["prediction"][outcomes["last"]][theirs])
+            closed["seen"][futures["renamed"][theirs]] = 0  # nobody drove such a path
+            self._scenes.add(source, judged.batch, closed)
 
     def _keep_if_worst(self, prediction: Record, batch: Batch, outside: float) -> None:
         """Keep one miss per agent, and one for all agents without a path, which miss by most."""

@@ -43,7 +43,7 @@ class Blocking(NamedTuple):
     paths: int
     conflicts: Array  # CONFLICT
 
-    def count(self, step: int, among: Array, bound: int = 0) -> int:
+    def blocked(self, step: int, among: Array, bound: int = 0) -> int:
         """The paths that are blocked up to `step` by the conflicts that `among` selects."""
         blocks = (self.conflicts["first"][:, bound] <= step) & (step < self.conflicts["until"])
         return len(np.unique(self.conflicts["path"][blocks & among]))

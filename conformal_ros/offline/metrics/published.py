@@ -126,7 +126,7 @@ class PublishedOutputs:
 
 
 def _steps(lead: float, settings: Settings) -> int:
-    return max(round(lead / settings.step), 1)
+    return round(lead / settings.step)
 
 
 def _ids(agents: Array) -> list[bytes]:

@@ -38,6 +38,7 @@ FUTURE = np.dtype(
         ("message", "i4"),
         *((name, "i2") for name in ("source", "seen", "missed", "trials", "misses")),
         ("pathless", "?"),
+        ("renamed", "?"),  # its id switched, and the jump at a switch would look like a manoeuvre
     ],
     align=True,
 )
@@ -54,7 +55,7 @@ class Run(NamedTuple):
 
 
 @kernel
-def note_futures(judged: Judged, method: Record, source: int, futures: Array) -> int:
+def note_futures(judged: Judged, tracks: Array, method: Record, source: int, futures: Array) -> int:
     """Write the predictions that have just closed to `futures`, and return how many."""
     count, batch, last = 0, judged.batch, method.steps - 1
     for outcome in judged.outcomes:
@@ -66,6 +67,8 @@ def note_futures(judged: Judged, method: Record, source: int, futures: Array) ->
         future.stamp, future.message, future.source = prediction.stamp, prediction.message, source
         future.label, future.pathless = prediction.label, prediction.pathless
         future.cluster = id_hash(prediction.first_id) % CLUSTERS
+        now = tracks[prediction.track].id
+        future.renamed = now[0] != prediction.id[0] or now[1] != prediction.id[1]
         future.seen, future.missed = prediction.seen, prediction.missed
         future.trials, future.misses = trials_of(prediction, method)
         future.velocity = velocity_of(batch, prediction, method)
@@ -75,6 +78,16 @@ def note_futures(judged: Judged, method: Record, source: int, futures: Array) ->
             future.travel = end - true_place(batch, prediction, -1)
             future.margins = margins_that_hold(batch, prediction, method)
     return count
+
+
+def unjudged_futures(predictions: Array, source: int) -> Array:
+    """Predictions that will never close, as after a pause, still tell when a track began."""
+    futures = np.zeros(len(predictions), FUTURE)
+    for name in ("id", "stamp", "message"):
+        futures[name] = predictions[name]
+    futures["source"] = source
+    futures["velocity"] = np.nan_to_num(predictions["vx"] + 1j * predictions["vy"])
+    return futures
 
 
 def by_track(futures: Array) -> tuple[Array, Array]:
@@ -90,6 +103,7 @@ def by_track(futures: Array) -> tuple[Array, Array]:
 def situation_sums(futures: Array, starts: Array, graded: Array, settings: Settings) -> Array:
     """Trials, misses and allowed misses of the `graded` futures, (SITUATIONS, CLUSTERS, 3)."""
     sums = np.zeros((len(SITUATIONS), CLUSTERS, 3))
+    graded = graded & ~futures["renamed"]
     if graded.any():
         allowed = futures["trials"] * np.array(settings.alphas)[futures["label"]]
         counts = np.column_stack([futures["trials"], futures["misses"], allowed])

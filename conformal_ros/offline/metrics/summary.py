@@ -109,7 +109,7 @@ class _Pool:
             parts.append(replay.clusters[theirs].sum(axis=0))
             conflicts = replay.blocking.conflicts
             among = theirs[conflicts["row"], conflicts["kind"]]
-            blocked += replay.blocking.count(self._settings.steps - 1, among)
+            blocked += replay.blocking.blocked(self._settings.steps - 1, among)
         clusters = np.concatenate(parts)
         return {
             "target": _coverage(round(allowed, 9), weights.sum()),
@@ -200,7 +200,7 @@ def _blocking(replays: Sequence[Findings], with_path: Figures) -> Figures:
         coverages[name] = _share(count, with_path["complete_futures"])
 
     def blocked(bound: int, step: int) -> float | None:
-        return _share(sum(b.count(step, ~b.conflicts["pathless"], bound) for b in each), paths)
+        return _share(sum(b.blocked(step, ~b.conflicts["pathless"], bound) for b in each), paths)
 
     return {
         "paths": paths,

@@ -4,7 +4,13 @@ import math
 from collections.abc import Callable, Mapping
 
 from conformal_ros.display.text_table import Table, render
-from conformal_ros.offline.metrics.verdict import Figures, percent, published_parts, shortfall
+from conformal_ros.offline.metrics.verdict import (
+    Figures,
+    is_short,
+    percent,
+    published_parts,
+    shortfall,
+)
 from conformal_ros.storage.calibration_file import REGIONS
 
 
@@ -33,7 +39,7 @@ def coverage_table(title: str, rows: Mapping[str, Figures]) -> Table:
 def _interval(figures: Figures) -> str:
     if figures["interval"]:
         return " to ".join(map(percent, figures["interval"]))
-    return "none" if shortfall(figures) else "too few agents"
+    return "none" if is_short(figures) else "too few agents"
 
 
 def _tally_table(title: str, rows: Mapping[str, Figures], note: Callable[[Figures], str]) -> Table:

@@ -219,7 +219,7 @@ def test_the_report_opens_offline_in_a_browser_and_names_stay_text(replay, tmp_p
         timeout=120,
     ).stdout
     seen = json.loads(html.unescape(re.search("<title>(.*)</title>", dom)[1]))
-    assert (seen["drawn"], seen["scripts"], seen["overflow"]) == ([True] * 5, 1, False)
+    assert (seen["drawn"], seen["scripts"], seen["overflow"]) == ([True] * 6, 1, False)
     worst = summary["worst_misses"][0]
     assert worst["id"].startswith("<script>=1+")
     for words in (
