@@ -79,6 +79,13 @@ def _calibrated_groups(settings: Settings, shape: tuple[int, ...]) -> dict[str, 
     return {name: each == name for name in names.ravel().tolist()}
 
 
+def figures_of_class(replays: Sequence[Findings], name: str, motion: str) -> Figures:
+    """The figures of one class in one of `MOTIONS`, whatever the groups are."""
+    pool = _Pool(replays)
+    labels, motions = np.divmod(np.arange(pool.kinds.shape[1]), len(MOTIONS))
+    return pool.figures((labels == CLASSES.index(name)) & (motions == MOTIONS.index(motion)))
+
+
 class _Pool:
     """The sums of every source of every replay."""
 
