@@ -1,0 +1,53 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+
+from conformal_ros import Settings
+from conformal_ros.offline.commands import replay as command
+from conformal_ros.offline.recordings.recording import Input
+from conformal_ros.offline.runs import workers
+from conformal_ros.offline.runs.job import Replay, replay
+
+
+def exhaust_memory(*_):
+    np.empty(2**60, np.uint8)
+
+
+def test_a_recording_that_exhausts_memory_costs_only_itself(cli, tracks, tmp_path, monkeypatch):
+    huge = shutil.copy(tracks, tmp_path / "huge.csv")
+    monkeypatch.setattr(
+        workers, "replay", lambda job: (exhaust_memory if job.source.path == huge else replay)(job)
+    )
+    code, text = cli("replay", huge, tracks, "--out", tmp_path, "--jobs", 1, "--check")
+    assert (code, "huge.csv: ran out of memory" in text) == (2, True)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert [recording["name"] for recording in summary["recordings"]] == [str(tracks)]
+
+
+def test_running_out_of_memory_elsewhere_is_not_a_verdict(cli, tracks, tmp_path, monkeypatch):
+    monkeypatch.setattr(command, "summarise", exhaust_memory)
+    code, text = cli("replay", tracks, "--out", tmp_path, "--check")
+    assert (code, "ran out of memory" in text) == (2, True)
+
+
+def test_a_lost_scheduler_costs_only_the_unfinished_jobs(tracks, monkeypatch):
+    jobs = [Replay(Input(tracks), Settings(window=100 + n)) for n in range(6)]
+    options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
+    options |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**options) as cluster:
+        result_of = workers._result
+
+        def lose_scheduler(*arguments):
+            cluster.sync(cluster.scheduler.close)
+            return result_of(*arguments)
+
+        monkeypatch.setattr(workers, "_result", lose_scheduler)
+        with workers.open_workers(len(jobs), scheduler=cluster.scheduler_address) as pool:
+            lost = [result for result in pool.run(jobs) if isinstance(result, str)]
+            with pytest.raises(workers.ClusterLostError):
+                list(pool.as_completed(jobs))
+    assert 0 < len(lost) < len(jobs)
+    assert all("the Dask scheduler was lost" in message for message in lost)
