@@ -1,6 +1,7 @@
 """The `conformal-ros` command. Each subcommand imports only what it needs."""
 
 import argparse
+import contextlib
 import importlib
 import math
 import signal
@@ -36,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(importlib.import_module(f"conformal_ros.{args.module}").run(args))
     except InputError as error:
         return _fail(str(error))
+    except MemoryError:
+        return _fail("ran out of memory; give fewer or shorter recordings, or a smaller 'window'")
     except BrokenPipeError:
         return 0
     except OSError as error:
@@ -66,6 +69,13 @@ def _at_least(least: float, kind: type) -> Callable[[str], float]:
         return kind(text)  # type: ignore[no-any-return]
 
     return number
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError("must be a share from 0 to 1, such as 0.05 for 5%")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -131,6 +141,17 @@ def _parser() -> argparse.ArgumentParser:
     check = "exit with 1 if coverage falls short, and with 3 if there is too little data"
     replay.add_argument("--check", action="store_true", help=check)
     replay.add_argument("--markers", action="store_true", help="add RViz markers to the bag")
+    gate = replay.add_argument_group(
+        "sign-off", "Exit with 0 only if the recordings show that the requirements are met."
+    )
+    classes = "the classes that must be shown to hold, such as car,pedestrian"
+    gate.add_argument("--sign-off", action="append", metavar="CLASSES", help=classes)
+    coverage = "the coverage to be shown (default: each class's target)"
+    gate.add_argument("--min-coverage", type=_share, metavar="SHARE", help=coverage)
+    area = "the largest mean area of each class's regions"
+    gate.add_argument("--max-area", type=_at_least(0, float), metavar="M2", help=area)
+    blocked = "the largest share of driven paths that the regions may forbid"
+    gate.add_argument("--max-blocked", type=_share, metavar="SHARE", help=blocked)
     compare.add_argument("input", type=Path, metavar="INPUT", help=recording)
     files = "parameter files (default: the default against per-step, Bonferroni and ACI)"
     compare.add_argument("files", nargs="*", type=Path, metavar="FILE", help=files)
@@ -139,6 +160,8 @@ def _parser() -> argparse.ArgumentParser:
     tune.add_argument(
         "--trials", type=_at_least(8, int), default=40, metavar="N", help="default: 40"
     )
+    cost = "the regions' area (default), or the share of driven paths that they forbid"
+    tune.add_argument("--minimise", choices=("area", "blocking"), default="area", help=cost)
     tune.add_argument("--seed", type=_at_least(0, int), default=0, metavar="N")
     tune.add_argument("--ranges", type=Path, metavar="FILE", help="what to search, in YAML")
     return parser

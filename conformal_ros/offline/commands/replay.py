@@ -6,23 +6,26 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from conformal_ros.config.settings import CLASSES
 from conformal_ros.errors import InputError
 from conformal_ros.offline.commands.arguments import BAD_INPUT, inputs_of, settings_of
 from conformal_ros.offline.commands.output import staged, write_json
 from conformal_ros.offline.metrics.audit import WORST_MISSES, Findings
+from conformal_ros.offline.metrics.gate import Requirements, sign_off
 from conformal_ros.offline.metrics.summary import summarise
-from conformal_ros.offline.metrics.verdict import HOLDS, SHORT, TOO_LITTLE_DATA, Figures
+from conformal_ros.offline.metrics.verdict import SHORT, TOO_LITTLE_DATA, Figures
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.report import tables
 from conformal_ros.offline.report.pages import replay_report
 from conformal_ros.offline.runs.job import Replay
 from conformal_ros.offline.runs.workers import Workers, open_workers
 
-_CHECK = {HOLDS: 0, SHORT: 1, TOO_LITTLE_DATA: 3}
+_EXIT_CODES = {SHORT: 1, TOO_LITTLE_DATA: 3}  # worst first
 
 
 def run(args: Namespace) -> int:
     sources, settings = inputs_of(args, args.inputs), settings_of(args, args.params)
+    required = _requirements(args)
     with (
         open_workers(len(sources), args.jobs, args.scheduler) as workers,
         staged("replay", args.out, ["summary.json", "report.html", "regions"]) as stage,
@@ -34,14 +37,42 @@ def run(args: Namespace) -> int:
             jobs.append(
                 Replay(source, settings, args.skip, bag=None if args.scheduler else bag, **options)
             )
-        summary = _evaluate(jobs, workers, stage)
-    print(tables.console_text(summary), f"\nReport: {args.out / 'report.html'}", sep="\n")
+        summary = _evaluate(jobs, workers, required, stage)
+    print(tables.console_text(_shown(summary)), f"\nReport: {args.out / 'report.html'}", sep="\n")
     if summary["failed"]:
         return BAD_INPUT
-    return _CHECK[summary["verdict"]["state"]] if args.check else 0
+    states = [summary["verdict"]["state"]] if args.check else []
+    states += [summary["sign_off"]["state"]] if required else []
+    return next((code for state, code in _EXIT_CODES.items() if state in states), 0)
 
 
-def _evaluate(jobs: Sequence[Replay], workers: Workers, folder: Path) -> Figures:
+def _requirements(args: Namespace) -> Requirements | None:
+    limits = args.min_coverage, args.max_area, args.max_blocked
+    if args.sign_off is None:
+        if any(limit is not None for limit in limits):
+            raise InputError("--min-coverage, --max-area and --max-blocked need --sign-off CLASSES")
+        return None
+    names = [name.strip().lower() for name in ",".join(args.sign_off).split(",")]
+    for name in names:
+        if name not in CLASSES:
+            raise InputError(
+                f"--sign-off: '{name}' is not a class; these are: {', '.join(CLASSES)}"
+            )
+    return Requirements(tuple(dict.fromkeys(names)), *limits)
+
+
+def _shown(summary: Figures) -> Figures:
+    """For people, a sign-off heads the verdict."""
+    if "sign_off" not in summary:
+        return summary
+    gate, verdict = summary["sign_off"], summary["verdict"]
+    details = [*gate["details"], f"Over all classes: {verdict['headline']}", *verdict["details"]]
+    return {**summary, "verdict": {**verdict, **gate, "details": details}}
+
+
+def _evaluate(
+    jobs: Sequence[Replay], workers: Workers, required: Requirements | None, folder: Path
+) -> Figures:
     """Run the jobs, and write the summary and the report. Returns the summary."""
     replays, failed = [], []
     for job, result in zip(jobs, workers.run(jobs), strict=True):
@@ -69,8 +100,12 @@ def _evaluate(jobs: Sequence[Replay], workers: Workers, folder: Path) -> Figures
         "recordings": each,
         "failed": failed,
     }
+    if required:
+        summary["sign_off"] = sign_off(required, replays, summary)
     write_json(folder / "summary.json", summary)
-    (folder / "report.html").write_text(replay_report(summary, replays, worst), encoding="utf-8")
+    (folder / "report.html").write_text(
+        replay_report(_shown(summary), replays, worst), encoding="utf-8"
+    )
     return summary
 
 

@@ -17,19 +17,19 @@ from conformal_ros.offline.report.pages import render as render_page
 from conformal_ros.offline.report.tables import number
 from conformal_ros.offline.runs.workers import open_workers
 from conformal_ros.offline.tuning.bands import BAND_ALPHA, MIN_DESIGN, label, parameter_plot
+from conformal_ros.offline.tuning.cost import COSTS, Cost
 from conformal_ros.offline.tuning.search import best_of, search
 from conformal_ros.offline.tuning.space import Space, read_ranges
 from conformal_ros.offline.tuning.trials import HELD_OUT, Bench, Trial
 
 _TRIALS = "trials.json"
-_SLACK = 0.15  # of alpha: the held-out part is short, so its coverage is noisy
 
 
 def run(args: Namespace) -> int:
     sources, start, out = inputs_of(args, args.inputs), settings_of(args, args.params), args.out
     if start.calibration_file:
         raise InputError("a calibration fits one setting only: tune with -p calibration_file:=none")
-    space = Space(start, read_ranges(args.ranges))
+    space, cost = Space(start, read_ranges(args.ranges, start.speed_bands)), COSTS[args.minimise]
     done: dict[int, Trial] = {}
     try:
         with (
@@ -37,10 +37,13 @@ def run(args: Namespace) -> int:
             staged("tune", out, [_TRIALS, "params.yaml", "report.html"]) as stage,
         ):
             bench = Bench(sources, start, workers)
-            progress = search(space, bench, args.trials, args.seed, done)
+            if bench.start:
+                cost.of(bench.start)  # refuse before the search, if it cannot be measured
+            progress = search(space, bench, cost, args.trials, args.seed, done)
             for _ in tqdm(progress, total=args.trials, unit=" trials"):
                 pass
-            text = _conclude(space, bench, _write_trials(stage / _TRIALS, done), args.seed, stage)
+            trials = _write_trials(stage / _TRIALS, done)
+            text = _conclude(space, bench, cost, trials, args.seed, stage)
     except BaseException:
         if done:  # an earlier run's files stay together
             name = f"interrupted_{_TRIALS}" if (out / "params.yaml").exists() else _TRIALS
@@ -59,24 +62,30 @@ def _write_trials(path: Path, done: Mapping[int, Trial]) -> list[Trial]:
     return trials
 
 
-def _judge(winner: Trial | None, start: Trial | None, alpha: float) -> tuple[bool, str]:
+def judge(winner: Trial | None, start: Trial | None, cost: Cost) -> tuple[bool, str]:
     """Whether the winner beats the start on the held-out data, and why."""
-    if winner is None or winner.margin < -_SLACK * alpha:
-        return False, "it lost coverage there, or fell back too often"
-    if start is None or start.margin < -_SLACK * alpha:
-        return True, "the starting ones lost coverage there, or fell back too often"
-    smaller = winner.area < start.area
-    return smaller, "the regions are smaller" if smaller else "its regions were no smaller"
+    if winner is None:
+        return False, "it could not be measured there"
+    if winner.margin < 0:
+        too = ", as did the starting ones" if start and start.margin < 0 else ""
+        return False, f"it missed the coverage target there, or fell back too often{too}"
+    if start is None or start.margin < 0:
+        return True, "the starting ones missed the coverage target there, or fell back too often"
+    if cost.rank(winner) < cost.rank(start):
+        return True, f"the regions {cost.better}"
+    return False, f"its regions {cost.no_better}"
 
 
-def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage: Path) -> str:
+def _conclude(
+    space: Space, bench: Bench, cost: Cost, trials: list[Trial], seed: int, stage: Path
+) -> str:
     if not trials:
         raise InputError(
             "\n".join(["no trial left the fallback bound: too little data", *bench.failed])
         )
-    best = _with_starting_groups(best_of(trials), space, bench)
+    best = _with_starting_groups(best_of(trials, cost), space, bench, cost)
     held_out = dict(bench.run([{}, best.point], "held out", HELD_OUT))
-    improved, reason = _judge(held_out[1], held_out[0], space.start.alpha)
+    improved, reason = judge(held_out[1], held_out[0], cost)
     changes = {k: v for k, v in best.point.items() if v != getattr(space.start, k)}
     headline = (
         f"The tuned settings beat the starting ones on data that the search never saw: {reason}."
@@ -97,7 +106,8 @@ def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage:
         warnings=bench.failed,
         verdict_table=verdict,
         parameters=parameters,
-        plot=parameter_plot(space, trials, seed),
+        plot=parameter_plot(space, trials, seed, cost),
+        cost=cost.label,
         design=sum(trial.origin == "random" for trial in trials),
         min_design=MIN_DESIGN,
         band_alpha=BAND_ALPHA,
@@ -110,21 +120,26 @@ def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage:
     return f"Best trial: {changed or 'the starting settings'}\n\n{render(verdict)}\n\n{headline}"
 
 
-def _with_starting_groups(best: Trial, space: Space, bench: Bench) -> Trial:
-    """Keep the starting `group_by` unless another does clearly better.
+def _with_starting_groups(best: Trial, space: Space, bench: Bench, cost: Cost) -> Trial:
+    """Keep the starting `group_by` and `speed_bands` unless others do clearly better.
 
-    Each group has its own coverage guarantee, which is worth more than 5% of area.
+    Each group has its own coverage guarantee, which is worth more than 5% of the cost.
     """
-    groups = space.start.group_by
-    if best.point["group_by"] == groups or groups not in space.ranges["group_by"]:
+    starting = {name: getattr(space.start, name) for name in ("group_by", "speed_bands")}
+    lost = {
+        name: splits
+        for name, splits in starting.items()
+        if splits in space.ranges[name] and not set(splits) <= set(best.point[name])
+    }
+    if not lost:
         return best
-    ((_, same),) = bench.run([{**best.point, "group_by": groups}], best.origin)
-    as_good = same and same.margin >= min(best.margin, 0) and 0.95 * same.area <= best.area
+    ((_, same),) = bench.run([{**best.point, **lost}], best.origin)
+    as_good = same and same.margin >= min(best.margin, 0) and 0.95 * cost.of(same) <= cost.of(best)
     return same if same and as_good else best
 
 
 def _table(trials: Mapping[str, Trial | None], parameters: Sequence[str] = ()) -> Table:
-    return [["", *parameters, "coverage", "moving", "fallback", "area m²"]] + [
+    return [["", *parameters, "coverage", "moving", "fallback", "area m²", "blocked"]] + [
         [
             name,
             *(label(trial.point[parameter]) for parameter in parameters),
@@ -132,6 +147,7 @@ def _table(trials: Mapping[str, Trial | None], parameters: Sequence[str] = ()) -
             percent(trial.moving_coverage),
             percent(trial.fallback),
             number(trial.area),
+            percent(trial.blocked),
         ]
         for name, trial in trials.items()
         if trial

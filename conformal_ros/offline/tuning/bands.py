@@ -1,4 +1,4 @@
-"""Coverage and area against each parameter, with J+GP bands from the random design alone."""
+"""Coverage and cost against each parameter, with J+GP bands from the random design alone."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatte
 
 from conformal_ros.display.drawing import BLUE, INK, ORANGE, panels
 from conformal_ros.jit import Array
+from conformal_ros.offline.tuning.cost import Cost
 from conformal_ros.offline.tuning.search import surrogate
 from conformal_ros.offline.tuning.space import Space
 from conformal_ros.offline.tuning.trials import Trial
@@ -17,22 +18,22 @@ from conformal_ros.offline.tuning.trials import Trial
 BAND_ALPHA = 0.1
 MIN_DESIGN = 9  # with fewer random trials, the bands are infinite
 _SETTINGS_AVERAGED = 60
-_MODELLED_AS: dict[str, tuple[Any, Any]] = {  # a transform and its inverse
-    "coverage": (np.asarray, np.asarray),
-    "area": (np.log, np.exp),
-}
 
 
 def label(value: Any) -> str:
-    return ", ".join(value) or "none" if isinstance(value, tuple) else str(value)
+    if isinstance(value, tuple):
+        return ", ".join(map(label, value)) or "none"
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def parameter_plot(space: Space, trials: Sequence[Trial], seed: int) -> Figure:
+def parameter_plot(space: Space, trials: Sequence[Trial], seed: int, cost: Cost) -> Figure:
     names = [name for name, allowed in space.ranges.items() if len(set(allowed)) > 1]
     figure, axes = panels(max(len(names), 1), 2, 9.6, 2.2 * max(len(names), 1))
     design = [trial for trial in trials if trial.origin == "random"]
     others = space.draw(np.random.default_rng([seed, 1]), _SETTINGS_AVERAGED)
-    for column, (measure, (forth, back)) in enumerate(_MODELLED_AS.items()):
+    # Each measure, with the transform under which it is modelled, and its inverse.
+    measures: list[Any] = [("coverage", np.asarray, np.asarray), (cost.figure, cost.log, cost.exp)]
+    for column, (measure, forth, back) in enumerate(measures):
         model = None
         if len(design) >= MIN_DESIGN:
             x = space.coordinates([trial.point for trial in design])
@@ -48,7 +49,7 @@ def parameter_plot(space: Space, trials: Sequence[Trial], seed: int) -> Figure:
                 value = trial.point[name] if numeric else grid.index(trial.point[name])
                 colour = BLUE if trial.origin == "random" else ORANGE
                 ax.plot(value, getattr(trial, measure), ".", color=colour)
-            ax.set(xlabel=name, ylabel="area (m²)" if column else measure)
+            ax.set(xlabel=name, ylabel=cost.label if column else measure)
             if numeric:
                 ax.set_xscale("log")
                 ax.set_xticks(sorted({*grid[::4], grid[-1]}))

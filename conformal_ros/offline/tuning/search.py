@@ -10,6 +10,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from conformal_ros.jit import Array
+from conformal_ros.offline.tuning.cost import Cost
 from conformal_ros.offline.tuning.space import Point, Space
 from conformal_ros.offline.tuning.trials import Bench, Trial
 from conformal_ros.surrogate import ConformalGP
@@ -20,7 +21,7 @@ _CANDIDATES = 1000
 
 
 def search(
-    space: Space, bench: Bench, count: int, seed: int, done: dict[int, Trial]
+    space: Space, bench: Bench, cost: Cost, count: int, seed: int, done: dict[int, Trial]
 ) -> Iterator[None]:
     """Fill `done`, by trial number, and yield after each trial."""
     random, tried = np.random.default_rng(seed), 0
@@ -32,13 +33,15 @@ def search(
             yield
         tried += len(points)
         trials, wanted = [done[i] for i in sorted(done)], min(_BATCH, count - tried)
-        points = _propose(space, trials, random, wanted) if wanted and len(trials) > 1 else []
+        if not wanted or len(trials) < 2:
+            return
+        points = _propose(space, trials, cost, random, wanted)
         origin = "proposed"
 
 
-def best_of(trials: Sequence[Trial]) -> Trial:
-    """The smallest that keeps coverage; if none does, the nearest to keeping it."""
-    return min(trials, key=lambda trial: (max(-trial.margin, 0), trial.area))
+def best_of(trials: Sequence[Trial], cost: Cost) -> Trial:
+    """The cheapest that keeps coverage; if none does, the nearest to keeping it."""
+    return min(trials, key=lambda trial: (max(-trial.margin, 0), cost.rank(trial)))
 
 
 def surrogate(x: Array, y: Array) -> ConformalGP:
@@ -50,17 +53,17 @@ def surrogate(x: Array, y: Array) -> ConformalGP:
 
 
 def _propose(
-    space: Space, trials: Sequence[Trial], random: np.random.Generator, count: int
+    space: Space, trials: Sequence[Trial], cost: Cost, random: np.random.Generator, count: int
 ) -> list[Point]:
-    """By the expected improvement in log area, times the chance of keeping coverage."""
+    """By the expected improvement in log cost, times the chance of keeping coverage."""
     tried, candidates = [trial.point for trial in trials], space.draw(random, _CANDIDATES)
     x, new = space.coordinates(tried), space.coordinates(candidates)
-    area, area_spread = surrogate(x, np.log([trial.area for trial in trials])).predict(new)
+    mean, spread = surrogate(x, cost.log([cost.of(trial) for trial in trials])).predict(new)
     margin, margin_spread = surrogate(x, np.array([trial.margin for trial in trials])).predict(new)
-    worth, best = stats.norm.cdf(margin / margin_spread), best_of(trials)
+    worth, best = stats.norm.cdf(margin / margin_spread), best_of(trials, cost)
     if best.margin >= 0:
-        z = (np.log(best.area) - area) / area_spread
-        worth *= area_spread * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
+        z = (cost.log(cost.of(best)) - mean) / spread
+        worth *= spread * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
 
     chosen: list[Point] = []
     worth *= np.array([candidate not in tried for candidate in candidates])

@@ -20,7 +20,9 @@ DEFAULT_RANGES: dict[str, tuple[Any, ...]] = {
     "gain": (0.1, 2.0),
     "moving_speed": (0.2, 0.7),
     "shape": ("disc", "ellipse", "box"),
-    "scale": ("network", "learned", "lead"),
+    "scale": ("network", "learned"),
+    # In m/s: about a brisk walk, a bicycle, and a car in town.
+    "speed_bands": ((), (2.0,), (5.0,), (2.0, 8.0), (2.0, 5.0, 12.0)),
     # All include motion, since nothing else guarantees the coverage of moving agents.
     "group_by": (("source", "class", "motion"), ("class", "motion"), ("source", "motion")),
 }
@@ -33,7 +35,7 @@ class Space:
 
     @staticmethod
     def is_number(name: str) -> bool:
-        return PARAMETERS[name].limits is not None
+        return PARAMETERS[name].limits is not None and not _is_list(name)
 
     def draw(self, random: np.random.Generator, count: int) -> list[Point]:
         """Independent points, from among those that make sense with the starting settings."""
@@ -79,9 +81,19 @@ class Space:
         return min(max(PARAMETERS[name].kind(rounded), allowed[0]), allowed[1])
 
 
-def read_ranges(path: Path | None) -> dict[str, tuple[Any, ...]]:
-    """The default ranges, with those in the file in their place. One value fixes a parameter."""
+def _is_list(name: str) -> bool:
+    return isinstance(PARAMETERS[name].default, tuple)
+
+
+def read_ranges(
+    path: Path | None, speed_bands: tuple[float, ...] = ()
+) -> dict[str, tuple[Any, ...]]:
+    """The default ranges, with those in the file in their place. One value fixes a parameter.
+
+    The starting `speed_bands` are one more default option.
+    """
     ranges = dict(DEFAULT_RANGES)
+    ranges["speed_bands"] = tuple(dict.fromkeys([*ranges["speed_bands"], speed_bands]))
     root = read_yaml(path) if path else None
     if path is None or root is None:
         return ranges
@@ -103,8 +115,8 @@ def _range(name: str, node: yaml.Node) -> tuple[Any, ...]:
         return [n.value for n in item.value] if isinstance(item, yaml.SequenceNode) else item.value
 
     items = [*map(plain, node.value)] if isinstance(node, yaml.SequenceNode) else [node.value]
-    if name == "group_by" and not any(isinstance(item, list) for item in items):
-        items = [items]  # one grouping, written as in a parameter file
+    if _is_list(name) and not any(isinstance(item, list) for item in items):
+        items = [items]  # one option, written as in a parameter file
     values = [PARAMETERS[name].read(name, item) for item in items]
     if not values or (Space.is_number(name) and len(values) > 2):
         raise InputError(f"'{name}' needs one value, its options, or its lowest and highest value")

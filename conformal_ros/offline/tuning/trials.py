@@ -29,6 +29,7 @@ class Trial:
     fallback: float  # the share of predictions with a path that got it
     margin: float  # the lower coverage minus its target; also negative if over 5% fell back
     area: float  # m², the geometric mean over recordings
+    blocked: float | None  # the share of driven paths that the regions would have forbidden
 
 
 class Bench:
@@ -93,4 +94,4 @@ def _trial(point: Point, origin: str, results: Sequence[Result]) -> Trial | None
         margins.append(_MAX_FALLBACK - fallback)
     moving = coverages[1] if len(coverages) > 1 else None
     area = math.exp(np.log(areas).mean())
-    return Trial(point, origin, coverages[0], moving, fallback, min(margins), area)
+    return Trial(point, origin, coverages[0], moving, fallback, min(margins), area, None)

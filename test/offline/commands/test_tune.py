@@ -12,10 +12,14 @@ import pytest
 from distributed import LocalCluster
 
 from conformal_ros import InputError, Settings, load_settings
+from conformal_ros.offline.commands.tune import judge
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay
 from conformal_ros.offline.runs.workers import open_workers
+from conformal_ros.offline.tuning.cost import COSTS
+from conformal_ros.offline.tuning.search import best_of
 from conformal_ros.offline.tuning.space import read_ranges
+from conformal_ros.offline.tuning.trials import Trial
 from support.streams import crowd
 
 POOR = ["-p", "window:=100", "-p", "shape:=box", "-p", "scale:=lead", "-p", "alpha:=0.15"]
@@ -46,6 +50,7 @@ def test_poor_settings_are_improved_and_a_bad_input_costs_only_itself(cli, input
     assert (tuned.alpha, tuned.horizon, tuned.step) == (0.15, 3, 0.5)
     assert tuned.scale in ("learned", "network")  # either shifts the centre, as circling needs
     assert [trial["origin"] for trial in trials(tmp_path)] == ["random"] * 12 + ["proposed"] * 8
+    assert len({tuple(trial["point"]["speed_bands"]) for trial in trials(tmp_path)}) > 2
     assert tuned.group_by == Settings().group_by
     page = (tmp_path / "report.html").read_text()
     assert "12 random trials alone" in page
@@ -86,6 +91,42 @@ def test_bad_ranges_are_named(tmp_path, text, message):
     (tmp_path / "r.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_ranges(tmp_path / "r.yaml")
+
+
+def trial(coverage, area, blocked=None):
+    return Trial({}, "random", coverage, coverage, 0, coverage - 0.9, area, blocked)
+
+
+@pytest.mark.parametrize(
+    ("winner", "start", "taken"),
+    [
+        (trial(0.89, 1), trial(0.915, 9), False),
+        (trial(0.899, 1), trial(0.85, 9), False),
+        (trial(0.9, 1), trial(0.915, 9), True),
+        (trial(0.91, 9), trial(0.89, 1), True),
+        (trial(0.95, 9), trial(0.9, 1), False),
+    ],
+)
+def test_held_out_coverage_below_the_target_is_never_traded_for_area(winner, start, taken):
+    assert judge(winner, start, COSTS["area"])[0] == taken
+
+
+def test_the_cost_decides_among_the_trials_that_keep_coverage():
+    small, passable = trial(0.91, 1, 0.3), trial(0.91, 2, 0.0)
+    tried = [trial(0.8, 0.5, 0.0), trial(0.91, 3, 0.0), small, passable]
+    assert best_of(tried, COSTS["area"]) is small
+    assert best_of(tried, COSTS["blocking"]) is passable
+    assert judge(passable, small, COSTS["blocking"])[0]
+    with pytest.raises(InputError, match="use --minimise area"):
+        best_of([trial(0.91, 1)], COSTS["blocking"])
+
+
+@pytest.mark.parametrize(
+    ("text", "options"), [("[]", ((),)), ("[2, 8]", ((2, 8),)), ("[[], [3]]", ((), (3,)))]
+)
+def test_speed_bands_are_options_and_not_a_range(tmp_path, text, options):
+    (tmp_path / "r.yaml").write_text(f"speed_bands: {text}")
+    assert read_ranges(tmp_path / "r.yaml")["speed_bands"] == options
 
 
 def test_ctrl_c_keeps_the_finished_trials(inputs, tmp_path):

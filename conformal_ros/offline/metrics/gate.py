@@ -1,0 +1,105 @@
+"""The sign-off gate: it passes only what the recordings show, so too little evidence fails."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+from conformal_ros.offline.metrics.audit import Findings
+from conformal_ros.offline.metrics.summary import figures_of_class
+from conformal_ros.offline.metrics.verdict import HOLDS, SHORT, TOO_LITTLE_DATA, Figures, percent
+
+_MAX_FALLBACK = 0.05
+_HEADLINES = {  # worst first
+    SHORT: "Sign-off failed: a requirement is not met.",
+    TOO_LITTLE_DATA: "Sign-off failed: there is too little evidence.",
+    HOLDS: "Sign-off passed: every requirement is met.",
+}
+_WORDS = {SHORT: "Not met", TOO_LITTLE_DATA: "Not shown", HOLDS: "Met"}
+_Check = tuple[str, str]  # a state, and the reason for it
+
+
+@dataclass(frozen=True)
+class Requirements:
+    classes: tuple[str, ...]
+    min_coverage: float | None = None  # or else each class's target
+    max_area: float | None = None  # m²
+    max_blocked: float | None = None
+
+
+def sign_off(required: Requirements, replays: Sequence[Findings], summary: Figures) -> Figures:
+    """The `sign_off` part of summary.json. `summary` is that of `replays`."""
+    checks = [(TOO_LITTLE_DATA, f"a recording is missing: {why}") for why in summary["failed"]]
+    checks += _output_checks(required, replays, summary)
+    for output, figures in summary["other_outputs"].items():
+        theirs = _output_checks(required, [r.outputs[output] for r in replays], figures)
+        checks += [(state, f"{output}: {reason}") for state, reason in theirs]
+    if required.max_blocked is not None:
+        blocked = summary["overall"]["blocked"]
+        checks.append(_at_most("share of paths blocked", blocked, required.max_blocked))
+
+    checks.sort(key=lambda check: list(_HEADLINES).index(check[0]))
+    worst = checks[0][0]
+    return {
+        "state": worst,
+        "headline": _HEADLINES[worst],
+        "details": [f"{_WORDS[state]}: {reason}." for state, reason in checks],
+        "requirements": asdict(required),
+    }
+
+
+def _output_checks(
+    required: Requirements, replays: Sequence[Findings], summary: Figures
+) -> Iterator[_Check]:
+    for name in required.classes:
+        whole = summary["by_class"].get(name)
+        if whole is None:
+            yield TOO_LITTLE_DATA, f"{name}: none was seen"
+            continue
+        yield coverage_check(name, whole, required.min_coverage)
+        # Parked agents are easy to hold, and can outnumber the moving ones by far.
+        moving = figures_of_class(replays, name, "moving")
+        if moving["predictions"]:
+            yield coverage_check(f"{name}, moving", moving, required.min_coverage)
+        for group, figures in summary["by_group"].items():
+            check = coverage_check(f"group {group}", figures, required.min_coverage)
+            if name in group.split(", ") and check[0] == SHORT and figures != moving:
+                yield check
+        if required.max_area is not None:
+            yield _at_most(f"{name}: mean area in m²", whole["area"], required.max_area)
+
+    # A fallback region holds almost anything, and the mean area leaves it out.
+    if (fallback := summary["blind_spots"]["fallback_share"] or 0) > _MAX_FALLBACK:
+        yield (
+            TOO_LITTLE_DATA,
+            f"{percent(fallback)} of predictions got the fallback bound, and at most "
+            f"{percent(_MAX_FALLBACK)} may; use a calibration_file, or --skip the warm-up",
+        )
+
+
+def coverage_check(name: str, figures: Figures, least: float | None) -> _Check:
+    """Coverage is shown when its whole interval is at or above the requirement.
+
+    So must the interval that counts the futures that ended early, if there is one.
+    """
+    need = figures["target"] if least is None else least
+    intervals = {"": figures["interval"], " as far as seen": figures["interval_as_far_as_seen"]}
+    known = [(ends, which) for which, ends in intervals.items() if ends]
+
+    def reason(ends: Sequence[float], which: str) -> str:
+        return (
+            f"{name}: coverage{which} is {percent(ends[0])} to {percent(ends[1])} "
+            f"({figures['agents']} agents), and must be at least {percent(need)}"
+        )
+
+    for ends, which in known:
+        if ends[1] < need:
+            return SHORT, reason(ends, which)
+    if figures["interval"] is None:
+        return TOO_LITTLE_DATA, f"{name}: too few agents for an interval ({figures['agents']})"
+    ends, which = min(known)
+    return HOLDS if ends[0] >= need else TOO_LITTLE_DATA, reason(ends, which)
+
+
+def _at_most(name: str, value: float | None, limit: float) -> _Check:
+    if value is None:
+        return TOO_LITTLE_DATA, f"{name} could not be measured"
+    return HOLDS if value <= limit else SHORT, f"{name} is {value:.4g}, and may be up to {limit:g}"

@@ -1,0 +1,87 @@
+import json
+
+import numpy as np
+import pytest
+
+from conformal_ros.offline.metrics.gate import coverage_check
+from support import needs
+from support.streams import crowd
+
+SHOWN = ["-p", "horizon:=3", "--skip", 15, "--min-coverage", 0.7]
+
+
+@pytest.fixture
+def gate(cli, tmp_path):
+    """Returns the exit code and the sign-off's lines."""
+
+    def run(*arguments):
+        code, text = cli("replay", *arguments, "--out", tmp_path / "out", "--jobs", 1)
+        result = json.loads((tmp_path / "out/summary.json").read_text())["sign_off"]
+        assert result["headline"] in text
+        assert result["headline"] in (tmp_path / "out/report.html").read_text()
+        assert ("passed" in result["headline"]) == (code == 0)
+        return code, "\n".join(result["details"])
+
+    return run
+
+
+def test_classes_that_are_shown_to_hold_pass(gate, tracks):
+    code, lines = gate(tracks, *SHOWN, "--sign-off", "car,Pedestrian", "--max-area", 1000)
+    assert code == 0, lines
+    assert "Met: pedestrian, moving: coverage" in lines
+
+
+def test_a_class_that_was_never_seen_fails(gate, tracks):
+    code, lines = gate(tracks, *SHOWN, "--sign-off", "bus", "--sign-off", "car", "--check")
+    assert (code, "Not shown: bus: none was seen" in lines) == (3, True)
+
+
+def test_regions_over_the_size_limit_fail(gate, tracks):
+    code, lines = gate(tracks, *SHOWN, "--sign-off", "car", "--max-area", 0.001)
+    assert (code, "Not met: car: mean area" in lines) == (1, True)
+
+
+def test_a_recording_that_cannot_be_read_fails(gate, tracks, tmp_path):
+    code, lines = gate(tracks, tmp_path / "absent.csv", *SHOWN, "--sign-off", "car")
+    assert (code, "Not shown: a recording is missing" in lines) == (2, True)
+
+
+def test_parked_agents_do_not_vouch_for_moving_ones(gate, tmp_path):
+    traffic = crowd(40, 40, lifetime=10, labels=[2] * 40, speed=5)
+    traffic.places[:, 2:] = 10j * np.arange(2, 40)
+    code, lines = gate(traffic.write_csv(tmp_path / "t.csv"), *SHOWN, "--sign-off", "truck")
+    assert (code, "Met: truck: coverage" in lines) == (3, True)
+    assert "Not shown: truck, moving: too few agents" in lines
+
+
+def test_fifteen_seconds_of_argoverse_are_too_little_evidence(gate):
+    code, lines = gate(needs.data("data/tracks/argoverse.csv"), "--sign-off", "car,pedestrian")
+    assert (code, "too few agents" in lines) == (3, True), lines
+
+
+@pytest.mark.parametrize(
+    ("interval", "as_far_as_seen", "state"),
+    [
+        ([0.9, 0.95], None, "holds"),
+        ([0.89, 0.99], None, "too little data"),
+        ([0.8, 0.89], None, "short"),
+        ([0.92, 0.95], [0.88, 0.95], "too little data"),
+        ([0.92, 0.95], [0.7, 0.8], "short"),
+        (None, [0.95, 1.0], "too little data"),
+    ],
+)
+def test_coverage_is_shown_only_by_whole_intervals(interval, as_far_as_seen, state):
+    figures = {"interval": interval, "interval_as_far_as_seen": as_far_as_seen}
+    assert coverage_check("car", {"target": 0.9, "agents": 50, **figures}, None)[0] == state
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--sign-off", "lorry"], "'lorry' is not a class"),
+        (["--sign-off", ""], "'' is not a class"),
+        (["--max-area", 0], "need --sign-off"),
+    ],
+)
+def test_requirements_that_would_check_nothing_are_refused(refused, tracks, arguments, message):
+    assert message in refused(tracks, *arguments)
