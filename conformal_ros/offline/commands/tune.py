@@ -18,7 +18,7 @@ from conformal_ros.offline.report.tables import number
 from conformal_ros.offline.runs.workers import open_workers
 from conformal_ros.offline.tuning.bands import BAND_ALPHA, MIN_DESIGN, label, parameter_plot
 from conformal_ros.offline.tuning.cost import COSTS, Cost
-from conformal_ros.offline.tuning.search import best_of, search
+from conformal_ros.offline.tuning.search import finalists, search
 from conformal_ros.offline.tuning.space import Space, read_ranges
 from conformal_ros.offline.tuning.trials import HELD_OUT, Bench, Trial
 
@@ -83,21 +83,26 @@ def _conclude(
         raise InputError(
             "\n".join(["no trial left the fallback bound: too little data", *bench.failed])
         )
-    best = _with_starting_groups(best_of(trials, cost), space, bench, cost)
-    held_out = dict(bench.run([{}, best.point], "held out", HELD_OUT))
-    improved, reason = judge(held_out[1], held_out[0], cost)
+    ((_, start),) = bench.run([{}], "held out", HELD_OUT)
+    rows = {"start, searched part": bench.start, "start, held out": start}
+    for place, finalist in enumerate(finalists(trials, cost, space.start.alpha), 1):
+        best = _with_starting_groups(finalist, space, bench, cost)
+        ((_, held_out),) = bench.run([best.point], "held out", HELD_OUT)
+        rows |= {f"finalist {place}, searched part": best, f"finalist {place}, held out": held_out}
+        improved, reason = judge(held_out, start, cost)
+        if held_out and held_out.margin >= 0:
+            break
     changes = {k: v for k, v in best.point.items() if v != getattr(space.start, k)}
     headline = (
         f"The tuned settings beat the starting ones on data that the search never saw: {reason}."
         if improved
-        else "The best trial did not beat the starting settings on data that the search never saw: "
+        else "The last finalist did not beat the starting settings on data that the search never saw: "
         f"{reason}. So the starting settings are kept."
     )
     parameters = dump_settings(space.start.updated(changes) if improved else space.start)
     (stage / "params.yaml").write_text(parameters, encoding="utf-8")
 
-    rows = {"start, searched part": bench.start, "best, searched part": best}
-    verdict = _table({**rows, "start, held out": held_out[0], "best, held out": held_out[1]})
+    verdict = _table(rows)
     page = render_page(
         "tuning.html",
         improved=improved,
@@ -117,7 +122,9 @@ def _conclude(
     )
     (stage / "report.html").write_text(page, encoding="utf-8")
     changed = "; ".join(f"{name}: {label(value)}" for name, value in changes.items())
-    return f"Best trial: {changed or 'the starting settings'}\n\n{render(verdict)}\n\n{headline}"
+    return (
+        f"Finalist {place}: {changed or 'the starting settings'}\n\n{render(verdict)}\n\n{headline}"
+    )
 
 
 def _with_starting_groups(best: Trial, space: Space, bench: Bench, cost: Cost) -> Trial:

@@ -18,6 +18,8 @@ from conformal_ros.surrogate import ConformalGP
 _RANDOM_SHARE = 0.6
 _BATCH = 4  # fixed, so that the result does not depend on the number of workers
 _CANDIDATES = 1000
+_FINALISTS = 4  # few, since each is one more chance to pass the held-out test by luck
+_SAFER = 0.2  # of alpha
 
 
 def search(
@@ -42,6 +44,18 @@ def search(
 def best_of(trials: Sequence[Trial], cost: Cost) -> Trial:
     """The cheapest that keeps coverage; if none does, the nearest to keeping it."""
     return min(trials, key=lambda trial: (max(-trial.margin, 0), cost.rank(trial)))
+
+
+def finalists(trials: Sequence[Trial], cost: Cost, alpha: float) -> list[Trial]:
+    """The best trial, and then each time the best of those with clearly more coverage.
+
+    The cheapest trial tends to lie just above the target, and so to miss it on other data.
+    """
+    chosen: list[Trial] = []
+    while trials and len(chosen) < _FINALISTS:
+        chosen.append(best_of(trials, cost))
+        trials = [trial for trial in trials if trial.margin >= chosen[-1].margin + _SAFER * alpha]
+    return chosen
 
 
 def surrogate(x: Array, y: Array) -> ConformalGP:

@@ -17,7 +17,7 @@ from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay
 from conformal_ros.offline.runs.workers import open_workers
 from conformal_ros.offline.tuning.cost import COSTS
-from conformal_ros.offline.tuning.search import best_of
+from conformal_ros.offline.tuning.search import best_of, finalists
 from conformal_ros.offline.tuning.space import read_ranges
 from conformal_ros.offline.tuning.trials import Trial
 from support.streams import crowd
@@ -109,6 +109,11 @@ def trial(coverage, area, blocked=None):
 )
 def test_held_out_coverage_below_the_target_is_never_traded_for_area(winner, start, taken):
     assert judge(winner, start, COSTS["area"])[0] == taken
+
+
+def test_each_finalist_is_the_cheapest_with_clearly_more_coverage():
+    tried = [trial(0.89, 1), trial(0.901, 2), trial(0.91, 3), trial(0.93, 4), trial(0.94, 5)]
+    assert [each.area for each in finalists(tried, COSTS["area"], 0.1)] == [2, 4]
 
 
 def test_the_cost_decides_among_the_trials_that_keep_coverage():
