@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from support import wire
@@ -36,6 +37,15 @@ def refused(cli, tmp_path):
 @pytest.fixture(scope="session")
 def messages():
     return wire.crowd_messages(crowd(30, 6, lifetime=8))
+
+
+@pytest.fixture(scope="session")
+def lanes(tmp_path_factory):
+    """Cars that weave along neighbouring lanes, so that large regions reach into the next one."""
+    traffic, time = crowd(40, 12, lifetime=10, labels=[1] * 12), np.arange(400)[:, None] / 10
+    lane = np.arange(12)
+    traffic.places[:] = 8 * time + lane + 1j * (4 * lane + 0.5 * np.sin(time + lane))
+    return traffic.write_csv(tmp_path_factory.mktemp("lanes") / "lanes.csv")
 
 
 @pytest.fixture(scope="session")

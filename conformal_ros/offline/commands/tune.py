@@ -96,8 +96,8 @@ def _conclude(
     headline = (
         f"The tuned settings beat the starting ones on data that the search never saw: {reason}."
         if improved
-        else "The last finalist did not beat the starting settings on data that the search never saw: "
-        f"{reason}. So the starting settings are kept."
+        else "The last finalist did not beat the starting settings on data that the search never "
+        f"saw: {reason}. So the starting settings are kept."
     )
     parameters = dump_settings(space.start.updated(changes) if improved else space.start)
     (stage / "params.yaml").write_text(parameters, encoding="utf-8")

@@ -22,7 +22,7 @@ class Cost:
         value: float | None = getattr(trial, self.figure)
         if value is None:
             raise InputError(
-                "blocking cannot be measured, since no vehicle drives among other agents in the "
+                "blocking cannot be measured, since no agent moves for a whole horizon in the "
                 "part that is judged; use --minimise area"
             )
         return value

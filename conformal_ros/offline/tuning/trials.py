@@ -94,4 +94,14 @@ def _trial(point: Point, origin: str, results: Sequence[Result]) -> Trial | None
         margins.append(_MAX_FALLBACK - fallback)
     moving = coverages[1] if len(coverages) > 1 else None
     area = math.exp(np.log(areas).mean())
-    return Trial(point, origin, coverages[0], moving, fallback, min(margins), area, None)
+    return Trial(
+        point, origin, coverages[0], moving, fallback, min(margins), area, _blocked(replays)
+    )
+
+
+def _blocked(replays: Sequence[Findings]) -> float | None:
+    """As `overall.blocked` in a replay's summary, without the cost of its intervals."""
+    last, each = replays[0].settings.steps - 1, [replay.blocking for replay in replays]
+    paths = sum(blocking.paths for blocking in each)
+    blocked = sum(b.count(last, np.ones(len(b.conflicts), bool)) for b in each)
+    return blocked / paths if paths else None

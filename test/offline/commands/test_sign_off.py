@@ -41,6 +41,14 @@ def test_regions_over_the_size_limit_fail(gate, tracks):
     assert (code, "Not met: car: mean area" in lines) == (1, True)
 
 
+def test_the_blocking_limit_is_held_against_the_summary(gate, lanes, tmp_path):
+    arguments = [lanes, *SHOWN, "-p", "scale:=lead", "--sign-off", "car", "--max-blocked"]
+    code, lines = gate(*arguments, 0)
+    assert (code, "Not met: share of paths blocked" in lines) == (1, True)
+    blocked = json.loads((tmp_path / "out/summary.json").read_text())["overall"]["blocked"]
+    assert "Met: share of paths blocked" in gate(*arguments, blocked)[1]
+
+
 def test_a_recording_that_cannot_be_read_fails(gate, tracks, tmp_path):
     code, lines = gate(tracks, tmp_path / "absent.csv", *SHOWN, "--sign-off", "car")
     assert (code, "Not shown: a recording is missing" in lines) == (2, True)

@@ -93,6 +93,17 @@ def test_bad_ranges_are_named(tmp_path, text, message):
         read_ranges(tmp_path / "r.yaml")
 
 
+def test_blocking_can_be_minimised(cli, lanes, tmp_path):
+    options = ["--minimise", "blocking", "--trials", 8, "--jobs", 1, *POOR]
+    code, text = cli("tune", lanes, "--out", tmp_path, *options)
+    assert (code, "the regions block less" in text) == (0, True), text
+    blocked = []
+    for settings in (POOR, ["--params", tmp_path / "params.yaml"]):
+        assert cli("replay", lanes, "--out", tmp_path / "out", "--skip", 28, *settings)[0] == 0
+        blocked += [json.loads((tmp_path / "out/summary.json").read_text())["overall"]["blocked"]]
+    assert blocked[1] < blocked[0]
+
+
 def trial(coverage, area, blocked=None):
     return Trial({}, "random", coverage, coverage, 0, coverage - 0.9, area, blocked)
 
