@@ -62,9 +62,12 @@ def test_parked_agents_do_not_vouch_for_moving_ones(gate, tmp_path):
     assert "Not shown: truck, moving: too few agents" in lines
 
 
-def test_fifteen_seconds_of_argoverse_are_too_little_evidence(gate):
-    code, lines = gate(needs.data("data/tracks/argoverse.csv"), "--sign-off", "car,pedestrian")
-    assert (code, "too few agents" in lines) == (3, True), lines
+@pytest.mark.parametrize(
+    ("name", "reason"), [("pedestrian", "too few agents"), ("car", "fallback")]
+)
+def test_fifteen_seconds_of_argoverse_are_too_little_evidence(gate, name, reason):
+    code, lines = gate(needs.data("data/tracks/argoverse.csv"), "--sign-off", name)
+    assert (code, reason in lines) == (3, True), lines
 
 
 @pytest.mark.parametrize(
