@@ -19,8 +19,8 @@ import numpy as np
 
 from conformal_ros.config.settings import PARAMETERS, Settings
 from conformal_ros.core.calibration.calibration import Calibration
-from conformal_ros.core.calibration.groups import group_names
 from conformal_ros.core.data.frame import MAX_AGENTS, Frame
+from conformal_ros.core.data.group_index import group_names
 from conformal_ros.core.data.method import METHOD, method_of
 from conformal_ros.core.data.records import PREDICTION, REGION, Batch, Judged
 from conformal_ros.core.data.regions import Regions

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from conformal_ros.core.calibration.groups import group_count
 from conformal_ros.core.calibration.quantiles import window_of
 from conformal_ros.core.calibration.windows import Windows, fill, scores_of
+from conformal_ros.core.data.group_index import group_count
 from conformal_ros.core.engine import Engine
 from conformal_ros.jit import Array
 

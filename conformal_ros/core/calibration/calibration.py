@@ -7,14 +7,7 @@ import numpy as np
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.calibration.adaptations import adaptation_class
 from conformal_ros.core.calibration.feedback import MAX_FEEDBACK, make_feedback
-from conformal_ros.core.calibration.groups import (
-    GROUP,
-    TALLIES,
-    Groups,
-    alpha_of,
-    assign_groups,
-    group_count,
-)
+from conformal_ros.core.calibration.groups import GROUP, TALLIES, Groups, alpha_of, assign_groups
 from conformal_ros.core.calibration.quantiles import (
     Quantiles,
     add_to_window,
@@ -27,6 +20,7 @@ from conformal_ros.core.calibration.quantiles import (
 from conformal_ros.core.calibration.sizing import size_regions
 from conformal_ros.core.calibration.tallies import count_outcomes, count_published
 from conformal_ros.core.calibration.windows import window_size
+from conformal_ros.core.data.group_index import group_count
 from conformal_ros.core.data.records import FEEDBACK, Batch
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.jit import Array, Record, kernel

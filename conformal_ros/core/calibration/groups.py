@@ -1,13 +1,11 @@
 """How agents are split into groups: by source, class, speed band and whether they have a path."""
 
-import itertools
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.config.settings import CLASSES, Settings
+from conformal_ros.core.data.group_index import label_of
 from conformal_ros.core.data.method import LABELS, SECOND
 from conformal_ros.core.data.records import NO_TRACK, Batch
 from conformal_ros.jit import Array, Record, inlined
@@ -41,11 +39,6 @@ class Groups(NamedTuple):
     records: Array  # (groups,) GROUP
     thresholds: Array  # (groups, thresholds of a group) THRESHOLD
     in_use: Array  # the groups of the message that is being answered
-
-
-def group_count(settings: Settings, sources: int) -> int:
-    sources = sources if "source" in settings.group_by else 1
-    return sources * LABELS * (len(settings.speed_cuts) + 1) * 2
 
 
 @inlined
@@ -96,33 +89,6 @@ def _group_of(method: Record, source: int, label: int, band: int, pathless: bool
 
 
 @inlined
-def label_of(method: Record, group: int) -> int:
-    return group // (2 * method.bands) % LABELS  # type: ignore[no-any-return]
-
-
-@inlined
-def band_of(method: Record, group: int) -> int:
-    return group // 2 % method.bands  # type: ignore[no-any-return]
-
-
-@inlined
 def _is_above(speed: float, cut: float, was_above: bool) -> bool:
     """Hysteresis: an agent passes a cut at once, but falls back only when it is clearly slower."""
     return speed > (cut - min(0.3 * cut, 0.5) if was_above else cut)
-
-
-def group_names(settings: Settings, sources: Sequence[str]) -> list[str]:
-    """A name for each group, in order, such as 'car, moving'."""
-    cuts = settings.speed_cuts
-    if not settings.speed_bands:
-        bands = ["still", "moving"] if cuts else [""]
-    else:
-        bands = [f"{a:g} to {b:g} m/s" for a, b in itertools.pairwise([0, *cuts])]
-        bands.append(f"over {cuts[-1]:g} m/s")
-    parts = itertools.product(
-        sources if len(sources) > 1 and "source" in settings.group_by else [""],
-        CLASSES if "class" in settings.group_by else [""] * LABELS,
-        bands,
-        ["", "no path"],
-    )
-    return [", ".join(filter(None, names)) or "all" for names in parts]

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.calibration.groups import Groups, alpha_of, band_of, label_of
+from conformal_ros.core.calibration.groups import Groups, alpha_of
 from conformal_ros.core.calibration.rank import confident_rank, conformal_rank
 from conformal_ros.core.calibration.windows import Windows, empty_windows, push, select, window_size
+from conformal_ros.core.data.group_index import band_of, label_of
 from conformal_ros.core.data.method import PEDESTRIAN
 from conformal_ros.core.data.records import BORROWED, CALIBRATED, FALLBACK
 from conformal_ros.errors import InputError

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.calibration.groups import band_of
 from conformal_ros.core.data.frame import id_hash
 from conformal_ros.core.data.geometry import predictor_error, relative_distance
+from conformal_ros.core.data.group_index import band_of
 from conformal_ros.core.data.history import History, observation, remembered
 from conformal_ros.core.data.method import LABELS, lead_of
 from conformal_ros.core.data.records import BORROWED, FALLBACK, Batch, Judged, region_of

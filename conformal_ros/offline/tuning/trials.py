@@ -103,5 +103,5 @@ def _blocked(replays: Sequence[Findings]) -> float | None:
     """As `overall.blocked` in a replay's summary, without the cost of its intervals."""
     last, each = replays[0].settings.steps - 1, [replay.blocking for replay in replays]
     paths = sum(blocking.paths for blocking in each)
-    blocked = sum(b.count(last, np.ones(len(b.conflicts), bool)) for b in each)
+    blocked = sum(b.blocked(last, np.ones(len(b.conflicts), bool)) for b in each)
     return blocked / paths if paths else None

@@ -34,7 +34,9 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(kind: type = np.float32) -> Workspace:
-    layers = [np.zeros((n, COLUMNS), kind) for n in (INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS)]
+    layers: list[Array] = [
+        np.zeros((n, COLUMNS), kind) for n in (INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS)
+    ]
     return Workspace._make([*layers, np.zeros((COLUMNS, INPUTS), kind)])
 
 
