@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conformal_ros import Engine, Settings, frame_from_arrays
+from conformal_ros.config.settings import CLASSES
 from conformal_ros.traffic.motion import RATE, wanderers
 from conformal_ros.traffic.scene import xy
 
@@ -39,7 +40,7 @@ class Crowd:
     def write_csv(self, path):
         lines = ["t,id,x,y,class"]
         for n, agent in np.argwhere(self.ids >= 0):
-            place, label = self.places[n, agent], self.labels[agent]
+            place, label = self.places[n, agent], CLASSES[self.labels[agent]]
             lines.append(
                 f"{n / RATE},{self.ids[n, agent]},{place.real:.3f},{place.imag:.3f},{label}"
             )
