@@ -2,6 +2,7 @@
 
 import gc
 import time
+from collections.abc import Iterator
 
 import numpy as np
 from rclpy.serialization import deserialize_message
@@ -11,23 +12,29 @@ from benchmarks.timing import HEADER, faster, median_seconds, slower
 from support import type_support
 
 
-def times(agents: int, frames: int) -> tuple[np.ndarray, np.ndarray]:
-    """Wall and thread CPU seconds for each frame."""
-    load = Load(agents)
-    bounder, spent = Bounder(load), np.empty((frames, 2))
+def times(agents: int, stretches: int, frames: int) -> Iterator[np.ndarray]:
+    """For each stretch, wall and thread CPU seconds for each frame."""
+    bounder = Bounder(load := Load(agents))
     gc.freeze()  # as the node does
-    for frame in range(frames):
-        raw = load.next()
-        wall, cpu = time.perf_counter(), time.thread_time()
-        bounder.answer(raw)
-        spent[frame] = time.perf_counter() - wall, time.thread_time() - cpu
-    return spent[:, 0], spent[:, 1]
+    for _ in range(stretches):
+        spent = np.empty((2, frames))
+        for frame in range(frames):
+            raw = load.next()
+            wall, cpu = time.perf_counter(), time.thread_time()
+            bounder.answer(raw)
+            spent[:, frame] = time.perf_counter() - wall, time.thread_time() - cpu
+        yield spent
 
 
 def measure() -> list[list[str]]:
     raw, kind = Load().next(), type_support.messages().PredictedObjects
-    (wall, cpu), crowded = times(100, 20_000), times(1000, 500)[0]
-    theirs = median_seconds(lambda: deserialize_message(raw, kind), 40)
+    # The machine's speed drifts, so the reference is timed between stretches of ours.
+    rounds = [
+        (median_seconds(lambda: deserialize_message(raw, kind), 3), *stretch)
+        for stretch in times(100, 20, 1000)
+    ]
+    references, wall, cpu = map(np.array, zip(*rounds, strict=True))
+    theirs, crowded = np.median(references), next(times(1000, 1, 500))[0]
     tail = "The same, 99.9th percentile of 20,000 frames, in thread CPU time"
     return [
         HEADER,
