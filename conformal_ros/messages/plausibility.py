@@ -11,6 +11,7 @@ from conformal_ros.core.data.method import PEDESTRIAN, SECOND
 from conformal_ros.jit import Array
 
 _BASELINE = 0.4  # seconds between the frames that are compared, so that noise matters little
+_EAGER, _LATER = 25, 10  # after that many comparisons with no complaint, only one in so many
 _FADING = 0.99  # of the counts, at each comparison
 _CAR, _MOTORCYCLE = CLASSES.index("car"), CLASSES.index("motorcycle")
 
@@ -51,6 +52,7 @@ class Plausibility:
         self._longest = 10 * np.array([settings.body_length[name] for name in CLASSES])
         self._counts = dict.fromkeys(_CHECKS, (0.0, 0.0))  # wrong, and in all
         self._earlier: Frame | None = None
+        self._calm = 0  # chances to compare since the last complaint
 
     def check(self, frame: Frame) -> dict[str, str]:
         """Returns the complaints, or none if it is too soon to look again."""
@@ -60,6 +62,9 @@ class Plausibility:
             return {}
         self._earlier = frame
         if not (earlier and 0 < seconds < 1.5 and len(earlier.agents) and len(frame.agents)):
+            return {}
+        self._calm = 0 if self.complaints else self._calm + 1
+        if self._calm > _EAGER and self._calm % _LATER:
             return {}
         with np.errstate(all="ignore"):
             cases = self._cases(earlier.agents, frame.agents, seconds)
