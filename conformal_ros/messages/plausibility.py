@@ -3,6 +3,8 @@
 Wrong units, frames and ids decode without complaint, and would only make the regions useless.
 """
 
+from collections import Counter
+
 import numpy as np
 
 from conformal_ros.config.settings import CLASSES, Settings
@@ -19,11 +21,12 @@ _CAR, _MOTORCYCLE = CLASSES.index("car"), CLASSES.index("motorcycle")
 _CHECKS = {
     "degrees": (
         3,
-        "all agents are within 0.1 of each other: positions must be metres, not degrees",
+        "most agents are within 0.1 of another: positions must be metres, not degrees",
     ),
     "speed": (
         20,
-        "most agents exceed 'top_speed': positions must be metres, not pixels, and times seconds",
+        "most agents go at over 1.5 times 'top_speed': positions must be metres, not pixels, "
+        "and times seconds; if they are, raise it",
     ),
     "size": (
         20,
@@ -40,7 +43,7 @@ _CHECKS = {
         "most vehicles move across their heading: yaws must be radians, from the x axis",
     ),
 }
-NOT_METRES = ("degrees", "speed")
+_NOT_METRES = ("degrees", "speed")
 
 
 class Plausibility:
@@ -53,6 +56,11 @@ class Plausibility:
         self._counts = dict.fromkeys(_CHECKS, (0.0, 0.0))  # wrong, and in all
         self._earlier: Frame | None = None
         self._calm = 0  # chances to compare since the last complaint
+        self._chances, self._stood = 0, Counter[str]()  # in all, and with each complaint
+
+    def not_metres(self) -> list[str]:
+        """The complaints about the unit of positions that have stood for most of the time."""
+        return [_CHECKS[c][1] for c in _NOT_METRES if self._stood[c] > self._chances / 2]
 
     def check(self, frame: Frame) -> dict[str, str]:
         """Returns the complaints, or none if it is too soon to look again."""
@@ -63,6 +71,8 @@ class Plausibility:
         self._earlier = frame
         if not (earlier and 0 < seconds < 1.5 and len(earlier.agents) and len(frame.agents)):
             return {}
+        self._chances += 1
+        self._stood.update(self.complaints.keys())
         self._calm = 0 if self.complaints else self._calm + 1
         if self._calm > _EAGER and self._calm % _LATER:
             return {}
@@ -79,7 +89,7 @@ class Plausibility:
             cause: text
             for cause, (enough, text) in _CHECKS.items()
             if (counts := self._counts[cause])[1] >= enough
-            and counts[0] > (0.95 if cause in ("ids", "degrees") else 0.6) * counts[1]
+            and counts[0] > (0.95 if cause == "ids" else 0.6) * counts[1]
         }
         return self.complaints
 
@@ -96,10 +106,11 @@ class Plausibility:
         label, yaw, lengths = labels[now], agents["yaw"][now], agents["length"]
         driving = (speed > 3) & (label >= _CAR) & (label <= _MOTORCYCLE) & np.isfinite(yaw)
         sized = (lengths > 0) & (labels >= _CAR) & (labels <= PEDESTRIAN)
-        extent = abs(places - places[0]).max()
+        gaps = np.sort(abs(np.diff(np.sort(places[np.isfinite(places)]))))
+        usual = gaps[gaps > 0][np.count_nonzero(gaps) // 2 :][:1]  # the median, if there is one
         return {
-            "degrees": np.full(int(extent > 0), extent < 0.1 < abs(places[0]) < 200),
-            "speed": (speed > self._top_speed[label])[speed > 0.5],
+            "degrees": (usual < 0.1) & (0.1 < np.fmax.reduce(abs(places)) < 200),
+            "speed": (speed > 1.5 * self._top_speed[label])[speed > 0.5],
             "size": (lengths > self._longest[labels])[sized],
             "ids": np.array([len(now) == 0]),
             "velocity": (abs(reported - moved) > 0.7 * speed)[(speed > 1) & (abs(reported) > 0)],

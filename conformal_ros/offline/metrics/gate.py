@@ -8,6 +8,7 @@ from conformal_ros.offline.metrics.summary import figures_of_class
 from conformal_ros.offline.metrics.verdict import HOLDS, SHORT, TOO_LITTLE_DATA, Figures, percent
 
 _MAX_FALLBACK = 0.05
+_MAX_PROBLEMS = 0.05  # of one kind, for each message
 _HEADLINES = {  # worst first
     SHORT: "Sign-off failed: a requirement is not met.",
     TOO_LITTLE_DATA: "Sign-off failed: there is too little evidence.",
@@ -32,6 +33,8 @@ def sign_off(required: Requirements, replays: Sequence[Findings], summary: Figur
     for output, figures in summary["other_outputs"].items():
         theirs = _output_checks(required, [r.outputs[output] for r in replays], figures)
         checks += [(state, f"{output}: {reason}") for state, reason in theirs]
+    checks += _published_checks(required, replays, summary)
+    checks += _input_checks(replays, summary)
     if required.max_blocked is not None:
         blocked = summary["overall"]["blocked"]
         checks.append(_at_most("share of paths blocked", blocked, required.max_blocked))
@@ -57,8 +60,9 @@ def _output_checks(
         yield coverage_check(name, whole, required.min_coverage)
         # Parked agents are easy to hold, and can outnumber the moving ones by far.
         moving = figures_of_class(replays, name, "moving")
-        if moving["predictions"]:
-            yield coverage_check(f"{name}, moving", moving, required.min_coverage)
+        yield coverage_check(f"{name}, moving", moving, required.min_coverage)
+        yield from _fallback_check(f"the futures of {name}", whole["fallback_share"])
+        yield from _fallback_check(f"the futures of {name}, moving,", moving["fallback_share"])
         for group, figures in summary["by_group"].items():
             check = coverage_check(f"group {group}", figures, required.min_coverage)
             if name in group.split(", ") and check[0] == SHORT and figures != moving:
@@ -66,13 +70,38 @@ def _output_checks(
         if required.max_area is not None:
             yield _at_most(f"{name}: mean area in m²", whole["area"], required.max_area)
 
-    # A fallback region holds almost anything, and the mean area leaves it out.
-    if (fallback := summary["blind_spots"]["fallback_share"] or 0) > _MAX_FALLBACK:
+    yield from _fallback_check("predictions", summary["blind_spots"]["fallback_share"])
+
+
+def _fallback_check(what: str, share: float | None) -> Iterator[_Check]:
+    """A fallback region holds almost anything, and the mean area leaves it out."""
+    if share and share > _MAX_FALLBACK:
         yield (
             TOO_LITTLE_DATA,
-            f"{percent(fallback)} of predictions got the fallback bound, and at most "
+            f"{percent(share)} of {what} got the fallback bound, and at most "
             f"{percent(_MAX_FALLBACK)} may; use a calibration_file, or --skip the warm-up",
         )
+
+
+def _published_checks(
+    required: Requirements, replays: Sequence[Findings], summary: Figures
+) -> Iterator[_Check]:
+    """The grown shapes and the mask, which are what a planner consumes."""
+    if replays[0].settings.keepout_lead and replays[0].settings.robot_speed:
+        yield TOO_LITTLE_DATA, "the graded mask is a cost, which has no coverage to show"
+    for output, figures in summary["published"].items():
+        for name in required.classes:
+            if theirs := figures["by_class"].get(name):
+                yield coverage_check(f"{output}, {name}", theirs, required.min_coverage)
+            else:
+                yield TOO_LITTLE_DATA, f"{output}, {name}: none could be judged"
+
+
+def _input_checks(replays: Sequence[Findings], summary: Figures) -> Iterator[_Check]:
+    messages = sum(len(replay.messages) for replay in replays)
+    for problem in summary["blind_spots"]["input_problems"].values():
+        if problem["count"] > _MAX_PROBLEMS * messages:
+            yield TOO_LITTLE_DATA, f"{problem['latest']} ({problem['count']} times)"
 
 
 def coverage_check(name: str, figures: Figures, least: float | None) -> _Check:
@@ -81,7 +110,7 @@ def coverage_check(name: str, figures: Figures, least: float | None) -> _Check:
     So must the interval that counts the futures that ended early, if there is one.
     """
     need = figures["target"] if least is None else least
-    intervals = {"": figures["interval"], " as far as seen": figures["interval_as_far_as_seen"]}
+    intervals = {"": figures["interval"], " as far as seen": figures.get("interval_as_far_as_seen")}
     known = [(ends, which) for which, ends in intervals.items() if ends]
 
     def reason(ends: Sequence[float], which: str) -> str:

@@ -138,6 +138,7 @@ class _Pool:
             "pull_aways": int(sums["pull_aways"]),
             "coverage_of_pull_aways": _coverage(sums["pull_aways_missed"], sums["pull_aways"]),
             "area": _share(sums["area"], sums["sized"]),
+            "fallback_share": _share(complete - sums["sized"], complete),
             **{name: _share(sums[name], complete) for name in ("ade", "fde", "min_ade", "min_fde")},
             "pinball_loss": _share(sums["pinball"], complete) if sums["pinball"] else None,
         }
@@ -148,12 +149,12 @@ def _interval(clusters: Array, agents: int = 0) -> list[float] | None:
     clusters = clusters[clusters[:, 0] > 0]
     if max(len(clusters), agents) < MIN_AGENTS:
         return None
-    if not clusters[:, 1].any():  # resampling would claim certainty, so take the rule of three
-        return [1 - 3 / len(clusters), 1.0]
     random = np.random.default_rng(0)
     draws = (random.integers(len(clusters), size=len(clusters)) for _ in range(_RESAMPLES))
     trials, misses = np.array([np.bincount(d, minlength=len(clusters)) @ clusters for d in draws]).T
-    return [float(end) for end in np.quantile(1 - misses / trials, [0.025, 0.975])]
+    low, high = np.quantile(1 - misses / trials, [0.025, 0.975]).tolist()
+    # With few misses, resampling claims near certainty. No n agents show more than 1 − 3 / n.
+    return [min(low, max(1 - 3 / len(clusters), 0.0)), high]
 
 
 def _by_situation(replays: Sequence[Findings]) -> Figures:

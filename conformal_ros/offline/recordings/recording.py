@@ -13,7 +13,6 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.inputs import reader_for
-from conformal_ros.messages.plausibility import NOT_METRES
 from conformal_ros.offline.recordings.bag import SUFFIXES, Bag
 from conformal_ros.pipeline import Answer, Pipeline
 
@@ -70,8 +69,8 @@ class Recording:
     def refuse_if_useless(self, pipeline: Pipeline) -> None:
         """Raise if positions are not metres, or if no message but the first could be used."""
         for checks in pipeline.plausibility.values():
-            for cause in checks.complaints.keys() & NOT_METRES:
-                raise InputError(f"{self._path}: {checks.complaints[cause]}")
+            for complaint in checks.not_metres():
+                raise InputError(f"{self._path}: {complaint}")
         problems, answered = pipeline.problems, pipeline.engine.messages
         if not answered or 0 < answered - 1 == problems.counts["stamp"]:
             causes = [*problems.latest.values(), *self.notes] or ["it has no messages"]

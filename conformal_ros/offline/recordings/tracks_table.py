@@ -35,7 +35,7 @@ _NAMES = {
     "id": ("id", "track_id", "agent_id", "object_id", "trackid"),
     **{n: _in_units((n, f"position_{n}", f"pos_{n}", f"{n}center"), ["m"]) for n in "xy"},
     "yaw": ("yaw", "yaw_rad", "psi_rad"),
-    "class": ("class", "agent_type", "object_type", "label", "type"),
+    "class": ("class", "agent_type", "object_type", "category", "label", "type"),
     "lead": _in_units(("lead", "lead_time"), _PER_SECOND),
     "body_length": ("length", "body_length"),
     "body_width": ("width", "body_width"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from conformal_ros.offline.metrics.gate import coverage_check
+from conformal_ros.offline.metrics.summary import _interval
 from support import needs
 from support.streams import crowd
 
@@ -96,3 +97,41 @@ def test_coverage_is_shown_only_by_whole_intervals(interval, as_far_as_seen, sta
 )
 def test_requirements_that_would_check_nothing_are_refused(refused, tracks, arguments, message):
     assert message in refused(tracks, *arguments)
+
+
+def test_kitti_passes_the_check_at_the_default_settings(cli, tmp_path):
+    kitti = needs.data("data/tracks/kitti.csv")
+    assert cli("replay", kitti, "--check", "--out", tmp_path, "--jobs", 1)[0] == 0
+
+
+def test_the_mask_must_be_shown_to_hold_too(gate, tracks):
+    arguments = [tracks, *SHOWN, "--sign-off", "car", "-p", "keepout_lead:=1.0"]
+    assert "keepout mask, car: coverage" in gate(*arguments)[1]
+    code, lines = gate(*arguments, "-p", "robot_speed:=1.0")
+    assert (code, "Not shown: the graded mask" in lines) == (3, True)
+
+
+def test_a_class_that_never_moves_is_not_shown(gate, tmp_path):
+    traffic = crowd(40, 40, lifetime=10, labels=[2] * 40)
+    traffic.places[:] = 10j * np.arange(40)
+    code, lines = gate(traffic.write_csv(tmp_path / "t.csv"), *SHOWN, "--sign-off", "truck")
+    assert (code, "Not shown: truck, moving" in lines) == (3, True)
+
+
+def test_input_that_is_often_imperfect_is_no_evidence(gate, tmp_path):
+    traffic = crowd(40, 30, lifetime=10, labels=[1] * 30, speed=5)
+    traffic.places[:, :3] = np.nan
+    code, lines = gate(traffic.write_csv(tmp_path / "t.csv"), *SHOWN, "--sign-off", "car")
+    assert (code, "no finite position" in lines) == (3, True)
+
+
+def test_one_miss_shows_no_more_than_none():
+    clusters = np.tile([100, 0], (20, 1))
+    without = _interval(clusters)
+    clusters[0, 1] = 1
+    assert _interval(clusters)[0] == without[0] == 0.85
+
+
+def test_a_copy_of_a_recording_is_no_further_evidence(refused, tracks, tmp_path):
+    (copy := tmp_path / "copy.csv").write_bytes(tracks.read_bytes())
+    assert "is a copy of" in refused(tracks, copy)
