@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ def exhaust_memory(*_):
 
 
 def test_a_recording_that_exhausts_memory_costs_only_itself(cli, tracks, tmp_path, monkeypatch):
-    huge = shutil.copy(tracks, tmp_path / "huge.csv")
+    (huge := tmp_path / "huge.csv").write_text("t,id,x,y\n0,a,0,0\n")
     monkeypatch.setattr(
         workers, "replay", lambda job: (exhaust_memory if job.source.path == huge else replay)(job)
     )
