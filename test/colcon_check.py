@@ -22,7 +22,8 @@ def prefix():
 
 def test_the_installed_node_calibrates_and_bounds_a_crowd(rig, prefix):
     defaults = prefix / "share/conformal_ros/config/default.yaml"
-    rig.start("--params-file", defaults, command=[prefix / "lib/conformal_ros/conformal_node"])
+    node = [prefix / "lib/conformal_ros/conformal_node"]
+    rig.start("--params-file", defaults, command=node, horizon=3.0)
     publisher, traffic, tubes = rig.publisher("sensor_msgs/msg/PointCloud2"), crowd(20, 20), []
     for n in range(200 - AHEAD[-1]):
         header = Header(stamp=Time(nanoseconds=(1000 + n) * 10**8).to_msg(), frame_id="map")
