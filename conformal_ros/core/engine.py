@@ -58,7 +58,9 @@ class Engine:
         names = [sources] if isinstance(sources, str) else sources
         scale = scale_class(settings.scale)
         self.method, self.problems = method_of(settings, scale.signed_scores), Problems()
-        self.calibration = Calibration(settings, self.method, len(names), scale.lowest_theta)
+        # At a small alpha, even a long run of hits is no sign that the regions are too wide.
+        lowest_theta = scale.lowest_theta if settings.alpha >= 0.05 else 0.0
+        self.calibration = Calibration(settings, self.method, len(names), lowest_theta)
         self.scale = scale(self.calibration, self.problems)
         self.mode_sets = (
             ModeSets(self.calibration, settings.window) if settings.modes == "aps" else None
