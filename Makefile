@@ -4,6 +4,8 @@ VENV := .venv
 OLDEST := .venv-oldest
 BARE := .venv-bare
 INSTALL := -m pip install -qq --disable-pip-version-check
+# Over shared memory, Fast DDS now and then never introduces two processes. Nothing else is rerun.
+PYTEST := -m pytest -n 2 --reruns 1 --only-rerun UndiscoveredError
 
 .PHONY: prior demo test test-oldest test-bare lint bench fuzz
 
@@ -11,12 +13,12 @@ demo: $(VENV)/has-ros
 	$(VENV)/bin/conformal-ros demo
 
 test: $(VENV)/has-tests
-	$(VENV)/bin/python -m pytest -n 2
+	$(VENV)/bin/python $(PYTEST)
 
 # The same tests on Jazzy's rclpy, with Humble's Python, numpy and numba.
-# No MAPIE that has J+GP runs on that numpy, so only `make test` compares with it.
+# Only `make test` compares with other software: no MAPIE that has J+GP runs on that numpy.
 test-oldest: $(OLDEST)/has-tests
-	$(OLDEST)/bin/python -m pytest -n 2 --ignore test/test_against_mapie.py
+	$(OLDEST)/bin/python $(PYTEST) --ignore-glob 'test/test_against_*'
 
 # Both of a vehicle's builds, each followed by `colcon test`, with only what package.xml names.
 test-bare: $(BARE)/has-tests

@@ -65,6 +65,7 @@ setup(
             "mapie",
             "psutil",
             "pytest",
+            "pytest-rerunfailures",
             "pytest-xdist",
             "shapely>=2",
             "sortedcontainers",
