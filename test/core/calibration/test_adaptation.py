@@ -73,6 +73,14 @@ def test_a_long_calm_does_not_wind_adaptation_down():
     assert 0.75 <= rows["half_length"][-1] <= 1.01
 
 
+@pytest.mark.parametrize(("alpha", "lowest"), [(0.05, -0.25), (0.04, 0.0)])
+def test_hits_tighten_regions_below_the_quantile_only_at_a_large_alpha(alpha, lowest):
+    engine = Engine(Settings(horizon=1, step=1, alpha=alpha))
+    for second in range(1000):
+        engine.step(frame_from_arrays(second, ["parked"], [[0, 0]], [[[0, 0]]], [1.0]))
+    assert engine.calibration.adaptation.state["theta"].min() == lowest
+
+
 def adversary(settings, strategy, frames=3000, agents=5, delay=4, furthest=np.inf):
     """Each agent is put, `delay` steps on, just inside or just outside its published region.
 
