@@ -7,6 +7,8 @@ beyond it proves a clearance at least that large. So sampling directions errs on
 import math
 from typing import Any
 
+import numpy as np
+
 from conformal_ros.core.data.regions import FLAG_ROUND_BODY, SHAPE_BOX
 from conformal_ros.jit import Record, inlined
 
@@ -50,5 +52,8 @@ def region_reach(axes: Box, shape: int, ux: float, uy: float) -> float:
 
 @inlined
 def turn(before: Any, after: Any) -> Any:
-    """The smallest rotation between two headings of a box, for which half a turn is none."""
-    return (after - before + math.pi / 2) % math.pi - math.pi / 2
+    """The smallest rotation between two headings of a box, for which half a turn is none.
+
+    It is NaN if a heading is unknown. `%` would warn of that in numpy 1.21.
+    """
+    return after - before - math.pi * np.rint((after - before) / math.pi)
