@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,29 +33,58 @@ def graded_mask(
 
     `now` is in nanoseconds. Past a table's horizon, its last regions apply.
     """
-    coarser = math.ceil(2 * robot.speed * lead / resolution / (MAX_KEEPOUT_CELLS - 1))
-    size = float(np.float32(resolution * coarser))  # as the message will carry it
+    size = _cell_size(robot.speed * lead, resolution)
     half, rings = _rings(robot.speed / size, lead, side)
     corner = (np.floor(np.array([robot.place.real, robot.place.imag]) / size) - half) * size
-    leads = _TICK * np.arange(len(rings) + _STAY)
+    regions = _regions_by_tick(tables, now, len(rings))
+    cells = np.zeros((2 * half + 1, 2 * half + 1), np.int8)
+    for tick, (rows, columns) in enumerate(rings):
+        x, y = corner[0] + (columns + 0.5) * size, corner[1] + (rows + 0.5) * size
+        cells[rows, columns] = _costs(regions, tick, x, y, robot.radius)
+    return Mask(float(corner[0]), float(corner[1]), size, cells)
+
+
+def graded_cells(
+    tables: Sequence[Regions], now: int, speed: float, radius: float, lead: float, resolution: float
+) -> Callable[[Array, float], Array]:
+    """Single cells of `graded_mask`. They depend on how far away the robot is, and not on where.
+
+    The result takes places, x + iy, and the seconds in which the robot could reach them.
+    """
+    size = _cell_size(speed * lead, resolution)
+    regions = _regions_by_tick(tables, now, int(lead // _TICK) + 1)
+
+    def cells(places: Array, arrival: float) -> Array:
+        x, y = ((np.floor(axis / size) + 0.5) * size for axis in (places.real, places.imag))
+        return _costs(regions, int(min(arrival, lead) // _TICK), x, y, radius)
+
+    return cells
+
+
+def _cell_size(reach: float, resolution: float) -> float:
+    coarser = math.ceil(2 * reach / resolution / (MAX_KEEPOUT_CELLS - 1))
+    return float(np.float32(resolution * coarser))  # as the message will carry it
+
+
+def _regions_by_tick(tables: Sequence[Regions], now: int, ticks: int) -> Array:
+    leads = _TICK * np.arange(ticks + _STAY)
     parts = [np.zeros((0, len(leads)), ROW)]
     for table in tables:
         if table.rows.size:
             ages = leads + (now - table.stamp) / SECOND
             parts.append(regions_at(table, ages.clip(0, table.rows["t"][-1])))
-    regions, ego = np.concatenate(parts, dtype=ROW), Ego(radius=float(robot.radius))
+    regions = np.concatenate(parts, dtype=ROW)
     _sweep(regions)
+    return regions
 
-    cells = np.zeros((2 * half + 1, 2 * half + 1), np.int8)
-    for tick, (rows, columns) in enumerate(rings):
-        stay, poses = slice(tick, tick + _STAY + 1), np.zeros((len(rows), _STAY + 1, 3))
-        poses[..., 0] = corner[0] + (columns[:, None] + 0.5) * size
-        poses[..., 1] = corner[1] + (rows[:, None] + 0.5) * size
-        costs = risks(np.ascontiguousarray(regions[:, stay]), poses, leads[stay], ego)
-        cells[rows, columns] = np.rint(
-            (KEEP_OUT - 1) * np.minimum(costs / math.e, 1)
-        )  # e: deep overlap
-    return Mask(float(corner[0]), float(corner[1]), size, cells)
+
+def _costs(regions: Array, tick: int, x: Array, y: Array, radius: float) -> Array:
+    """The values of the cells around x, y, which the robot first reaches in `tick`."""
+    stay, poses = np.arange(tick, tick + _STAY + 1), np.zeros((len(x), _STAY + 1, 3))
+    poses[..., 0], poses[..., 1] = x[:, None], y[:, None]
+    costs = risks(regions.take(stay, axis=1), poses, _TICK * stay, Ego(radius=float(radius)))
+    shares: Array = np.minimum(costs / math.e, 1)  # e is the cost of a deep overlap
+    return ((KEEP_OUT - 1) * shares).round().astype(np.int8)
 
 
 def _sweep(regions: Array) -> None:
