@@ -31,6 +31,7 @@ class Answer(NamedTuple):
     trusted: bool = False  # it was new, and its stamp could be learned from
     regions: Regions | None = None  # None for an observation, or a repeated message
     grown: bytes | None = None  # Autoware's objects, if they are wanted
+    ungrown: bytes | None = None  # the message that they were made from
 
 
 class _Waiting(NamedTuple):
@@ -185,7 +186,7 @@ class Pipeline:
             remarks = {"untimed path": frame.remark} if frame.remark else {}
             for cause, text in (remarks | self.plausibility[topic].check(frame)).items():
                 self.problems.note(cause, f"{topic}: {text}")
-        grown = None
+        grown = ungrown = None
         if engine := self.engines.get(GROWN_OBJECTS):
             _, top_modes = self._feed(engine, topic, frame)
             if (
@@ -193,9 +194,9 @@ class Pipeline:
                 and self.types.get(topic) in PREDICTED_OBJECTS
                 and isinstance(message, bytes)
             ):
-                placement = self.locator.last[topic]
+                placement, ungrown = self.locator.last[topic], message
                 grown = self._growers[topic].grow(message, placement, frame, top_modes, trusted)
-        return Answer(topic, arrived, frame, trusted, regions, grown)
+        return Answer(topic, arrived, frame, trusted, regions, grown, ungrown)
 
     def _frame_to_observe_in(self, topic: str) -> str | None:
         """Observations are moved into the frame of the predictions that they are compared with."""

@@ -142,7 +142,7 @@ class Session:
 
     def _publish(self, answer: Answer, started: float) -> None:
         """The outputs that come after the table."""
-        topic, arrived, frame, trusted, regions, grown = answer
+        topic, arrived, frame, trusted, regions, grown, _ = answer
         if grown:
             self._publishers.publish_grown(topic, grown)
         if frame and trusted:

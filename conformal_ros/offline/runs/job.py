@@ -100,7 +100,7 @@ def _at_other_alphas(pipeline: Pipeline) -> dict[float, Pipeline]:
 def _publish(
     publish: Publish, pipeline: Pipeline, time: int, answer: Answer, markers: bool
 ) -> None:
-    topic, _, _, _, regions, grown = answer
+    topic, regions, grown = answer.topic, answer.regions, answer.grown
     if grown:
         publish(pipeline.output_topic(GROWN_OBJECTS, topic), pipeline.types[topic], time, grown)
     if regions:
