@@ -43,6 +43,11 @@ class Recording:
     def notes(self) -> list[str]:
         return self._store.notes
 
+    @property
+    def losses(self) -> list[str]:
+        """The notes that say that a part of the recording could not be read."""
+        return self._store.notes if isinstance(self._store, Bag) else []
+
     def play(self, pipeline: Pipeline, progress: bool = True) -> Iterator[tuple[int, Answer]]:
         """Give a pipeline each message. Yields each answer, with the recorder's time."""
         for topic in self._topics:
