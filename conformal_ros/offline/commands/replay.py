@@ -10,7 +10,7 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.errors import InputError
 from conformal_ros.offline.commands.arguments import BAD_INPUT, inputs_of, settings_of
 from conformal_ros.offline.commands.output import staged, write_json
-from conformal_ros.offline.metrics.audit import WORST_MISSES, Findings
+from conformal_ros.offline.metrics.audit import WORST_MISSES, Case, Findings
 from conformal_ros.offline.metrics.gate import Requirements, sign_off
 from conformal_ros.offline.metrics.summary import summarise
 from conformal_ros.offline.metrics.verdict import SHORT, TOO_LITTLE_DATA, Figures
@@ -21,6 +21,7 @@ from conformal_ros.offline.runs.job import Replay
 from conformal_ros.offline.runs.workers import Workers, open_workers
 
 _EXIT_CODES = {SHORT: 1, TOO_LITTLE_DATA: 3}  # worst first
+_Misses = list[tuple[str, Case]]  # each with the name of its recording
 
 
 def run(args: Namespace) -> int:
@@ -37,7 +38,10 @@ def run(args: Namespace) -> int:
             jobs.append(
                 Replay(source, settings, args.skip, bag=None if args.scheduler else bag, **options)
             )
-        summary = _evaluate(jobs, workers, required, stage)
+        summary, replays, worst = _evaluate(jobs, workers, required)
+        write_json(stage / "summary.json", summary)
+    # Drawing takes memory, so the results are in place first, even if the process is killed.
+    _write_report(args.out, _shown(summary), replays, worst)
     print(tables.console_text(_shown(summary)), f"\nReport: {args.out / 'report.html'}", sep="\n")
     if summary["failed"]:
         return BAD_INPUT
@@ -71,9 +75,9 @@ def _shown(summary: Figures) -> Figures:
 
 
 def _evaluate(
-    jobs: Sequence[Replay], workers: Workers, required: Requirements | None, folder: Path
-) -> Figures:
-    """Run the jobs, and write the summary and the report. Returns the summary."""
+    jobs: Sequence[Replay], workers: Workers, required: Requirements | None
+) -> tuple[Figures, list[Findings], _Misses]:
+    """Run the jobs. Returns the summary, the replays that finished and their worst misses."""
     replays, failed = [], []
     for job, result in zip(jobs, workers.run(jobs), strict=True):
         if isinstance(result, Findings):
@@ -102,11 +106,19 @@ def _evaluate(
     }
     if required:
         summary["sign_off"] = sign_off(required, replays, summary)
-    write_json(folder / "summary.json", summary)
-    (folder / "report.html").write_text(
-        replay_report(_shown(summary), replays, worst), encoding="utf-8"
-    )
-    return summary
+    return summary, replays, worst
+
+
+def _write_report(folder: Path, summary: Figures, replays: list[Findings], worst: _Misses) -> None:
+    try:
+        page = replay_report(summary, replays, worst)
+    except MemoryError as error:
+        raise InputError(
+            f"ran out of memory while drawing the report; the results are in "
+            f"{folder / 'summary.json'}. For a report, give fewer or shorter recordings"
+        ) from error
+    with staged("replay", folder, ["report.html"]) as stage:
+        (stage / "report.html").write_text(page, encoding="utf-8")
 
 
 def _bag_name(number: int, source: Input) -> str:

@@ -32,6 +32,25 @@ def test_running_out_of_memory_elsewhere_is_not_a_verdict(cli, tracks, tmp_path,
     assert (code, "ran out of memory" in text) == (2, True)
 
 
+def test_the_results_are_in_place_before_the_report_is_drawn(cli, tracks, tmp_path, monkeypatch):
+    arguments = ["replay", tracks, "--out", tmp_path, "--check"]
+    cli(*arguments)
+    found = []
+
+    def draw(*_):
+        found.append(json.loads((tmp_path / "summary.json").read_text())["skip"])
+        exhaust_memory()
+
+    monkeypatch.setattr(command, "replay_report", draw)
+    code, text = cli(*arguments, "--skip", 5)
+    assert (code, "ran out of memory" in text, "summary.json" in text) == (2, True, True)
+    assert found == [5]
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"summary.json", "regions"}
+    monkeypatch.undo()
+    cli(*arguments)
+    assert (tmp_path / "report.html").exists()
+
+
 def test_a_lost_scheduler_costs_only_the_unfinished_jobs(tracks, monkeypatch):
     jobs = [Replay(Input(tracks), Settings(window=100 + n)) for n in range(6)]
     options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
