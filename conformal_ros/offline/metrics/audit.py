@@ -59,6 +59,7 @@ class Findings:
     margins: Array  # complete futures with a path that each of MARGINS held
     published: dict[str, Array] = field(default_factory=dict)  # see `PublishedOutputs.sums`
     notes: list[str] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)  # the notes on what could not be read
     outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
 
 

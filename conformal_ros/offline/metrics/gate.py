@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from conformal_ros.offline.metrics.audit import Findings
-from conformal_ros.offline.metrics.summary import figures_of_class
+from conformal_ros.offline.metrics.summary import figures_of_moving
 from conformal_ros.offline.metrics.verdict import HOLDS, SHORT, TOO_LITTLE_DATA, Figures, percent
 
 _MAX_FALLBACK = 0.05
@@ -33,7 +33,7 @@ def sign_off(required: Requirements, replays: Sequence[Findings], summary: Figur
     for output, figures in summary["other_outputs"].items():
         theirs = _output_checks(required, [r.outputs[output] for r in replays], figures)
         checks += [(state, f"{output}: {reason}") for state, reason in theirs]
-    checks += _published_checks(required, replays, summary)
+    checks += _published_checks(required, summary)
     checks += _input_checks(replays, summary)
     if required.max_blocked is not None:
         blocked = summary["overall"]["blocked"]
@@ -59,7 +59,7 @@ def _output_checks(
             continue
         yield coverage_check(name, whole, required.min_coverage)
         # Parked agents are easy to hold, and can outnumber the moving ones by far.
-        moving = figures_of_class(replays, name, "moving")
+        moving = figures_of_moving(replays, name)
         yield coverage_check(f"{name}, moving", moving, required.min_coverage)
         yield from _fallback_check(f"the futures of {name}", whole["fallback_share"])
         yield from _fallback_check(f"the futures of {name}, moving,", moving["fallback_share"])
@@ -83,12 +83,8 @@ def _fallback_check(what: str, share: float | None) -> Iterator[_Check]:
         )
 
 
-def _published_checks(
-    required: Requirements, replays: Sequence[Findings], summary: Figures
-) -> Iterator[_Check]:
+def _published_checks(required: Requirements, summary: Figures) -> Iterator[_Check]:
     """The grown shapes and the mask, which are what a planner consumes."""
-    if replays[0].settings.keepout_lead and replays[0].settings.robot_speed:
-        yield TOO_LITTLE_DATA, "the graded mask is a cost, which has no coverage to show"
     for output, figures in summary["published"].items():
         for name in required.classes:
             if theirs := figures["by_class"].get(name):
@@ -98,6 +94,9 @@ def _published_checks(
 
 
 def _input_checks(replays: Sequence[Findings], summary: Figures) -> Iterator[_Check]:
+    for replay in replays:
+        if replay.losses:  # what is lost may be the part in which the bounds failed
+            yield TOO_LITTLE_DATA, f"part of {replay.name} is lost: {'; '.join(replay.losses)}"
     messages = sum(len(replay.messages) for replay in replays)
     for problem in summary["blind_spots"]["input_problems"].values():
         if problem["count"] > _MAX_PROBLEMS * messages:

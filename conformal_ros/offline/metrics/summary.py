@@ -1,5 +1,6 @@
 """From the sums of one or more replays to the figures in summary.json."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,7 +11,8 @@ from conformal_ros.core.data.group_index import group_names
 from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.blocking import MARGINS
-from conformal_ros.offline.metrics.grading import KINDS, MOTIONS
+from conformal_ros.offline.metrics.grading import MOTIONS
+from conformal_ros.offline.metrics.published import GRADED_MASK
 from conformal_ros.offline.metrics.situations import LONGEST_RUNS, SITUATIONS
 from conformal_ros.offline.metrics.verdict import (
     MIN_AGENTS,
@@ -29,24 +31,27 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     """The figures of all the replays together. They share their settings."""
     settings = replays[0].settings
     pool = _Pool(replays)
-    labels, motions = np.divmod(np.arange(pool.kinds.shape[1]), len(MOTIONS))
+    labels, motions = _labels_and_motions(settings, pool.kinds.shape)
     overall = pool.figures(labels >= 0)
     messages = np.concatenate([replay.messages for replay in replays])
     counted = messages[messages["counted"] > 0]
 
-    by_group = pool.split(_calibrated_groups(settings, pool.kinds.shape))
-    # A shortfall of one class or motion counts even where the calibration pools it with others.
-    pooled = {}
-    if not {"class", "motion"} <= set(settings.group_by):
-        names = [f"{name}, {motion}" for name in CLASSES for motion in MOTIONS]
-        pooled = pool.split(dict(zip(names, np.eye(KINDS, dtype=bool), strict=True)))
+    groups = _calibrated_groups(settings, pool.kinds.shape)
+    by_group, pooled = pool.split(groups), {}
+    # A shortfall of one class or motion counts even where the groups divide the agents otherwise.
+    if any(f"{name}, moving" not in groups for name in CLASSES):
+        each = itertools.product(enumerate(CLASSES), enumerate(MOTIONS))
+        pooled = pool.split(
+            {f"{a}, {b}": (labels == i) & (motions == j) for (i, a), (j, b) in each}
+        )
     with_path = pool.figures(motions != MOTIONS.index("no path"))
     graded = counted[counted["complete"] > 0]
     blind_spots = _blind_spots(replays, counted, pool.kinds)
     outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
     situations, published = _by_situation(replays), _published(replays)
-    parts = pooled | by_group | published_parts(published)
-    table = verdict(overall, parts, situations, blind_spots, settings)
+    promised = pooled | by_group | published_parts(published, promised=True)
+    measured = situations | published_parts(published, promised=False)
+    table = verdict(overall, promised, measured, blind_spots, settings)
     return {
         "verdict": joint_verdict(table, {name: o["verdict"] for name, o in outputs.items()}),
         "overall": overall,
@@ -79,11 +84,25 @@ def _calibrated_groups(settings: Settings, shape: tuple[int, ...]) -> dict[str, 
     return {name: each == name for name in names.ravel().tolist()}
 
 
-def figures_of_class(replays: Sequence[Findings], name: str, motion: str) -> Figures:
-    """The figures of one class in one of `MOTIONS`, whatever the groups are."""
+def _labels_and_motions(settings: Settings, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Of each row and kind. Where the groups are split by motion, moving means what it does there.
+
+    That is not quite "above `moving_speed`", since the groups have hysteresis.
+    """
+    rows, kinds = np.indices(shape)
+    labels, motions = np.divmod(kinds, len(MOTIONS))
+    if "motion" in settings.group_by:
+        cuts = settings.speed_cuts
+        moving = rows % (len(cuts) + 1) > cuts.index(settings.moving_speed)
+        motions = np.where(motions == MOTIONS.index("no path"), motions, moving)
+    return labels, motions
+
+
+def figures_of_moving(replays: Sequence[Findings], name: str) -> Figures:
+    """What the summary has for a class's moving agents, even if there were none."""
     pool = _Pool(replays)
-    labels, motions = np.divmod(np.arange(pool.kinds.shape[1]), len(MOTIONS))
-    return pool.figures((labels == CLASSES.index(name)) & (motions == MOTIONS.index(motion)))
+    labels, motions = _labels_and_motions(replays[0].settings, pool.kinds.shape)
+    return pool.figures((labels == CLASSES.index(name)) & (motions == MOTIONS.index("moving")))
 
 
 class _Pool:
@@ -167,13 +186,14 @@ def _by_situation(replays: Sequence[Findings]) -> Figures:
 
 
 def _published(replays: Sequence[Findings]) -> Figures:
-    """Of whole bodies, in the grown shapes and the mask."""
+    """Of the grown shapes and the mask. No calibration aims at the graded mask's figure."""
     alphas, figures = np.array(replays[0].settings.alphas), {}
     for output in dict.fromkeys(name for replay in replays for name in replay.published):
         sums = np.concatenate([r.published[output] for r in replays if output in r.published], 1)
         allowed = alphas * sums[..., 0].sum(axis=1)
         each = zip(CLASSES, sums, allowed, strict=True)
         figures[output] = {
+            "promised": output != GRADED_MASK,
             "overall": _tally(sums.sum(axis=0), allowed.sum()),
             "by_class": {name: _tally(theirs, most) for name, theirs, most in each if most},
         }

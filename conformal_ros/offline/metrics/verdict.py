@@ -62,7 +62,7 @@ def shortfall(figures: Figures) -> str:
 
 
 def verdict(
-    overall: Figures, groups: Figures, situations: Figures, blind_spots: Figures, settings: Settings
+    overall: Figures, groups: Figures, unpromised: Figures, blind_spots: Figures, settings: Settings
 ) -> Figures:
     short = [name for name, figures in groups.items() if is_short(figures)]
     doubtful = [name for name, figures in groups.items() if is_doubtful(figures)]
@@ -72,14 +72,15 @@ def verdict(
     if state == HOLDS and doubtful:
         count = "1 group is" if len(doubtful) == 1 else f"{len(doubtful)} groups are"
         headline = f"No shortfall is proven, but {count} far below the target."
-    details = [_evidence(overall, settings)]
+    details = [_evidence(overall, settings) + _left_out(overall, blind_spots, settings)]
     details += [_short_group("all agents", overall)] if is_short(overall) else []
     details += [_short_group(name, groups[name]) for name in short]
     details += [_doubtful_group(name, groups[name]) for name in doubtful]
     if (others := [name for name in unjudged if name not in doubtful]) and overall["interval"]:
-        details.append(f"Too few agents to judge: {'; '.join(others)}.")
-    if low := [f"{n} {percent(f['coverage'])}" for n, f in situations.items() if shortfall(f)]:
-        details.append(f"Not promised, and below the target: {', '.join(low)}.")
+        names = ", ".join(f"'{name}'" for name in others)  # they have commas of their own
+        details.append(f"Too few agents to judge: {names}.")
+    if low := [f"{n} {percent(f['coverage'])}" for n, f in unpromised.items() if shortfall(f)]:
+        details.append(f"Not promised, and below the target: {'; '.join(low)}.")
     if fallback > _MANY_FALLBACKS:
         details.append(
             f"{percent(fallback)} of predictions got the fallback bound, which is very large."
@@ -99,12 +100,13 @@ def verdict(
     }
 
 
-def published_parts(published: Figures) -> Figures:
+def published_parts(published: Figures, promised: bool) -> Figures:
     """The figures of each published output and of its classes, by the names that a verdict uses."""
     parts = {}
     for output, theirs in published.items():
-        parts[output] = theirs["overall"]
-        parts |= {f"{output}, {name}": figures for name, figures in theirs["by_class"].items()}
+        if theirs["promised"] == promised:
+            parts[output] = theirs["overall"]
+            parts |= {f"{output}, {name}": each for name, each in theirs["by_class"].items()}
     return parts
 
 
@@ -150,6 +152,16 @@ def _evidence(overall: Figures, settings: Settings) -> str:
     return (
         f"The target was {percent(overall['target'])}; {percent(overall['coverage'])} of {what} "
         f"(95% confidence interval {low} to {high}, from {overall['agents']} agents)."
+    )
+
+
+def _left_out(overall: Figures, blind_spots: Figures, settings: Settings) -> str:
+    early = blind_spots["partly_resolved"]
+    if not (settings.whole_futures and early and overall["interval"]):
+        return ""
+    return (
+        f" Another {early} ended early; with them, "
+        f"{percent(overall['coverage_as_far_as_seen'])} were held as far as they were seen."
     )
 
 

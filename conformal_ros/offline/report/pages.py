@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import jinja2
 from matplotlib.figure import Figure
 
+from conformal_ros import __version__
 from conformal_ros.config.parameter_file import dump_settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.offline.metrics.audit import Case, Findings
@@ -35,6 +36,7 @@ def replay_report(
     return render(
         "replay.html",
         **summary,
+        version=__version__,
         warnings=tables.warnings(summary),
         parameters=dump_settings(replays[0].settings),
         recording_table=tables.coverage_table("recording", each),
@@ -42,9 +44,9 @@ def replay_report(
         class_table=tables.coverage_table("class", summary["by_class"]),
         motion_table=tables.coverage_table("motion", summary["by_motion"]),
         output_table=tables.output_table(summary),
-        pooled_table=tables.coverage_table("within the groups", summary["pooled_classes"]),
+        pooled_table=tables.coverage_table("class and motion", summary["pooled_classes"]),
         situation_table=tables.situation_table(summary),
-        published_table=tables.published_table(summary),
+        published_tables=tables.published_tables(summary),
         blocking_table=tables.blocking_table(summary),
         blocking_plot=plots.blocking(summary) if summary["blocking"]["paths"] else None,
         lead_table=tables.lead_table(summary),

@@ -1,5 +1,6 @@
 """The pictures of the replay report."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -68,15 +69,18 @@ def by_group(summary: Figures) -> Figure:
 def blocking(summary: Figures) -> Figure:
     figure, (by_lead, trade) = panels(1, 2, 9.6, 3.4)
     leads = summary["blocking"]["leads"]
-    for name, bound in summary["blocking"]["bounds"].items():
+    bounds = summary["blocking"]["bounds"].items()
+    for (name, bound), marker in zip(bounds, itertools.cycle("osv^")):
         colour = BLUE if name == "regions" else ORANGE if "lead" in name else GREY
-        by_lead.plot(leads, bound["blocked"], ".-", color=colour, lw=1 + (colour == BLUE))
-        point = bound["blocked"][-1], bound["coverage"]
-        trade.plot(*point, "o", color=colour)
-        trade.annotate(name, point, (6, -3), textcoords="offset points", fontsize=9, color=colour)
+        style: Figures = {"color": colour, "marker": marker, "lw": 1 + (colour == BLUE)}
+        by_lead.plot(leads, bound["blocked"], markersize=4, label=name, **style)
+        trade.plot(bound["blocked"][-1], bound["coverage"], markersize=7, **style)
+    handles, names = by_lead.get_legend_handles_labels()
+    trade.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
     by_lead.set(title="Paths blocked", xlabel="lead time (s)", ylim=(0, None))
-    trade.set(title="Coverage against cost", xlabel=f"paths blocked by {leads[-1]:g} s")
-    trade.margins(0.25, 0.1)
+    trade.set(title="Coverage against cost", xlabel=f"paths blocked within {leads[-1]:g} s")
+    trade.set(ylabel="coverage")
+    trade.margins(0.1)
     trade.set_xlim(left=0)
     for axis in (by_lead.yaxis, trade.xaxis, trade.yaxis):
         axis.set_major_formatter(PercentFormatter(1))

@@ -55,22 +55,28 @@ def _tally_table(title: str, rows: Mapping[str, Figures], note: Callable[[Figure
     ]
 
 
+def _below_target(figures: Figures) -> str:
+    return "below the target" if shortfall(figures) else ""
+
+
 def situation_table(summary: Figures) -> Table:
-    def note(figures: Figures) -> str:
-        return "below the target" if shortfall(figures) else ""
-
-    return _tally_table("situation (not promised)", summary["by_situation"], note)
+    return _tally_table("situation (not promised)", summary["by_situation"], _below_target)
 
 
-def published_table(summary: Figures) -> Table:
-    return _tally_table("whole bodies in", published_parts(summary["published"]), shortfall)
+def published_tables(summary: Figures) -> list[Table]:
+    bounds, costs = (published_parts(summary["published"], promised) for promised in (True, False))
+    both = [
+        _tally_table("whole bodies in", bounds, shortfall),
+        _tally_table("a cost under the agent (not promised)", costs, _below_target),
+    ]
+    return [table for table in both if table[1:]]
 
 
 def blocking_table(summary: Figures) -> Table:
     """At up to four leads, the last of which is the horizon."""
     leads, bounds = summary["blocking"]["leads"], summary["blocking"]["bounds"]
     steps = range(len(leads))[:: -math.ceil(len(leads) / 4)][::-1]
-    return [["bound", "coverage", *(f"blocked by {leads[k]:g} s" for k in steps)]] + [
+    return [["bound", "coverage", *(f"blocked within {leads[k]:g} s" for k in steps)]] + [
         [name, percent(figures["coverage"]), *(percent(figures["blocked"][k]) for k in steps)]
         for name, figures in bounds.items()
     ]
@@ -109,9 +115,8 @@ def console_text(summary: Figures) -> str:
     groups = coverage_table("group", {**summary["by_group"], "all": summary["overall"]})
     tables = [lead_table(summary), blocking_table(summary), situation_table(summary), groups]
     if summary["pooled_classes"]:
-        tables.append(coverage_table("within the groups", summary["pooled_classes"]))
-    if summary["published"]:
-        tables.append(published_table(summary))
+        tables.append(coverage_table("class and motion", summary["pooled_classes"]))
+    tables += published_tables(summary)
     if len(summary["recordings"]) > 1:
         rows = {recording["name"]: recording["overall"] for recording in summary["recordings"]}
         tables.append(coverage_table("recording", rows))

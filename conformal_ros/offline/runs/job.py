@@ -67,8 +67,8 @@ def replay(job: Replay) -> Findings:
 
         each = {output: audit.findings(str(job.source.path)) for output, audit in audits.items()}
         findings = each.pop(REGIONS)
-        findings.notes, findings.outputs = [*recording.notes, *warnings, *published.notes], each
-        findings.published = published.finish()
+        findings.notes, findings.outputs = [*recording.notes, *warnings], each
+        findings.published, findings.losses = published.finish(), recording.losses
         recording.refuse_if_useless(pipeline)
         if job.skip and not findings.messages["counted"].any():
             length = findings.messages["elapsed"].max()

@@ -1,11 +1,16 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from conformal_ros.offline.metrics.gate import coverage_check
-from conformal_ros.offline.metrics.summary import _interval
-from support import needs
+from conformal_ros import Settings
+from conformal_ros.offline.metrics.gate import Requirements, coverage_check, sign_off
+from conformal_ros.offline.metrics.summary import _interval, summarise
+from conformal_ros.offline.recordings.recording import Input
+from conformal_ros.offline.runs.job import Replay, replay
+from support import needs, wire
 from support.streams import crowd
 
 SHOWN = ["-p", "horizon:=3", "--skip", 15, "--min-coverage", 0.7]
@@ -107,8 +112,64 @@ def test_kitti_passes_the_check_at_the_default_settings(cli, tmp_path):
 def test_the_mask_must_be_shown_to_hold_too(gate, tracks):
     arguments = [tracks, *SHOWN, "--sign-off", "car", "-p", "keepout_lead:=1.0"]
     assert "keepout mask, car: coverage" in gate(*arguments)[1]
-    code, lines = gate(*arguments, "-p", "robot_speed:=1.0")
-    assert (code, "Not shown: the graded mask" in lines) == (3, True)
+
+
+def test_the_shipped_graded_mask_is_signed_off_on_its_own_figure(gate, tracks, tmp_path):
+    shipped = ["--params", Path(__file__).parents[3] / "config/nav2_keepout.yaml"]
+    arguments = [tracks, *shipped, "--skip", 15, "--sign-off", "pedestrian", "--min-coverage"]
+    code, lines = gate(*arguments, 0.6)
+    assert (code, "Met: graded mask, pedestrian: coverage" in lines) == (0, True), lines
+    assert re.search("Not (met|shown): graded mask, pedestrian: coverage", gate(*arguments, 1)[1])
+
+
+def test_a_bag_of_which_a_part_is_lost_fails(gate, tmp_path):
+    traffic = crowd(40, 20, lifetime=10, labels=[1] * 20, speed=5)
+    bag = wire.write_bag(tmp_path / "bag", wire.crowd_messages(traffic, wire.CLOUD))
+    assert gate(bag, *SHOWN, "--sign-off", "car")[0] == 0
+    (file,) = bag.glob("*.mcap")
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 9 // 10])
+    code, lines = gate(bag, *SHOWN, "--sign-off", "car")
+    (unmet,) = re.findall("Not .*", lines)
+    assert (code, f"part of {bag} is lost" in unmet, "cut short" in unmet) == (3, True, True)
+
+
+@pytest.mark.parametrize(
+    ("setting", "table"),
+    [
+        ("step:=0.5", "by_group"),
+        ("speed_bands:=[1.0]", "pooled_classes"),
+        ("group_by:=[class]", "pooled_classes"),
+    ],
+)
+def test_moving_means_the_same_in_the_gate_and_in_the_tables(gate, tmp_path, setting, table):
+    """Half of the agents slow down to 0.3 m/s, which a group still counts as moving."""
+    traffic, time = crowd(20, 50, labels=[1] * 50), np.arange(200)[:, None] / 10
+    speeds = np.where((np.arange(50) < 25) & (time > 5), 0.3, 0.6)
+    traffic.places[:] = np.cumsum(speeds, axis=0) / 10 + 10j * np.arange(50)
+    arguments = ["-p", "horizon:=3", "--skip", 10, "-p", setting, "--sign-off", "car"]
+    _, lines = gate(traffic.write_csv(tmp_path / "t.csv"), *arguments)
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    row = summary[table]["car, moving"]
+    assert row["agents"] == (25 if "group_by" in setting else 50)
+    assert coverage_check("car, moving", row, None)[1] in lines
+    assert summary["by_motion"]["moving"] == row
+
+
+@pytest.mark.parametrize(("parked", "named"), [(0, "truck got"), (30, "truck, moving, got")])
+def test_fallbacks_of_one_class_are_not_diluted_by_others(tracks, parked, named):
+    findings = replay(Replay(Input(tracks), Settings(horizon=3), skip=15))
+    required = Requirements(("truck",), 0.7)
+    car, truck = (findings.kinds.reshape(2, -1, 3)[:, label] for label in (1, 2))
+    truck[1] = car[1]  # the moving band
+    truck["complete"][0, 0] = truck["sized"][0, 0] = parked * car["complete"].sum()
+
+    def complaints(share):
+        truck["sized"][1] = (1 - share) * truck["complete"][1]
+        summary = summarise([findings]) | {"failed": []}
+        return [d for d in sign_off(required, [findings], summary)["details"] if "fallback" in d]
+
+    assert complaints(0.04) == []
+    assert complaints(0.06)[0].startswith(f"Not shown: 6.0% of the futures of {named}")
 
 
 def test_a_class_that_never_moves_is_not_shown(gate, tmp_path):
