@@ -25,8 +25,8 @@ _CHECKS = {
     ),
     "speed": (
         20,
-        "most agents go at over 1.5 times 'top_speed': positions must be metres, not pixels, "
-        "and times seconds; if they are, raise it",
+        "most agents go at about {speed:.3g} m/s, over 1.5 times their 'top_speed' of {top:g} m/s: "
+        "positions must be metres, not pixels, and times seconds; if they are, raise it",
     ),
     "size": (
         20,
@@ -44,6 +44,8 @@ _CHECKS = {
     ),
 }
 _NOT_METRES = ("degrees", "speed")
+MEANING = "meaning"  # the cause under which a reader states its own doubts
+DOUBTS = (*_CHECKS, MEANING)  # the causes which say that the input may have been misread
 
 
 class Plausibility:
@@ -52,7 +54,10 @@ class Plausibility:
     def __init__(self, settings: Settings) -> None:
         self.complaints: dict[str, str] = {}
         self._top_speed = np.array([settings.top_speed[name] for name in CLASSES])
-        self._longest = 10 * np.array([settings.body_length[name] for name in CLASSES])
+        self._too_fast = {"speed": 0.0, "top": 0.0}  # the median one, when there were most of late
+        self._most_too_fast = 0.0
+        # Low enough that a car's length in feet, 3.3 times that in metres, is too long.
+        self._longest = 2.5 * np.array([settings.body_length[name] for name in CLASSES])
         self._counts = dict.fromkeys(_CHECKS, (0.0, 0.0))  # wrong, and in all
         self._earlier: Frame | None = None
         self._calm = 0  # chances to compare since the last complaint
@@ -60,7 +65,7 @@ class Plausibility:
 
     def not_metres(self) -> list[str]:
         """The complaints about the unit of positions that have stood for most of the time."""
-        return [_CHECKS[c][1] for c in _NOT_METRES if self._stood[c] > self._chances / 2]
+        return [self._text(c) for c in _NOT_METRES if self._stood[c] > self._chances / 2]
 
     def check(self, frame: Frame) -> dict[str, str]:
         """Returns the complaints, or none if it is too soon to look again."""
@@ -86,12 +91,15 @@ class Plausibility:
             )
             self._counts[cause] = counts
         self.complaints = {
-            cause: text
-            for cause, (enough, text) in _CHECKS.items()
+            cause: self._text(cause)
+            for cause, (enough, _) in _CHECKS.items()
             if (counts := self._counts[cause])[1] >= enough
             and counts[0] > (0.95 if cause == "ids" else 0.6) * counts[1]
         }
         return self.complaints
+
+    def _text(self, cause: str) -> str:
+        return _CHECKS[cause][1].format(**self._too_fast)
 
     def _cases(self, earlier: Array, agents: Array, seconds: float) -> dict[str, Array]:
         """For each cause, whether each case that can be judged looks wrong."""
@@ -108,9 +116,16 @@ class Plausibility:
         sized = (lengths > 0) & (labels >= _CAR) & (labels <= PEDESTRIAN)
         gaps = np.sort(abs(np.diff(np.sort(places[np.isfinite(places)]))))
         usual = gaps[gaps > 0][np.count_nonzero(gaps) // 2 :][:1]  # the median, if there is one
+        top = self._top_speed[label]
+        too_fast = speed > 1.5 * top
+        self._most_too_fast *= _FADING
+        if (count := int(np.count_nonzero(too_fast))) > self._most_too_fast:
+            self._most_too_fast = count
+            middle = np.argsort(np.where(too_fast, speed, np.inf))[count // 2]
+            self._too_fast = {"speed": speed[middle], "top": top[middle]}
         return {
             "degrees": (usual < 0.1) & (0.1 < np.fmax.reduce(abs(places)) < 200),
-            "speed": (speed > 1.5 * self._top_speed[label])[speed > 0.5],
+            "speed": too_fast[speed > 0.5],
             "size": (lengths > self._longest[labels])[sized],
             "ids": np.array([len(now) == 0]),
             "velocity": (abs(reported - moved) > 0.7 * speed)[(speed > 1) & (abs(reported) > 0)],
