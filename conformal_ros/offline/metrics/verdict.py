@@ -6,6 +6,7 @@ from typing import Any
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.jit import Array
+from conformal_ros.messages.plausibility import DOUBTS
 
 HOLDS, SHORT, TOO_LITTLE_DATA = "holds", "short", "too little data"
 MIN_AGENTS = 20  # with fewer, a bootstrap interval says little
@@ -72,7 +73,11 @@ def verdict(
     if state == HOLDS and doubtful:
         count = "1 group is" if len(doubtful) == 1 else f"{len(doubtful)} groups are"
         headline = f"No shortfall is proven, but {count} far below the target."
-    details = [_evidence(overall, settings) + _left_out(overall, blind_spots, settings)]
+    doubts = [p["latest"] for cause, p in blind_spots["input_problems"].items() if cause in DOUBTS]
+    if doubts:
+        headline = f"The input may have been misread. As it was read: {headline}"
+    details = [f"In doubt: {doubt}." for doubt in doubts]
+    details += [_evidence(overall, settings) + _left_out(overall, blind_spots, settings)]
     details += [_short_group("all agents", overall)] if is_short(overall) else []
     details += [_short_group(name, groups[name]) for name in short]
     details += [_doubtful_group(name, groups[name]) for name in doubtful]
