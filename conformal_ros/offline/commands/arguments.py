@@ -25,7 +25,7 @@ def inputs_of(args: Namespace, paths: Sequence[Path]) -> list[Input]:
             if path.is_file() and other.is_file() and filecmp.cmp(path, other, shallow=False):
                 raise InputError(f"{path}: is a copy of {other}, so its agents would count twice")
         seen.add(resolved)
-        if path.suffix in (".yaml", ".yml") and path.name != "metadata.yaml":
+        if path.suffix.lower() in (".yaml", ".yml") and path.name != "metadata.yaml":
             raise InputError(f"{path}: is not a recording; a parameter file goes after --params")
     return [Input(path.absolute() if args.scheduler else path, args.frame_rate) for path in paths]
 

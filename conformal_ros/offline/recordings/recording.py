@@ -13,6 +13,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.inputs import reader_for
+from conformal_ros.messages.plausibility import MEANING
 from conformal_ros.offline.recordings.bag import SUFFIXES, Bag
 from conformal_ros.pipeline import Answer, Pipeline
 
@@ -30,8 +31,10 @@ class Input(NamedTuple):
 class Recording:
     """An open input. Its `settings` are those given, with the topics as this recording has them."""
 
-    def __init__(self, path: Path, store: "Bag | TableRecording", settings: Settings) -> None:
-        self.settings, self._path, self._store = settings, path, store
+    def __init__(
+        self, path: Path, store: "Bag | TableRecording", settings: Settings, doubts: list[str]
+    ) -> None:
+        self.settings, self._path, self._store, self._doubts = settings, path, store, doubts
         self._topics = {
             *settings.prediction_topics,
             *settings.observation_topics,
@@ -53,6 +56,9 @@ class Recording:
         for topic in self._topics:
             definitions = self._store.definitions(topic)
             pipeline.set_type(topic, self._store.types[topic], definitions)
+        if self._doubts:  # they concern every message
+            text = f"{self._path}: {'. Also, '.join(self._doubts)}"
+            pipeline.problems.note(MEANING, text, self.predictions)
         messages, total, now = (
             self._store.messages(self._topics),
             self._store.count(self._topics),
@@ -91,6 +97,7 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
         raise InputError(f"{path}: is a ROS 1 bag; convert it with rosbags-convert")
     with tempfile.TemporaryDirectory() as scratch:
         store: Bag | TableRecording
+        doubts: list[str] = []
         if path.is_dir() or path.suffix in SUFFIXES or path.name == "metadata.yaml":
             store = Bag(path, Path(scratch))
             predictions = _absolute(settings.prediction_topics) or [
@@ -105,9 +112,10 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
 
             store = table_recording.TableRecording(path, settings, source.frame_rate)
             predictions, observations = [table_recording.TOPIC], store.observers
+            doubts = store.doubts
         topics = {"prediction_topics": predictions, "observation_topics": observations}
         types: dict[str, list[str]] = {"prediction_types": [], "observation_types": []}
-        yield Recording(path, store, settings.updated(topics | types))
+        yield Recording(path, store, settings.updated(topics | types), doubts)
 
 
 def _absolute(topics: tuple[str, ...]) -> list[str]:

@@ -15,7 +15,8 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.offline.recordings.definitions import known_definitions
-from conformal_ros.offline.recordings.tracks_table import read_tracks
+from conformal_ros.offline.recordings.table_meaning import doubts_about
+from conformal_ros.offline.recordings.tracks_table import WITNESSES, read_tracks
 
 TOPIC, UNPREDICTED = "/tracks", "/tracks/between_predictions"
 
@@ -24,7 +25,9 @@ class TableRecording:
     """A stamp at which nothing is predicted only observes, on a topic of its own."""
 
     def __init__(self, path: Path, settings: Settings, frame_rate: float | None) -> None:
-        columns, self.notes = read_tracks(path, frame_rate, settings.labels_by_name)
+        tracks = read_tracks(path, frame_rate, settings.labels_by_name)
+        self.notes, self.doubts = tracks.notes, doubts_about(path, tracks, settings)
+        columns = {name: column for name, column in tracks.columns.items() if name not in WITNESSES}
         self.observers = [TOPIC, UNPREDICTED] if "lead" in columns else []
         self.types = dict.fromkeys([TOPIC, *self.observers], CLOUD)
         self._frame_id = settings.target_frame or settings.fixed_frames[0]

@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +24,9 @@ from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 
 _PER_SECOND = {"s": 1, "sec": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_PER_METRE = {"m": 1, "cm": 100, "mm": 1000, "ft": 1 / 0.3048}
+_PER_RADIAN = {"rad": 1, "deg": 180 / np.pi}
+_PER_SI_UNIT = _PER_SECOND | _PER_METRE | _PER_RADIAN
 _MAX_REPEATS = 0.05  # the share of rows that a tracker's own duplicate ids could explain
 
 
@@ -33,20 +38,34 @@ _NAMES = {
     "t": _in_units(("t", "time", "timestamp", "stamp"), _PER_SECOND),
     "frame": ("frame", "frame_id"),
     "id": ("id", "track_id", "agent_id", "object_id", "trackid"),
-    **{n: _in_units((n, f"position_{n}", f"pos_{n}", f"{n}center"), ["m"]) for n in "xy"},
-    "yaw": ("yaw", "yaw_rad", "psi_rad"),
+    **{n: _in_units((n, f"position_{n}", f"pos_{n}", f"{n}center"), _PER_METRE) for n in "xyz"},
+    "yaw": (*_in_units(["yaw"], _PER_RADIAN), "psi_rad"),
     "class": ("class", "agent_type", "object_type", "category", "label", "type"),
+    "scene": (
+        *_in_units(("scene", "scenario", "case", "sequence"), ["id", "token"]),
+        "recordingid",
+    ),
     "lead": _in_units(("lead", "lead_time"), _PER_SECOND),
-    "body_length": ("length", "body_length"),
-    "body_width": ("width", "body_width"),
+    "body_length": _in_units(("length", "body_length"), _PER_METRE),
+    "body_width": _in_units(("width", "body_width"), _PER_METRE),
+    **{f"velocity_{n}": (f"v{n}", f"velocity_{n}", f"{n}velocity") for n in "xy"},
     **{n: (n,) for n in ("mode", "probability", *COVARIANCE_COLUMNS, *QUANTILE_COLUMNS)},
 }
 
 
-def read_tracks(
-    path: Path, frame_rate: float | None, class_names: Mapping[str, int]
-) -> tuple[dict[str, Array], list[str]]:
-    """The columns of a prediction table, with `stamp` and perhaps `lead` for `t`; and notes."""
+WITNESSES = ("z", "velocity_x", "velocity_y", "scene")  # these only serve to check the others
+
+
+class Tracks(NamedTuple):
+    """`columns` are a prediction table's, in SI units, with `stamp` and perhaps `lead` for `t`."""
+
+    columns: dict[str, Array]
+    agent_of_row: Array
+    with_unit: set[str]  # the columns whose unit the user has stated
+    notes: list[str]
+
+
+def read_tracks(path: Path, frame_rate: float | None, class_names: Mapping[str, int]) -> Tracks:
     cells = _cells(path)
     headless = pd.to_numeric(cells.iloc[0], errors="coerce").notna().all()
     if headless and cells.shape[1] != 4:
@@ -57,31 +76,39 @@ def read_tracks(
     if cells.empty:
         raise InputError(f"{path}: has a header but no rows")
 
+    units = {name: headers[index].rpartition("_")[2] for name, index in found.items()}
+    with_unit = {name for name, unit in units.items() if unit in _PER_SI_UNIT}
+    if _PER_METRE.get(units["x"], 1) != _PER_METRE.get(units["y"], 1):
+        raise InputError(f"{path}: x and y are in different units; name the same one for both")
+
     def numbers(name: str, required: bool) -> Array:
         text = cells.iloc[:, found[name]]
         values = pd.to_numeric(text, errors="coerce")
         bad = values.isna() & ~text.str.lower().isin(["", "nan", "na", "n/a", "null"])
         bad |= ~np.isfinite(values) & required
-        if bad.any():
+        if bad.any() and name not in WITNESSES:
             raise InputError(
                 f"{path}:{bad.idxmax() + 1}: '{text[bad].iloc[0]}' in column "
                 f"'{headers[found[name]]}' is not a number; write numbers like 1234.5"
             )
-        return values.to_numpy(float)  # type: ignore[no-any-return]
-
-    def per_second(name: str) -> float:
-        return _PER_SECOND.get(headers[found[name]].rpartition("_")[2], 1)
+        return values.to_numpy(float) / _PER_SI_UNIT.get(units[name], 1)  # type: ignore[no-any-return]
 
     if frame_rate and "frame" not in found:
         raise InputError(
             f"{path}: --frame-rate needs a column called frame; rename the time column"
         )
     if "t" in found:
-        seconds = numbers("t", True) / per_second("t")
+        seconds = numbers("t", True)
         if frame_rate:
             notes.append(f"--frame-rate is not used, since '{headers[found['t']]}' gives the time")
     elif frame_rate:
         seconds = (frames := numbers("frame", True)) / frame_rate
+        with_unit.add("t")
+        if frame_rate != 1 and (frames % 1).any():
+            raise InputError(
+                f"{path}: its frames are not whole numbers; if they are seconds, give the table "
+                "a header that calls them t, and leave out --frame-rate"
+            )
         if (stride := min(np.diff(np.unique(frames)), default=0)) > max(1, 1.05 * frame_rate):
             raise InputError(
                 f"{path}: frames step by {stride:g}, which is {stride / frame_rate:g} s; "
@@ -98,11 +125,13 @@ def read_tracks(
     if (names == "").any():
         raise InputError(f"{path}:{(names == '').idxmax() + 1}: the id is missing")
     agent_of_row, agents = pd.factorize(names)
-    columns = {n: numbers(n, False) for n in found if n not in ("t", "frame", "id", "class")}
+    others = ("t", "frame", "id", "class", "scene")
+    columns = {n: numbers(n, False) for n in found if n not in others}
+    if "scene" in found:
+        columns["scene"] = pd.factorize(cells.iloc[:, found["scene"]])[0]
     columns["stamp"] = np.round(seconds * 1e6).astype(np.int64) * 1000
     columns["id"] = agent_ids(agents)[agent_of_row]
     if "lead" in found:
-        columns["lead"] = columns["lead"] / per_second("lead")
         check_leads(columns["lead"], f"{path}: the column 'lead'")
     _check_rows(path, cells.index, agent_of_row, columns)
     if "class" in found:
@@ -119,7 +148,7 @@ def read_tracks(
             )
         if strange := sorted(set(words) - set(labels)):
             notes.append(f"these classes count as unknown: {', '.join(map(repr, strange[:10]))}")
-    return columns, notes
+    return Tracks(columns, agent_of_row, with_unit, notes)
 
 
 def _check_rows(path: Path, lines: pd.Index, agent: Array, columns: dict[str, Array]) -> None:
@@ -148,7 +177,7 @@ def _check_rows(path: Path, lines: pd.Index, agent: Array, columns: dict[str, Ar
 def _cells(path: Path) -> pd.DataFrame:
     """Every cell as text, indexed by line, without empty rows and columns."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig"))
         if text.lstrip().startswith(("{", "[")):
             raise InputError(f"{path}: is JSON, not a table; convert it to columns t, id, x, y")
         table, skipped = _from_header(text)
@@ -215,7 +244,8 @@ def _columns(path: Path, headers: list[str]) -> tuple[dict[str, int], list[str]]
     missing = [
         n for n in ("t", "id", "x", "y") if n not in found and (n != "t" or "frame" not in found)
     ]
-    if "height" in headers and "body_width" in found and "body_length" not in found:
+    is_box = {"w", "h"} <= {*headers} or ("height" in headers and "body_width" in found)
+    if is_box and "body_length" not in found and "l" not in headers:
         raise InputError(
             f"{path}: has a width and a height but no length, as an image's box does, whose "
             "x and y are a corner; give each body's centre, its length and its width"
@@ -224,5 +254,11 @@ def _columns(path: Path, headers: list[str]) -> tuple[dict[str, int], list[str]]
         raise InputError(
             f"{path}: the first line must name the columns t, id, x, y; it lacks "
             f"{', '.join(missing)} and has {', '.join(headers[:20])}"
+        )
+    ignored = [h for n, h in enumerate(headers) if h and n not in found.values()]
+    if ignored and "class" not in found:
+        notes.append(
+            "no column is called class, so all agents count as unknown; if one of these ignored "
+            f"columns has the class, rename it: {', '.join(ignored[:20])}"
         )
     return found, notes

@@ -67,7 +67,9 @@ def test_files_named_out_of_order_replay_as_one(replay):
     [
         ({}, set()),
         ({"scale": 30}, {"speed", "size"}),  # pixels
+        ({"scale": 3.28}, {"size"}),  # feet
         ({"scale": 1e-5}, {"degrees"}),
+        ({"scale": 1e-5, "sites": 0.15}, {"degrees"}),  # the second is 11 km away
         ({"yaw": np.degrees}, {"heading"}),
         ({"velocity": abs}, {"velocity"}),
     ],
@@ -79,10 +81,16 @@ def test_the_node_has_the_same_checks(changes, causes):
     details = {"labels": ["car"] * 12, "sizes": scale * np.tile([4, 2], (12, 1))}
     details["yaws"] = changes.get("yaw", np.array)(np.angle(velocities))
     details["velocities"] = reported.view(float).reshape(-1, 2)
+    sites = 10 + 50j + changes.get("sites", 0) * (np.arange(12) % 2)
     for time in 1 + np.arange(40) / 10:
-        places = (10 + 50j + scale * time * velocities).view(float).reshape(-1, 2)
+        places = (sites + scale * time * velocities).view(float).reshape(-1, 2)
         pipeline.receive("/p", frame_from_arrays(time, range(12), places, **details))
     assert set(pipeline.problems.counts) == causes
+
+
+def test_a_parameter_file_is_not_taken_for_a_recording(refused, tmp_path):
+    (path := tmp_path / "ROBOT.YAML").write_text("/**: {ros__parameters: {alpha: 0.05}}")
+    assert "goes after --params" in refused(path)
 
 
 def test_other_nodes_parameters_are_told_from_ours():

@@ -63,6 +63,7 @@ def content(regions):
             "frame_id,timestamp_ms,track_id,x,y,agent_type,note",
             rows=[(9, r[0] * 1000, *r[1:], "a b") for r in ROWS],
         ),
+        text().replace("car", "\uff43\uff41\uff52"),  # full-width letters
         text().replace("pedestrian", "person").replace(",7,", ",7.0,"),
     ],
 )

@@ -1,0 +1,180 @@
+"""Tables that can be read, but whose units or axes are not ours."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from conformal_ros import InputError, Settings
+from conformal_ros.offline.recordings.table_recording import TableRecording
+from support import needs
+
+FOOT = 0.3048
+
+
+def scene(kind, speed, agents=30):
+    """Agents that weave along four lanes for 10 s each, at 5 Hz."""
+    agent, age = np.mgrid[:agents, :50].reshape(2, -1) / [[1], [5]]
+    x, y = 10 + speed * age, 10 + 4 * (agent % 4) + 0.2 * np.sin(age + 2 * agent)
+    return pd.DataFrame({"t": age + agent, "id": agent, "x": x, "y": y, "class": kind})
+
+
+def scaled(table, factor):
+    return table.assign(x=table.x * factor, y=table.y * factor)
+
+
+def in_degrees(table):
+    return table.assign(x=11.5 + table.x / 74_000, y=48.1 + table.y / 111_000)
+
+
+def named(table, **headers):
+    return table.rename(columns=headers)
+
+
+CARS, WALKERS = scene("car", 8), scene("pedestrian", 1.3)
+NO_CLASS = WALKERS.drop(columns="class")
+JITTER = np.random.default_rng(0).normal(0, 3e-4, (2, len(CARS)))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(table, **options):
+        table.to_csv(tmp_path / "t.csv", index=False, **options)
+        return tmp_path / "t.csv"
+
+    return save
+
+
+@pytest.fixture
+def read(saved):
+    return lambda table, frame_rate=None: TableRecording(saved(table), Settings(), frame_rate)
+
+
+DOUBTFUL = {
+    "pixels": (scaled(NO_CLASS, 20), "about 26.1 m/s, which is too fast for walking"),
+    "a slow robot in cm": (scaled(scene("robot", 0.3), 100), "they have no class"),
+    "walkers in feet": (scaled(WALKERS, 1 / FOOT), "fast for the class pedestrian"),
+    "a freeway in feet": (scaled(scene("car", 15), 1 / FOOT), "fast for the class car"),
+    "the centres of image boxes": (scaled(scaled(CARS, 6).round({"x": 0, "y": 0}), 0.5), "half"),
+    "a camera that looks along": (CARS.assign(x=CARS.y, y=1.6, z=CARS.x), "y may be the height"),
+    "a camera that looks across": (CARS.assign(y=1.6, z=CARS.y), "y may be the height"),
+    "a camera that looks down": (
+        CARS.assign(x=CARS.y, y=5 - 0.3 * CARS.x, z=0.95 * CARS.x),
+        "as in a camera's frame",
+    ),
+    "no world coordinates": (CARS.assign(x=-1, y=-1, z=-1), "may be placeholders"),
+    "frames called time": (CARS.assign(t=(5 * CARS.t).round()), "may count frames"),
+    "a spreadsheet's days": (CARS.assign(t=45_000 + CARS.t / 86_400), "a spreadsheet's days"),
+    "kilometres": (scaled(CARS, 1e-3), "may be kilometres"),
+    "shares of an image": (scaled(NO_CLASS, 1 / 25), "shares of an image"),
+    "pixels, and most agents dawdle": (
+        scaled(NO_CLASS, 20 / np.where(NO_CLASS.id % 3, 20, 1)),
+        "may be pixels",
+    ),
+    "scenes in one file": (CARS.assign(case_id=CARS.id % 2), "several scenes"),
+    "width before length": (CARS.assign(length=1.8, width=4.5), "wider than long"),
+}
+
+
+@pytest.mark.parametrize("name", DOUBTFUL)
+def test_what_may_be_misread_is_doubted(read, name):
+    table, sign = DOUBTFUL[name]
+    (doubt,) = read(table).doubts
+    assert sign in doubt
+
+
+HONEST = {
+    "cars": CARS,
+    "walkers with no class": NO_CLASS,
+    "cars with sizes but no class": CARS.assign(length=4.5, width=1.8).drop(columns="class"),
+    "cars with a unit but no class": named(CARS, x="x_m", y="y_m").drop(columns="class"),
+    "parked cars that jitter": CARS.assign(x=5 * CARS.id + JITTER[0], y=JITTER[1]),
+    "parked cars": CARS.assign(x=5 * CARS.id, y=0),
+    "one lane up a hill": CARS.assign(x=CARS.x + CARS.id, y=CARS.y % 4, z=0.12 * CARS.x),
+    "walkers whose ids jump": WALKERS.assign(x=WALKERS.x + 30 * (WALKERS.index % 50 > 25)),
+    "one scene after another": CARS.assign(scene=CARS.t // 20),
+    "whole seconds": named(CARS[CARS.t % 1 == 0], t="t_s"),
+    "words under z": CARS.assign(z="ground"),
+}
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_table_is_not_doubted(read, name):
+    assert read(HONEST[name]).doubts == []
+
+
+@pytest.mark.parametrize("name", ["kitti.csv", "argoverse.csv", "lyft.csv", "hotel.txt"])
+def test_real_tracks_are_not_doubted(name):
+    rate = 25 if name == "hotel.txt" else None
+    assert TableRecording(needs.data(f"data/tracks/{name}"), Settings(), rate).doubts == []
+
+
+def test_a_doubt_heads_the_verdict_and_fails_a_sign_off(saved, replay, cli, tmp_path):
+    assert "misread" not in replay(saved(WALKERS))["verdict"]["headline"]
+    path = saved(scaled(NO_CLASS, 20))
+    verdict = replay(path)["verdict"]
+    assert verdict["headline"].startswith("The input may have been misread.")
+    assert "name the unit, as in x_m" in verdict["details"][0]
+    code, text = cli("replay", path, "--sign-off", "unknown", "--out", tmp_path / "signed")
+    assert code == 3
+    assert "on the ground (195 times)" in " ".join(text.split())
+
+
+def test_sizes_in_feet_head_the_verdict(saved, replay):
+    verdict = replay(saved(scaled(CARS, 1 / FOOT).assign(length=14.5, width=6)))["verdict"]
+    assert "too large for their class" in verdict["details"][0]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        in_degrees(scene("pedestrian", 1.3, agents=1)),
+        in_degrees(CARS).assign(x=lambda table: table.x + 0.15 * (table.id % 2)),
+        in_degrees(CARS).assign(x=lambda table: table.x.where(table.index % 35 > 0, 0)),
+    ],
+    ids=["one agent", "two sites", "lost fixes"],
+)
+def test_degrees_are_refused(read, table):
+    with pytest.raises(InputError, match="must be metres, not degrees"):
+        read(table)
+
+
+def test_impossible_speeds_are_given_with_their_limit(saved, refused):
+    text = refused(saved(scaled(WALKERS, 100)))
+    assert "about 131 m/s, over 1.5 times their 'top_speed' of 6 m/s" in text
+
+
+def test_a_wrong_frame_rate_contradicts_the_tables_velocities(read):
+    table = named(CARS.assign(t=(25 * CARS.t).round(), xVelocity=8, yVelocity=0), t="frame")
+    assert read(table, 25).doubts == []
+    assert "1.2 times as fast" in read(table, 30).doubts[0]
+
+
+@pytest.mark.parametrize(("unit", "metres"), [("m", 1), ("cm", 0.01), ("mm", 1e-3), ("ft", FOOT)])
+def test_a_named_unit_is_converted(read, unit, metres):
+    table = scaled(CARS, 1 / metres).assign(length=4.2 / metres, width=1.7 / metres, yaw=90)
+    headers = {name: f"{name.title()} ({unit})" for name in ("x", "y", "length", "width")}
+    _, _, frame = next(read(named(table, yaw="Yaw [deg]", **headers)).messages([]))
+    (agent,) = frame.agents[["x", "y", "length", "width", "yaw"]].tolist()
+    assert agent == pytest.approx((10, 10, 4.2, 1.7, np.pi / 2))
+
+
+def test_without_a_class_the_ignored_columns_are_listed(read):
+    (note,) = read(named(WALKERS.assign(lane=1), **{"class": "v_Class"})).notes
+    assert note.endswith("rename it: v_class, lane")
+    assert read(WALKERS.assign(lane=1)).notes == read(NO_CLASS).notes == []
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (WALKERS.assign(w=20, h=50), "x and y are a corner"),
+        (named(WALKERS, x="x_ft"), "x and y are in different units"),
+    ],
+)
+def test_columns_that_cannot_be_meant_so_are_refused(read, table, cause):
+    with pytest.raises(InputError, match=cause):
+        read(table)
+
+
+def test_seconds_without_a_header_are_not_taken_for_frames(saved, refused):
+    assert "not whole numbers" in refused(saved(NO_CLASS, header=False), "--frame-rate", 5)
