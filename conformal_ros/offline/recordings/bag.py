@@ -68,7 +68,9 @@ class Bag:
             if around or len(names) == 1:
                 chosen.append(max(around or names, key=len))
             elif names:
-                self.notes.append(f"{beside} could go with any of {', '.join(names)}; none is read")
+                self._losses.append(
+                    f"{beside} could go with any of {', '.join(names)}; none is read"
+                )
         return chosen
 
     def prediction_topic(self, settings: Settings) -> str:

@@ -75,3 +75,12 @@ def test_each_robot_of_a_bag_has_its_own_tf(replay, tmp_path, topic, x):
     replay(wire.write_bag(tmp_path / "bag", messages))
     tables = [wire.deserialize(raw, wire.CLOUD) for raw in wire.read_bag(tmp_path / "out/regions")]
     assert [read_regions(table).rows["x"][0] for table in tables] == [x] * 50
+
+
+def test_tf_that_could_be_either_robots_is_named_in_the_refusal(refused, tmp_path):
+    link = ("odom", "base_link", (1, 0, 0, 0, 0, 0, 1))
+    messages = [(f"/r{robot}/tf", TF, tf(1, link)) for robot in (1, 2)]
+    messages += [("/tracks", DETECTIONS, tracks(DETECTIONS, 1, [Track(1, (0, 0, 0))], "base_link"))]
+    assert "any of /r1/tf, /r2/tf; none is read" in refused(
+        wire.write_bag(tmp_path / "b", messages)
+    )
