@@ -22,6 +22,7 @@ _STROLL = 0.2  # m/s; in most scenes someone goes faster
 _SHORTEST_PERIOD = 0.004  # seconds between a tracker's outputs
 _STEEPEST = 0.15  # a road's slope
 _LONGEST_CAR = 6.0  # metres
+_WIDEST_PERSON = 1.2  # metres; people are wider than long
 _NAME_THE_UNIT = "name the unit, as in x_m, x_cm or x_ft, or convert pixels to metres on the ground"
 _OPTIONAL = ("label", "body_length", "body_width", *WITNESSES)
 
@@ -107,6 +108,7 @@ def _unit_of_positions(
             f"most of the motion is at about {moving['speed'][fast].median():.3g} m/s, which is "
             f"{why if commonest else 'too fast for walking, and they have no class'}, so positions "
             f"may be pixels, centimetres or feet: {_NAME_THE_UNIT}"
+            + ("" if commonest else "; or add a column 'class'")
         )
     elif len(moving) >= _ENOUGH and (places >= 0).all() and not (places % 0.5).any():
         yield f"all positions are whole or half numbers, as pixels are: {_NAME_THE_UNIT}"
@@ -136,7 +138,7 @@ def _axes(rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _bodies(rows: pd.DataFrame) -> Iterator[str]:
-    sized = rows[(rows["body_length"] > 0) & (rows["body_width"] > 0)]
+    sized = rows[(rows["body_length"] > 0) & (rows["body_width"] > _WIDEST_PERSON)]
     if (sized["body_width"] > 1.5 * sized["body_length"]).mean() > 0.5:
         yield "most bodies are much wider than long: length must be the size along the heading"
 

@@ -42,7 +42,8 @@ _NAMES = {
     "yaw": (*_in_units(["yaw"], _PER_RADIAN), "psi_rad"),
     "class": ("class", "agent_type", "object_type", "category", "label", "type"),
     "scene": (
-        *_in_units(("scene", "scenario", "case", "sequence"), ["id", "token"]),
+        *_in_units(("scene", "scenario", "case"), ["id", "token"]),
+        "sequenceid",  # a bare `sequence` often counts a track's samples
         "recordingid",
     ),
     "lead": _in_units(("lead", "lead_time"), _PER_SECOND),

@@ -93,6 +93,8 @@ HONEST = {
     "walkers whose ids jump": WALKERS.assign(x=WALKERS.x + 30 * (WALKERS.index % 50 > 25)),
     "one scene after another": CARS.assign(scene=CARS.t // 20),
     "whole seconds": named(CARS[CARS.t % 1 == 0], t="t_s"),
+    "shoulders": WALKERS.assign(length=0.3, width=0.55),
+    "a count of each track's samples": CARS.assign(sequence=CARS.index % 50),
     "words under z": CARS.assign(z="ground"),
 }
 
@@ -116,7 +118,7 @@ def test_a_doubt_heads_the_verdict_and_fails_a_sign_off(saved, replay, cli, tmp_
     assert "name the unit, as in x_m" in verdict["details"][0]
     code, text = cli("replay", path, "--sign-off", "unknown", "--out", tmp_path / "signed")
     assert code == 3
-    assert "on the ground (195 times)" in " ".join(text.split())
+    assert "add a column 'class' (195 times)" in " ".join(text.split())
 
 
 def test_sizes_in_feet_head_the_verdict(saved, replay):
