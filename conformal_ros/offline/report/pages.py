@@ -3,11 +3,11 @@
 import base64
 import io
 from collections.abc import Sequence
+from importlib.metadata import version
 
 import jinja2
 from matplotlib.figure import Figure
 
-from conformal_ros import __version__
 from conformal_ros.config.parameter_file import dump_settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.offline.metrics.audit import Case, Findings
@@ -36,7 +36,7 @@ def replay_report(
     return render(
         "replay.html",
         **summary,
-        version=__version__,
+        version=version("conformal_ros"),
         warnings=tables.warnings(summary),
         parameters=dump_settings(replays[0].settings),
         recording_table=tables.coverage_table("recording", each),
