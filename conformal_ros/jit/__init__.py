@@ -14,12 +14,12 @@ Record: TypeAlias = Any  # one element of a structured array; kernels read its f
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate, so they go without numba's runtime and its atomic reference counts.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it wherever that is possible."""
-    compiled: Any = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled: Any = numba.njit(**_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return compiled  # type: ignore[no-any-return]
 
