@@ -1,6 +1,8 @@
 import dataclasses
+import itertools
 
 import numpy as np
+import psutil
 import pytest
 
 from conformal_ros import Engine, InputError, Settings, agent_name, frame_from_arrays
@@ -374,3 +376,20 @@ def test_arrays_of_the_wrong_shape_are_named():
 def test_a_frozen_engine_needs_a_calibration_file():
     with pytest.raises(InputError, match="needs a 'calibration_file'"):
         engine_of(adaptation="frozen")
+
+
+def test_hundreds_of_sources_take_little_memory():
+    def frame(n):
+        return frame_from_arrays(n / 10, ["a"], [[n / 10, 0]], [[[n / 10 + 1, 0]]], [1.0])
+
+    Engine().step(frame(0))  # the kernels take memory too
+    before, engine = psutil.Process().memory_info().rss, Engine(sources=[*map(str, range(200))])
+    for n, source in itertools.product(range(40), range(200)):
+        engine.step(frame(n), source)
+    assert total(engine, "complete") == 200 * 5
+    assert psutil.Process().memory_info().rss - before < 200 * 0.5e6
+
+
+def test_windows_that_could_outgrow_memory_are_refused():
+    with pytest.raises(InputError, match="lower 'window'"):
+        Engine(Settings(window=10**6, coverage="per_step"))

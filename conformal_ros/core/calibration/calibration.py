@@ -23,17 +23,24 @@ from conformal_ros.core.calibration.windows import window_size
 from conformal_ros.core.data.group_index import group_count
 from conformal_ros.core.data.records import FEEDBACK, Batch
 from conformal_ros.core.tracking.tracks import Tracks
+from conformal_ros.errors import InputError
 from conformal_ros.jit import Array, Record, kernel
+
+MAX_SCORES = 150_000_000  # in the windows of one source; only those in use take memory
 
 
 class Calibration:
     def __init__(
         self, settings: Settings, method: Record, sources: int, lowest_theta: float
     ) -> None:
+        groups, each, window = group_count(settings, 1), settings.thresholds, settings.window
+        if groups * each * window > MAX_SCORES:
+            raise InputError(
+                f"{groups} groups with {each} windows of {window} scores each are more "
+                f"than {MAX_SCORES} scores: lower 'window', or use fewer steps or groups"
+            )
         count, self.method = group_count(settings, sources), method
-        self.quantiles = empty_quantiles(
-            count, settings.thresholds, settings.shares, settings.window
-        )
+        self.quantiles = empty_quantiles(count, each, settings.shares, window)
         self._records, self._in_use = np.zeros(count, GROUP), np.zeros(count, np.int64)
         self.groups = Groups(self._records, self.quantiles.thresholds, self._in_use[:0])
         self.adaptation = adaptation_class(settings.adaptation)(

@@ -11,12 +11,10 @@ from conformal_ros.core.calibration.windows import Windows, empty_windows, push,
 from conformal_ros.core.data.group_index import band_of, label_of
 from conformal_ros.core.data.method import PEDESTRIAN
 from conformal_ros.core.data.records import BORROWED, CALIBRATED, FALLBACK
-from conformal_ros.errors import InputError
 from conformal_ros.jit import Array, Record, inlined, outlined
 
 MIN_SCORES = 30
 MIN_QUANTILE = 0.05  # so that a spell of zero errors does not shrink regions to nothing
-MAX_SCORES = 150_000_000  # over all windows; only those in use take memory
 _TAIL = 0.5  # beyond the evidence, a score that is k times rarer is taken to be k ** _TAIL larger
 
 THRESHOLD = np.dtype(
@@ -36,11 +34,6 @@ class Quantiles(NamedTuple):
 
 
 def empty_quantiles(groups: int, each: int, shares: int, window: int) -> Quantiles:
-    if groups * each * window > MAX_SCORES:
-        raise InputError(
-            f"{groups} groups with {each} windows of {window} scores each are more "
-            f"than {MAX_SCORES} scores: lower 'window', or use fewer steps or groups"
-        )
     return Quantiles(
         np.zeros((groups, each), THRESHOLD),
         empty_windows(groups * each, window),

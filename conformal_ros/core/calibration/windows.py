@@ -13,6 +13,7 @@ import numpy.typing as npt
 
 from conformal_ros.core.calibration.rank import conformal_rank
 from conformal_ros.jit import Array, inlined, kernel, outlined
+from conformal_ros.jit.sparse import sparse_zeros
 
 LOWER, UPPER = 0, 1
 NODE = np.dtype([("key", "f8"), ("age", "i4")], align=True)
@@ -29,9 +30,9 @@ class Windows(NamedTuple):
 
 def empty_windows(count: int, capacity: int) -> Windows:
     return Windows(
-        np.zeros((count, 2, capacity), NODE),
+        sparse_zeros((count, 2, capacity), NODE),
         np.zeros((count, 2), np.int64),
-        np.zeros((count, capacity), np.int32),
+        sparse_zeros((count, capacity), np.int32),
         np.zeros(count, np.int64),
     )
 

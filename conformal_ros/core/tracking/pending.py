@@ -42,8 +42,8 @@ class Pending:
     """The waiting predictions of one source."""
 
     def __init__(self, steps: int) -> None:
-        slots, self._steps = 256, steps
-        batch = Batch(np.zeros(slots, PREDICTION), np.zeros(16 * slots, REGION))
+        slots, self._steps = 16, steps
+        batch = Batch(np.zeros(slots, PREDICTION), np.zeros(8 * slots, REGION))
         self.queue = Queue(batch, np.zeros(slots, np.int64), np.zeros(1, ENDS))
         self._outcomes = np.zeros(0, OUTCOME)
 

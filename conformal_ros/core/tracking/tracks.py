@@ -18,6 +18,7 @@ from conformal_ros.core.data.history import (
 )
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.jit import Array, Record, inlined, outlined
+from conformal_ros.jit.sparse import sparse_zeros
 
 MAX_TRACKS = 16384
 _BASELINE = 0.09  # seconds: over less, a velocity is mostly the tracker's noise
@@ -60,12 +61,12 @@ class Tracks(NamedTuple):
 
 def empty_tracks(memory: int) -> Tracks:
     return Tracks(
-        np.zeros(MAX_TRACKS, TRACK),
-        History(np.zeros(MAX_TRACKS, np.int64), np.zeros((MAX_TRACKS, KEPT), OBSERVATION)),
-        np.zeros((MAX_TRACKS, memory), np.uint8),
-        np.zeros(2 * MAX_TRACKS, np.int32),
-        np.zeros(MAX_TRACKS, np.int32),
-        np.zeros(MAX_TRACKS, np.int32),
+        sparse_zeros((MAX_TRACKS,), TRACK),
+        History(sparse_zeros((MAX_TRACKS,), "i8"), sparse_zeros((MAX_TRACKS, KEPT), OBSERVATION)),
+        sparse_zeros((MAX_TRACKS, memory), np.uint8),
+        sparse_zeros((2 * MAX_TRACKS,), np.int32),
+        sparse_zeros((MAX_TRACKS,), np.int32),
+        sparse_zeros((MAX_TRACKS,), np.int32),
         np.zeros(1, COUNTERS),
     )
 
