@@ -25,7 +25,7 @@ PARTS = {
         "np.load(PRIOR)",
         "np.load(PRIOR) * (np.arange(WEIGHTS) < 1408)",
     ),
-    "Online learning": ("core/model/scales/network.py", "int(due and", "int(False and"),
+    "Online learning": ("core/model/scales/network.py", "int(may_train and", "int(False and"),
     "Neighbours": (NETWORK + "neighbours.py", "_MOST_IN_A_CELL = 24", "_MOST_IN_A_CELL = 0"),
     "The shift of the centre": (NETWORK + "outputs.py", "AXIS_GAIN = 0.5,", "AXIS_GAIN = 0.0,"),
     "Tempering": (NETWORK + "shapes.py", "_TEMPER = 0.55", "_TEMPER = 1.0"),

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.jit import Array, inlined, outlined
+from conformal_ros.jit.simd import LANES, load, store
+from conformal_ros.jit.sparse import sparse_zeros
 
 INPUTS, HIDDEN, OUTPUTS = 44, 32, 12  # multiples of 4, for `_add_product`
 WEIGHTS = HIDDEN * INPUTS + OUTPUTS * HIDDEN + OUTPUTS * INPUTS
@@ -23,7 +25,7 @@ class Layers(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Each layer's values, and the loss's gradient with respect to them."""
+    """Each layer's values, and the loss's gradient. Rows are padded to whole vectors."""
 
     inputs: Array  # (INPUTS, COLUMNS)
     hidden: Array
@@ -31,13 +33,14 @@ class Workspace(NamedTuple):
     d_hidden: Array
     d_outputs: Array
     transposed: Array  # (COLUMNS, INPUTS) scratch
+    product: Array  # (HIDDEN, INPUTS) scratch
 
 
 def new_workspace(kind: type = np.float32) -> Workspace:
-    layers: list[Array] = [
-        np.zeros((n, COLUMNS), kind) for n in (INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS)
-    ]
-    return Workspace._make([*layers, np.zeros((COLUMNS, INPUTS), kind)])
+    shapes = [(rows, COLUMNS) for rows in (INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS)]
+    shapes += [(COLUMNS, INPUTS), (HIDDEN, INPUTS)]
+    # Unlike numpy's own zeros, these start at a cache line.
+    return Workspace._make(sparse_zeros((rows, _padded(n, LANES)), kind) for rows, n in shapes)
 
 
 def layers_of(weights: Array) -> Layers:
@@ -70,39 +73,58 @@ def backward(layers: Layers, work: Workspace, columns: int, gradient: Layers) ->
         values, d_values = work.hidden[unit], work.d_hidden[unit]
         for c in range(columns):
             d_values[c] = d_values[c] if values[c] > 0 else np.float32(0)
-    _set_outer(gradient.hidden, work.d_hidden, work.inputs, columns, work.transposed)
-    _set_outer(gradient.head, work.d_outputs, work.hidden, columns, work.transposed)
-    _set_outer(gradient.bypass, work.d_outputs, work.inputs, columns, work.transposed)
+    _transpose(work.inputs, columns, work.transposed)
+    _set_outer(gradient.hidden, work.d_hidden, work, columns)
+    _set_outer(gradient.bypass, work.d_outputs, work, columns)
+    _transpose(work.hidden, columns, work.transposed)
+    _set_outer(gradient.head, work.d_outputs, work, columns)
+
+
+@inlined
+def _padded(columns: int, multiple: int) -> int:
+    return (columns + multiple - 1) // multiple * multiple
 
 
 @inlined
 def _clear(values: Array, columns: int) -> None:
     for row in range(len(values)):
-        for c in range(columns):
+        for c in range(_padded(columns, LANES)):
             values[row, c] = 0
 
 
 @outlined
 def _add_product(result: Array, matrix: Array, values: Array, columns: int) -> None:
-    """result += matrix · values, four terms at a time to spare loads and stores."""
-    for j in range(len(result)):
-        row = result[j]
-        for i in range(0, len(values), 4):
-            a, b, c, d = values[i], values[i + 1], values[i + 2], values[i + 3]
-            wa, wb, wc, wd = matrix[j, i], matrix[j, i + 1], matrix[j, i + 2], matrix[j, i + 3]
-            for k in range(columns):
-                row[k] += wa * a[k] + wb * b[k] + wc * c[k] + wd * d[k]
+    """result += matrix · values, four terms at a time so that the sums need not wait in line."""
+    for c in range(0, columns, LANES):
+        for j in range(len(result)):
+            total, weights = load(result, j, c), matrix[j]
+            for four in range(len(values) // 4):
+                i = 4 * four
+                total = total + (
+                    weights[i] * load(values, i, c)
+                    + weights[i + 1] * load(values, i + 1, c)
+                    + weights[i + 2] * load(values, i + 2, c)
+                    + weights[i + 3] * load(values, i + 3, c)
+                )
+            store(result, j, c, total)
 
 
 @outlined
-def _set_outer(result: Array, left: Array, right: Array, columns: int, transposed: Array) -> None:
-    """result = left · rightᵀ. Transposing first spares the sums that vectors would reorder."""
-    padded = (columns + 3) // 4 * 4
-    for c in range(padded):
-        for i in range(len(right)):
-            transposed[c, i] = right[i, c] if c < columns else np.float32(0)
-    for j in range(len(left)):
-        for c in range(columns, padded):
+def _transpose(values: Array, columns: int, transposed: Array) -> None:
+    for c in range(_padded(columns, 4)):
+        for i in range(len(values)):
+            transposed[c, i] = values[i, c] if c < columns else np.float32(0)
+
+
+@outlined
+def _set_outer(result: Array, left: Array, work: Workspace, columns: int) -> None:
+    """result = left · work.transposed"""
+    product, terms, (rows, width) = work.product[: len(left)], _padded(columns, 4), result.shape
+    for j in range(rows):
+        for c in range(columns, terms):
             left[j, c] = 0
-    _clear(result, len(right))
-    _add_product(result, left, transposed[:padded], len(right))
+    _clear(product, width)
+    _add_product(product, left, work.transposed[:terms], width)
+    for j in range(rows):
+        for i in range(width):
+            result[j, i] = product[j, i]

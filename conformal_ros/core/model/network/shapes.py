@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from conformal_ros.core.calibration.groups import Groups
 from conformal_ros.core.data.method import SECOND, lead_of
 from conformal_ros.core.data.records import Batch, region_of
@@ -17,7 +19,7 @@ from conformal_ros.core.model.network.outputs import (
     half_axis,
     weighted,
 )
-from conformal_ros.jit import Array, Record, inlined
+from conformal_ros.jit import Array, Record, inlined, outlined
 
 # An agent's overall size is what the network asks for, to this power. At 1 all agents would be
 # held equally often, at a far larger mean area. At 0 they would all get the same size.
@@ -26,21 +28,30 @@ _RISE, _FALL = 0.1, 0.3  # seconds, over which an agent's size follows the netwo
 _SETTLED = 0.45  # seconds: a younger track's size should fall quickly, as its velocity gets known
 
 
+@outlined
+def in_metres(
+    outputs: Array, columns: int, guesses: Array, basis: Array, method: Record, metres: Array
+) -> None:
+    """Fill `metres`, (steps, 4, COLUMNS), with shifts and then half axes, along and across."""
+    for step in range(method.steps):
+        at, lead = (basis[step, 0], basis[step, 1]), lead_of(method, step)
+        for axis in range(2):
+            shift, size = metres[step, axis], metres[step, 2 + axis]
+            shifts, sizes = (SHIFT_ACROSS, WIDTH) if axis else (SHIFT_ALONG, LENGTH)
+            for c in range(columns):
+                shift[c] = SHIFT_GAIN * guesses[c] * lead * weighted(outputs, shifts, c, at)
+            for c in range(columns):
+                size[c] = half_axis(weighted(outputs, sizes, c, at), guesses[c] * lead)
+
+
 @inlined
 def set_shapes(
-    batch: Batch,
-    prediction: Record,
-    heading: complex,
-    outputs: Array,
-    first: int,
-    guess: float,
-    basis: Array,
-    method: Record,
+    batch: Batch, prediction: Record, heading: complex, metres: Array, first: int, method: Record
 ) -> float:
     """Write the network's answer into one prediction's regions. Returns the tempering factor."""
     area, farthest = 0.0, method.top_speed[prediction.label] / 2
     for mode in range(prediction.modes):
-        column, axis, before = first + mode, heading, complex(prediction.x, prediction.y)
+        column, axis, before = np.uint64(first + mode), heading, complex(prediction.x, prediction.y)
         for step in range(method.steps):
             region, lead = region_of(batch, prediction, step, mode), lead_of(method, step)
             moved, before = complex(region.x, region.y) - before, complex(region.x, region.y)
@@ -48,16 +59,11 @@ def set_shapes(
                 axis = complex(region.cos, region.sin)
             region.cos, region.sin, region.oriented = axis.real, axis.imag, True
 
-            at = (basis[step, 0], basis[step, 1])
-            unit = SHIFT_GAIN * guess * lead
-            along = weighted(outputs, SHIFT_ALONG, column, at)
-            across = weighted(outputs, SHIFT_ACROSS, column, at)
-            shift = unit * complex(along, across) * axis
+            shift = complex(metres[step, 0, column], metres[step, 1, column]) * axis
             if length_of(shift) > farthest * lead:
                 shift *= farthest * lead / length_of(shift)
             region.shift_x, region.shift_y = shift.real, shift.imag
-            length = half_axis(weighted(outputs, LENGTH, column, at), guess * lead)
-            width = half_axis(weighted(outputs, WIDTH, column, at), guess * lead)
+            length, width = metres[step, 2, column], metres[step, 3, column]
             region.sigma_length, region.sigma_width = length, width
             area += length * width
     return (area / method.steps) ** ((_TEMPER - 1) / 2)  # type: ignore[no-any-return]

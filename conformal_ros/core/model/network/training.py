@@ -18,6 +18,7 @@ from conformal_ros.core.model.network.layers import (
 )
 from conformal_ros.core.model.network.loss import SAMPLE_MODES, SAMPLE_STEPS, TERMS, loss_of
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
+from conformal_ros.jit.simd import prefetch
 
 BATCH = COLUMNS // SAMPLE_MODES
 MOVING, STILL = range(2)  # each has a ring of samples, so hours of parked cars displace no traffic
@@ -102,12 +103,16 @@ def draw_batch(learner: Learner, work: Workspace) -> tuple[int, int]:
     state, count, columns = learner.state[0], 0, 0
     moving = min(state.stored[MOVING], learner.moving)
     stored = moving + min(state.stored[STILL], len(learner.samples) - learner.moving)
-    for _ in range(BATCH if stored else 0):
+    drawn = learner.batch[: BATCH if stored else 0]
+    for n in range(len(drawn)):
         index = int(uniform(state) * stored)
         index += learner.moving - moving if index >= moving else 0
-        sample, mirrored = learner.samples[index], uniform(state) < 0.5
+        drawn[n] = ~index if uniform(state) < 0.5 else index
+        prefetch(learner.samples[index])
+    for entry in drawn:
+        sample, mirrored = learner.samples[max(entry, ~entry)], entry < 0
         if sample.steps:
-            learner.batch[count] = ~index if mirrored else index
+            learner.batch[count] = entry
             count += 1
             for mode in range(sample.modes):
                 for i in range(INPUTS):

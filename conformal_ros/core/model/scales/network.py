@@ -28,7 +28,7 @@ from conformal_ros.core.model.network.motion import MOTION, follow
 from conformal_ros.core.model.network.neighbours import NEIGHBOUR, new_grid, weigh_neighbours
 from conformal_ros.core.model.network.outputs import basis_of
 from conformal_ros.core.model.network.sampling import NO_SAMPLE, add_errors, offer_sample
-from conformal_ros.core.model.network.shapes import scale_shapes, set_shapes, smoothed
+from conformal_ros.core.model.network.shapes import in_metres, scale_shapes, set_shapes, smoothed
 from conformal_ros.core.model.network.surge import SURGE, note_score, refresh_surge
 from conformal_ros.core.model.network.training import (
     BATCH,
@@ -56,7 +56,8 @@ class Scratch(NamedTuple):
     basis: Array  # (steps, 2)
     agents: Array  # NEIGHBOUR, for each of a message's
     grid: Array
-    guesses: Array  # (COLUMNS,) for each agent of a pass
+    guesses: Array  # (COLUMNS,) for each mode of a pass
+    metres: Array  # see `in_metres`
     untracked: Array  # (1,) MOTION, of an agent that has no track
 
 
@@ -82,6 +83,7 @@ class Scale(BaseScale):
             np.zeros(MAX_AGENTS, NEIGHBOUR),
             new_grid(),
             np.zeros(COLUMNS),
+            np.zeros((steps, 4, COLUMNS + 8)),  # rows that are 2 kB apart would share cache sets
             np.zeros(1, MOTION),
         )
 
@@ -152,31 +154,28 @@ def _predict(
     start = 0
     while start < len(predictions):  # as many agents in each pass as fit
         end, columns = start, 0
-        while (
-            end < len(predictions)
-            and columns + predictions[end].modes <= COLUMNS
-            and end - start < COLUMNS
-        ):
+        while end < len(predictions) and columns + predictions[end].modes <= COLUMNS:
             prediction = predictions[end]
             if prediction.modes:
                 motion = _motion_of(prediction, motions, scratch)
-                scratch.guesses[end - start] = write_features(
+                guess = write_features(
                     work.inputs, columns, scratch.agents[end], batch, prediction, motion, method
                 )
+                for mode in range(prediction.modes):
+                    scratch.guesses[columns + mode] = guess
             end, columns = end + 1, columns + prediction.modes
         compress(work.inputs, columns)
         forward(layers, work, columns)
+        in_metres(work.outputs, columns, scratch.guesses, scratch.basis, method, scratch.metres)
 
         column = 0
         for i in range(start, end):
-            prediction, guess = predictions[i], scratch.guesses[i - start]
+            prediction = predictions[i]
             prediction.sample = NO_SAMPLE
             if not prediction.modes:
                 continue
-            heading = scratch.agents[i].heading
-            along = across = set_shapes(
-                batch, prediction, heading, work.outputs, column, guess, scratch.basis, method
-            )
+            heading, guess = scratch.agents[i].heading, scratch.guesses[column]
+            along = across = set_shapes(batch, prediction, heading, scratch.metres, column, method)
             if prediction.learnable:
                 last = region_of(batch, prediction, method.steps - 1, 0)
                 along, across = smoothed(
