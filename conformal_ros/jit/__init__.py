@@ -1,5 +1,6 @@
 """How kernels are compiled."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -15,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate, so they go without numba's runtime and its atomic reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+CHECK_ALL_TYPES = False  # the tests set it, so that other types for an `unchecked_kernel` raise
 
 
 def kernel(function: Function) -> Function:
@@ -22,6 +24,25 @@ def kernel(function: Function) -> Function:
     compiled: Any = numba.njit(**_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return compiled  # type: ignore[no-any-return]
+
+
+def unchecked_kernel(function: Function) -> Function:
+    """A kernel that keeps the argument types of its first call, and does not look at them again.
+
+    Looking takes longer than many kernels run. No array from a user may reach such a kernel.
+    """
+    compiled: Any = kernel(function)
+    entry: Any = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        if entry is None:
+            entry = compiled.compile(tuple(map(numba.typeof, arguments)))
+            compiled.disable_compile()
+        return (compiled if CHECK_ALL_TYPES else entry)(*arguments)
+
+    return call  # type: ignore[return-value]
 
 
 def inlined(function: Function) -> Function:

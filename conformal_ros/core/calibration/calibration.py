@@ -24,7 +24,7 @@ from conformal_ros.core.data.group_index import group_count
 from conformal_ros.core.data.records import FEEDBACK, Batch
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.errors import InputError
-from conformal_ros.jit import Array, Record, kernel
+from conformal_ros.jit import Array, Record, unchecked_kernel
 
 MAX_SCORES = 150_000_000  # in the windows of one source; only those in use take memory
 
@@ -115,7 +115,7 @@ class Calibration:
         }
 
 
-@kernel
+@unchecked_kernel
 def _update(
     batch: Batch,
     tracks: Array,
@@ -132,7 +132,7 @@ def _update(
     return count
 
 
-@kernel
+@unchecked_kernel
 def _learn(
     waiting: Batch,
     outcomes: Array,

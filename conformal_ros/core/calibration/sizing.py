@@ -12,13 +12,13 @@ from conformal_ros.core.data.method import lead_of, threshold_index
 from conformal_ros.core.data.records import CALIBRATED, FALLBACK, SETTING_OFF, Batch, region_of
 from conformal_ros.core.data.regions import tubes_of
 from conformal_ros.core.model.setting_off import place_setting_off
-from conformal_ros.jit import Record, inlined, kernel, outlined
+from conformal_ros.jit import Record, inlined, outlined, unchecked_kernel
 
 ROUND_UP = 1 + 1e-6  # so that float32 never moves a score on the boundary outside
 _POSITION_ERROR, _VELOCITY_ERROR = 0.3, 1.0  # metres and m/s that the fallback allows a tracker
 
 
-@kernel
+@unchecked_kernel
 def size_regions(batch: Batch, groups: Groups, method: Record) -> int:
     """Move each centre by its shift, and size the published modes. Returns how many those are."""
     tubes, thresholds = 0, groups.thresholds

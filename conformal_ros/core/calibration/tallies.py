@@ -10,13 +10,13 @@ from conformal_ros.core.data.records import (
     Batch,
     region_of,
 )
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
 
 _MOVING = 0.5  # m/s
 _EXACT = 0.002  # metres, which allows for positions that are rounded to millimetres
 
 
-@kernel
+@unchecked_kernel
 def count_published(predictions: Array, groups: Groups) -> None:
     for prediction in predictions:
         if prediction.modes:

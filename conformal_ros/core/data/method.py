@@ -1,5 +1,7 @@
 """The settings in the form that kernels read: one record of numbers and flags."""
 
+import functools
+
 import numpy as np
 
 from conformal_ros.config.settings import CLASSES, MAX_SPEED_BANDS, Settings
@@ -29,8 +31,15 @@ METHOD = np.dtype(
 )
 
 
+class _Method(np.void):
+    @functools.cached_property
+    def data(self) -> memoryview:  # type: ignore[override]
+        """numba asks for this at every call, and numpy would spell out all the fields each time."""
+        return np.frombuffer(super().data, np.uint8).data
+
+
 def method_of(settings: Settings, signed_scores: bool) -> Record:
-    method = np.zeros(1, METHOD)[0]
+    method = np.zeros(1, (_Method, METHOD))[0]
     for name in (*_NUMBERS, *_COUNTS, "frozen", "whole_futures"):
         method[name] = getattr(settings, name)
     method["step_ns"] = round(settings.step * SECOND)

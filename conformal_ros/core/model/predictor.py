@@ -13,12 +13,12 @@ from conformal_ros.core.data.history import (
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.records import NO_TRACK
 from conformal_ros.core.model.resampling import MAX_SPEED
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
 
 _WINDOW = SECOND // 2  # over which positions give a velocity
 
 
-@kernel
+@unchecked_kernel
 def estimate_velocities(predictions: Array, history: History) -> None:
     """Give each prediction the velocity to go on at: the reported one, or else its track's.
 

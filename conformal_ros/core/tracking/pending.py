@@ -16,7 +16,7 @@ from conformal_ros.core.data.history import (
 )
 from conformal_ros.core.data.records import OUTCOME, PREDICTION, REGION, SETTING_OFF, UNSEEN, Batch
 from conformal_ros.core.tracking.tracks import Tracks
-from conformal_ros.jit import Array, Record, kernel
+from conformal_ros.jit import Array, Record, unchecked_kernel
 
 MAX_WAITING_REGIONS = 2**22
 _CLOSED = np.iinfo(np.int64).max
@@ -79,7 +79,7 @@ class Pending:
         return self.queue.batch.predictions[still_open]
 
 
-@kernel
+@unchecked_kernel
 def _add(queue: Queue, batch: Batch, tracks: Array, steps: int, step_ns: int) -> tuple[bool, bool]:
     ends, (predictions, regions) = queue.ends[0], queue.batch
     count = batch.predictions[0].stride * steps if len(batch.predictions) else 0
@@ -104,7 +104,7 @@ def _add(queue: Queue, batch: Batch, tracks: Array, steps: int, step_ns: int) ->
     return False, False
 
 
-@kernel
+@unchecked_kernel
 def _resolve(
     queue: Queue, tracks: Array, history: History, now: int, method: Record, outcomes: Array
 ) -> int:

@@ -8,13 +8,13 @@ from conformal_ros.core.data.records import Batch
 from conformal_ros.core.data.regions import FLAG_CARRIED, tubes_of, write_rows
 from conformal_ros.core.tracking.pending import Queue
 from conformal_ros.core.tracking.tracks import Tracks
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
 
 _ESTABLISHED = 3  # observations; a shorter track is often clutter
 _JITTER = 1.05
 
 
-@kernel
+@unchecked_kernel
 def find_missing(
     tracks: Tracks, queue: Queue, stamp: int, previous: int, carry_time: float
 ) -> tuple[int, int]:
@@ -40,7 +40,7 @@ def find_missing(
     return count, modes
 
 
-@kernel
+@unchecked_kernel
 def tabulate(
     batch: Batch, waiting: Batch, slots: Array, stamp: int, method: Record, table: Array
 ) -> None:

@@ -10,7 +10,7 @@ from conformal_ros.core.calibration.groups import Groups, alpha_of, gain_of
 from conformal_ros.core.calibration.quantiles import Quantiles, evidence, window_of
 from conformal_ros.core.calibration.windows import evict, window_size
 from conformal_ros.core.data.records import FALLBACK
-from conformal_ros.jit import Array, Record, kernel, outlined
+from conformal_ros.jit import Array, Record, outlined, unchecked_kernel
 
 MAX_THETA = 2.0
 _HANDOVER = 0.25  # above this, theta falls by as much as Q rises
@@ -52,7 +52,7 @@ class Adaptation(BaseAdaptation):
         )
 
 
-@kernel
+@unchecked_kernel
 def _adjust(
     thresholds: Array, in_use: Array, theta: Array, quantile_peak: Array, signed: bool
 ) -> None:
@@ -73,7 +73,7 @@ def _adjust(
             thresholds[g, t].value = quantile + unit * math.expm1(theta[g, t])
 
 
-@kernel
+@unchecked_kernel
 def _learn(
     items: Array,
     groups: Array,

@@ -17,7 +17,7 @@ from conformal_ros.core.model.network.layers import (
     layers_of,
 )
 from conformal_ros.core.model.network.loss import SAMPLE_MODES, SAMPLE_STEPS, TERMS, loss_of
-from conformal_ros.jit import Array, Record, inlined, kernel, outlined
+from conformal_ros.jit import Array, Record, inlined, outlined, unchecked_kernel
 from conformal_ros.jit.simd import prefetch
 
 BATCH = COLUMNS // SAMPLE_MODES
@@ -84,7 +84,7 @@ def ring_of(learner: Learner, kind: int) -> tuple[int, int]:
     return (0, learner.moving) if kind == MOVING else (learner.moving, still)
 
 
-@kernel
+@unchecked_kernel
 def descend(learner: Learner, work: Workspace, rate: float, steps: int) -> None:
     for _ in range(steps):
         count, columns = draw_batch(learner, work)

@@ -42,7 +42,7 @@ from conformal_ros.core.model.resampling import Paths
 from conformal_ros.core.model.scales import BaseScale
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.errors import Problems
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined, kernel, unchecked_kernel
 
 PRIOR = f"{network.__path__[0]}/prior.npy"
 _RATE = 2.5e-3
@@ -127,7 +127,7 @@ class Scale(BaseScale):
         return self._learner.samples[self._learner.samples["steps"] > 0]
 
 
-@kernel
+@unchecked_kernel
 def _predict(
     batch: Batch,
     motions: Array,
@@ -194,7 +194,7 @@ def _motion_of(prediction: Record, motions: Array, scratch: Scratch) -> Record:
     return scratch.untracked[0] if prediction.track == NO_TRACK else motions[prediction.track]
 
 
-@kernel
+@unchecked_kernel
 def _note_outcomes(
     batch: Batch,
     outcomes: Array,
