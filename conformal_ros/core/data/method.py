@@ -31,9 +31,9 @@ METHOD = np.dtype(
 )
 
 
-class _Method(np.void):
+class _Method(np.void):  # type: ignore[misc]
     @functools.cached_property
-    def data(self) -> memoryview:  # type: ignore[override]
+    def data(self) -> memoryview:
         """numba asks for this at every call, and numpy would spell out all the fields each time."""
         return np.frombuffer(super().data, np.uint8).data
 
