@@ -14,6 +14,8 @@ NAMES = (
     "message",
     "tracker",
     "live",
+    "topics",
+    "drawing",
     "replay",
     "soak",
     "surrogate",

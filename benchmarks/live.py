@@ -31,7 +31,9 @@ def round_trips(folder: Path, ends: Iterable[int], **parameters: object) -> Iter
     (folder / "reply").write_bytes(Bounder(load := Load()).answer(load.next()))
     with Rig(folder) as ours, Rig(folder) as idle:
         ours.start(env=type_support.environment(), **PARAMETERS, **parameters)
-        idle.start(command=[*IDLE, "reply"], env=type_support.environment())
+        idle.start(
+            command=[*IDLE, "reply", wire.OBJECTS, "objects"], env=type_support.environment()
+        )
         publishers = {rig: rig.publisher(wire.OBJECTS, "objects") for rig in (ours, idle)}
         load = Load()
         for end in ends:
@@ -65,9 +67,7 @@ def first_region(folder: Path) -> float:
 def bare_start() -> float:
     time.sleep(REST)
     start = time.perf_counter()
-    with subprocess.Popen(
-        [*IDLE, "-"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as process:
+    with subprocess.Popen(IDLE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         process.stdout.readline()
         return time.perf_counter() - start
 

@@ -1,5 +1,6 @@
 """Statuses onto /diagnostics, and the bad ones into the log without flooding it."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -50,9 +51,11 @@ class Diagnostics:
             name=f"{node}: {status.name}",
             message=status.message,
             hardware_id=node,
-            values=[KeyValue(key=key, value=_text(value)) for key, value in status.values.items()],
+            values=[_key_value(*item) for item in status.values.items()],
         )
 
 
-def _text(value: object) -> str:
-    return f"{round(value, 4):.12g}" if isinstance(value, float) else str(value)
+@functools.lru_cache(1024, typed=True)  # with many topics, most values repeat
+def _key_value(key: str, value: object) -> KeyValue:
+    text = f"{round(value, 4):.12g}" if isinstance(value, float) else str(value)
+    return KeyValue(key=key, value=text)

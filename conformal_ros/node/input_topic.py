@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from rclpy.callback_groups import CallbackGroup
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
@@ -44,6 +45,23 @@ def unread(subscription: Any) -> Iterator[bytes]:
             yield taken[0]
 
 
+def without_events(node: Node, endpoint: Any) -> Any:
+    """Drop a publisher's or subscription's QoS event handlers, which slow each wait for work.
+
+    They only log an incompatible peer, as that peer does too.
+    """
+    while endpoint.event_handlers:
+        node.remove_waitable(endpoint.event_handlers.pop())
+    return endpoint
+
+
+class _NotExecuted(CallbackGroup):
+    """Keeps the executor from a subscription, whose messages `answer_oldest` takes."""
+
+    def can_execute(self, _: object) -> bool:
+        return False
+
+
 class InputTopic:
     """`follow_graph` subscribes once the type is known, and again when publishers change.
 
@@ -70,9 +88,8 @@ class InputTopic:
         self._prepare = prepare  # is told the topic and its type before any message comes
         self._given_types = {full_name(type_name)} if type_name else set()
         self._predicts = topic in settings.prediction_topics
-        self._subscription: Any = None
-        self._wake: Any = None  # a guard condition, triggered while messages wait
-        self._waiting: deque[tuple[bytes, float]] = deque(maxlen=DEPTH)
+        self.subscription: Any = None
+        self.waiting: deque[tuple[bytes, float]] = deque(maxlen=DEPTH)
         self._subscribed: tuple[str, str, bool] | None = None  # topic, type, reliable
         self._problem = ""
         self._publishers = self._received = self._received_when_used = self._dropped = 0
@@ -80,11 +97,18 @@ class InputTopic:
         self._age = self._waited = 0.0
 
     def close(self) -> None:
-        if self._subscription:
-            self._node.destroy_subscription(self._subscription)
-            self._node.destroy_guard_condition(self._wake)
-        self._subscription = self._subscribed = None
-        self._waiting.clear()
+        if self.subscription:
+            self._node.destroy_subscription(self.subscription)
+        self.subscription = self._subscribed = None
+        self.waiting.clear()
+
+    def answer_oldest(self) -> None:
+        for raw in unread(self.subscription):
+            self._received += 1
+            self._dropped += len(self.waiting) == DEPTH
+            self.waiting.append((raw, time.monotonic()))
+        if self.waiting:
+            self._receive(self, *self.waiting.popleft())
 
     def note_used(self, now: float, age: float, waited: float) -> None:
         """The stamp was `age` seconds behind the node's clock, `waited` of them in the queue."""
@@ -109,7 +133,7 @@ class InputTopic:
         overloaded = share > 0 or self._age > timeout >= self._age - self._waited
         if self._problem:
             level, message = ERROR, self._problem
-        elif overloaded and (self._waiting or quiet <= timeout):
+        elif overloaded and (self.waiting or quiet <= timeout):
             level = ERROR if max(quiet, self._age) > timeout else WARN
             message = (
                 f"overload: {share:.1%} of recent messages were dropped, and tables are "
@@ -185,29 +209,10 @@ class InputTopic:
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         qos = QoSProfile(depth=_DDS_DEPTH, reliability=policy)
         try:
-            self._subscription = self._node.create_subscription(
-                message, topic, self._on_message, qos, raw=True
+            subscription = self._node.create_subscription(
+                message, topic, lambda _: None, qos, callback_group=_NotExecuted(), raw=True
             )
         except Exception as error:  # the type's native support can be broken in many ways
             raise InputError(f"cannot subscribe as {kind}: {error}") from error
-        self._wake = self._node.create_guard_condition(self._answer_oldest)
+        self.subscription = without_events(self._node, subscription)
         self.type, self._subscribed = kind, (topic, kind, reliable)
-
-    def _on_message(self, raw: bytes) -> None:
-        self._enqueue(raw)
-        self._answer_oldest()
-
-    def _enqueue(self, raw: bytes) -> None:
-        self._received += 1
-        self._dropped += len(self._waiting) == DEPTH
-        self._waiting.append((raw, time.monotonic()))
-
-    def _answer_oldest(self) -> None:
-        """One message a call, so that timers, services and other topics get their turn."""
-        if not self._waiting:
-            return
-        for raw in unread(self._subscription):
-            self._enqueue(raw)
-        self._receive(self, *self._waiting.popleft())
-        if self._waiting:
-            self._wake.trigger()

@@ -21,7 +21,11 @@ _POST_DATED = 3.0  # seconds by which a localiser such as AMCL may stamp its tra
 
 
 class Keepout:
-    """Shows the regions while every source and the robot are up to date, and else forbids all."""
+    """Shows the regions while every source and the robot are up to date, and else forbids all.
+
+    A mask holds every source, so it is not drawn for each message. It is drawn once all sources
+    have a new table, or by the next `update`, which the node calls ten times a second.
+    """
 
     def __init__(
         self, node: Node, settings: Settings, topics: Sequence[str], transforms: Transforms
@@ -30,11 +34,12 @@ class Keepout:
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._publisher = node.create_publisher(OccupancyGrid, "~/keepout", latched)
         self._tables: dict[str, Regions | None] = dict.fromkeys(topics)
+        self._undrawn: set[str] = set()  # the topics whose table is newer than the mask
         self._frame_id, self._blocked_for = settings.target_frame or settings.fixed_frames[0], ""
         self._published_in = ""  # the frame of the mask that Nav2 holds
         # A graded mask looks far ahead, which is no reason to trust old input for longer.
         self._max_age = min(settings.keepout_lead, 1.0 if settings.robot_speed else math.inf)
-        self.check()
+        self.update()
 
     def close(self) -> None:
         """Nav2 keeps the last mask, so the one that blocks must get there."""
@@ -44,31 +49,40 @@ class Keepout:
     def show(self, topic: str, regions: Regions) -> None:
         # Nav2 ignores a mask whose frame TF cannot find, and TF knows no leading slash.
         self._tables[topic], self._frame_id = regions, regions.frame_id.lstrip("/")
-        if self.check():
-            tables = [table for table in self._tables.values() if table]
-            self._publish(self._draw(tables), min(table.stamp for table in tables))
-            self._blocked_for = ""
+        self._undrawn.add(topic)
+        if self._blocked_for or len(self._undrawn) == len(self._tables):
+            self.update()
 
     def forget(self, topic: str) -> None:
         self._tables[topic] = None
-        self.check()
+        self.update()
 
-    def check(self) -> bool:
-        """Whether the tables can be shown. If not, everything is forbidden."""
+    def update(self) -> None:
+        """Forbid everything if the tables cannot be shown, and else draw them if any is new."""
         now = self._node.get_clock().now().nanoseconds
         if reason := self._objection(now):
-            if not self._blocked_for or self._published_in != self._frame_id:
-                self._publish(blocked_mask(self._settings.keepout_cells), now)
-            self._blocked_for = reason
-        return not reason
+            self._block(reason, now)
+        elif self._undrawn:
+            tables = [table for table in self._tables.values() if table]
+            self._undrawn.clear()
+            try:
+                self._publish(self._draw(tables, now), min(table.stamp for table in tables))
+                self._blocked_for = ""
+            except Exception as error:  # a fault of ours must not leave an old mask in place
+                self._block(f"the mask could not be drawn: {error!r}", now)
 
     def status(self) -> Status:
         if self._blocked_for:
             return Status("keepout", ERROR, f"everything is forbidden: {self._blocked_for}")
         return Status("keepout", OK, "showing the regions")
 
-    def _draw(self, tables: list[Regions]) -> Mask:
-        settings, now = self._settings, self._node.get_clock().now().nanoseconds
+    def _block(self, reason: str, now: int) -> None:
+        if not self._blocked_for or self._published_in != self._frame_id:
+            self._publish(blocked_mask(self._settings.keepout_cells), now)
+        self._blocked_for = reason
+
+    def _draw(self, tables: list[Regions], now: int) -> Mask:
+        settings = self._settings
         grid = settings.keepout_lead, settings.keepout_resolution, settings.keepout_cells
         # Nav2 reads the mask at the centre of the costmap cell that the robot's centre is in,
         # which is up to half a diagonal away.

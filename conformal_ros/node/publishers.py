@@ -11,7 +11,7 @@ from conformal_ros.core.data.regions import Regions
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.messages.inputs import PREDICTED_OBJECTS
 from conformal_ros.messages.markers import write_markers, write_notice
-from conformal_ros.node.input_topic import DEPTH, message_class
+from conformal_ros.node.input_topic import DEPTH, message_class, without_events
 from conformal_ros.node.keepout import Keepout
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
@@ -26,8 +26,8 @@ class Publishers:
         self._regions, self._markers = {}, {}
         for topic in pipeline.topics:
             regions, markers = (pipeline.output_topic(name, topic) for name in (REGIONS, "markers"))
-            self._regions[topic] = node.create_publisher(PointCloud2, f"~/{regions}", DEPTH)
-            self._markers[topic] = node.create_publisher(MarkerArray, f"~/{markers}", 1)
+            self._regions[topic] = self._advertise(PointCloud2, regions, DEPTH)
+            self._markers[topic] = self._advertise(MarkerArray, markers, 1)
         self._frame_id, self._place = (
             self.settings.target_frame or self.settings.fixed_frames[0],
             (0.0, 0.0),
@@ -60,7 +60,7 @@ class Publishers:
             if old.msg_type is kind:
                 return
             self._node.destroy_publisher(old)
-        self._grown[topic] = self._node.create_publisher(kind, f"~/{self._grown_names[topic]}", 1)
+        self._grown[topic] = self._advertise(kind, self._grown_names[topic], 1)
 
     def publish_grown(self, topic: str, raw: bytes) -> None:
         self._grown[topic].publish(raw)
@@ -84,3 +84,6 @@ class Publishers:
             text = f"No input on {topic}: agents are unknown"
             notice = write_notice(text, self._frame_id, self._place, SECOND // 2)
             self._markers[topic].publish(notice)
+
+    def _advertise(self, kind: Any, name: str, depth: int) -> Any:
+        return without_events(self._node, self._node.create_publisher(kind, f"~/{name}", depth))

@@ -11,6 +11,7 @@ from conformal_ros.core.data.regions import Regions
 from conformal_ros.errors import InputError
 from conformal_ros.node.health import OK, WARN, Health, Status
 from conformal_ros.node.input_topic import InputTopic, definitions
+from conformal_ros.node.inputs import Inputs
 from conformal_ros.node.publishers import Publishers
 from conformal_ros.node.store import Store
 from conformal_ros.node.tf_listener import TfListener
@@ -21,7 +22,8 @@ DEFAULT_TOPIC = "predictions"
 
 class Session:
     def __init__(self, node: Node, settings: Settings) -> None:
-        self._node, self._active = node, False
+        self._node = node
+        self._active: Inputs | None = None
         self._topics = {
             "prediction_topics": self._resolved(settings.prediction_topics or (DEFAULT_TOPIC,)),
             "observation_topics": self._resolved(settings.observation_topics),
@@ -45,16 +47,16 @@ class Session:
         self._health = Health()
 
     def activate(self) -> None:
-        self._active, now = True, time.monotonic()
+        self._active, now = Inputs(self._node, self._inputs.values()), time.monotonic()
         for input_topic in self._inputs.values():
             input_topic.last_used = now
         self._tf = TfListener(self._node, self._pipeline, self._receive_tf)
         self.tick(now)
 
     def deactivate(self) -> None:
-        self._active = False
-        for input_topic in self._inputs.values():
-            input_topic.close()
+        if self._active:
+            self._active.close()
+        self._active = None
         if self._tf:
             self._tf.close()
         self._pipeline.restart()
@@ -87,9 +89,8 @@ class Session:
     def tick(self, now: float) -> None:
         if not self._active:
             return
-        for input_topic in self._inputs.values():
-            topic = input_topic.topic
-            input_topic.follow_graph()
+        self._active.follow_graph()
+        for topic, input_topic in self._inputs.items():
             silent = now - input_topic.last_used > self._pipeline.settings.input_timeout
             if silent and topic in self._pipeline.topics:
                 self._publishers.say_unknown(topic)
@@ -97,7 +98,7 @@ class Session:
             self._tf.follow_need()
         self._answer("/tf", None, now)
         if self._publishers.keepout:
-            self._publishers.keepout.check()
+            self._publishers.keepout.update()
         self._store.save_if_due(self._pipeline, now)
 
     def statuses(self, now: float) -> list[Status]:

@@ -7,6 +7,7 @@ from sensor_msgs.msg import PointCloud2
 from conformal_ros import Settings
 from conformal_ros.node.health import ERROR, OK, WARN
 from conformal_ros.node.input_topic import DEPTH, InputTopic
+from conformal_ros.node.inputs import Inputs
 from support.wire import CLOUD
 
 
@@ -39,7 +40,7 @@ def test_only_the_nodes_own_backlog_is_overload(rig, burst, age, waited, level, 
     input_topic = InputTopic(
         rig.peer, topic, CLOUD, Settings(prediction_topics=[topic]), receive, lambda *_: None
     )
-    input_topic.follow_graph()
+    Inputs(rig.peer, [input_topic]).follow_graph()
     rig.wait(publisher.get_subscription_count, running=False)
     for _ in range(burst):
         publisher.publish(PointCloud2())
