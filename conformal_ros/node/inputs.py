@@ -6,7 +6,7 @@ every entity each time that it waits. So the inputs share one callback and have 
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from rclpy.node import Node
@@ -18,11 +18,15 @@ _FOLLOWED = 10  # subscribed topics whose publishers are looked up in one tick, 
 
 
 class Inputs(Waitable):
-    """Each turn answers one message of every topic that has any, so timers and services go on."""
+    """Each turn answers one message of every topic that has any, so timers and services go on.
 
-    def __init__(self, node: Node, topics: Iterable[InputTopic]) -> None:
+    The executor serves this before its own subscriptions. `first` is called at the start of a turn,
+    for those that must come earlier.
+    """
+
+    def __init__(self, node: Node, topics: Iterable[InputTopic], first: Callable[[], None]) -> None:
         super().__init__(node.default_callback_group)
-        self._node, self._topics = node, list(topics)
+        self._node, self._topics, self._first = node, list(topics), first
         self._in_turn = deque(self._topics)
         self._places: list[tuple[InputTopic, int]] = []  # in the wait set
         self._ready: list[InputTopic] = []
@@ -69,6 +73,7 @@ class Inputs(Waitable):
         return self._ready
 
     async def execute(self, ready: list[InputTopic]) -> None:
+        self._first()
         for topic in ready:
             topic.answer_oldest()
         if any(topic.waiting for topic in ready):

@@ -23,7 +23,7 @@ DEFAULT_TOPIC = "predictions"
 class Session:
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node = node
-        self._active: Inputs | None = None
+        self._active: Inputs | None = None  # the inputs, while they are being served
         self._topics = {
             "prediction_topics": self._resolved(settings.prediction_topics or (DEFAULT_TOPIC,)),
             "observation_topics": self._resolved(settings.observation_topics),
@@ -47,10 +47,11 @@ class Session:
         self._health = Health()
 
     def activate(self) -> None:
-        self._active, now = Inputs(self._node, self._inputs.values()), time.monotonic()
+        now = time.monotonic()
         for input_topic in self._inputs.values():
             input_topic.last_used = now
         self._tf = TfListener(self._node, self._pipeline, self._receive_tf)
+        self._active = Inputs(self._node, self._inputs.values(), self._tf.catch_up)
         self.tick(now)
 
     def deactivate(self) -> None:

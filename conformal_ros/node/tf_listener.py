@@ -43,6 +43,12 @@ class TfListener:
         elif needed and not heard and not self.missing:
             self._subscribe("/tf")
 
+    def catch_up(self) -> None:
+        """Take the transforms that have come, so that no message waits for one of those."""
+        for topic, subscription in self._subscriptions.items():
+            for raw in unread(subscription):
+                self._receive(topic, raw)
+
     def close(self) -> None:
         for subscription in self._subscriptions.values():
             self._node.destroy_subscription(subscription)
@@ -55,6 +61,5 @@ class TfListener:
 
     def _on_message(self, topic: str, first: bytes) -> None:
         """All that has come, or TF would fall behind while answers take longer than its period."""
-        subscription = self._subscriptions.get(topic)  # it may have been dropped in this turn
-        for raw in (first, *(unread(subscription) if subscription else ())):
-            self._receive(topic, raw)
+        self._receive(topic, first)
+        self.catch_up()

@@ -40,7 +40,7 @@ def test_only_the_nodes_own_backlog_is_overload(rig, burst, age, waited, level, 
     input_topic = InputTopic(
         rig.peer, topic, CLOUD, Settings(prediction_topics=[topic]), receive, lambda *_: None
     )
-    Inputs(rig.peer, [input_topic]).follow_graph()
+    Inputs(rig.peer, [input_topic], lambda: None).follow_graph()
     rig.wait(publisher.get_subscription_count, running=False)
     for _ in range(burst):
         publisher.publish(PointCloud2())

@@ -126,7 +126,7 @@ class Rig:
     def tell(self, publisher, raw):
         """Publish what gets no answer, and wait for the node to take it in.
 
-        Its executor serves subscriptions before services. One turn may see the call and not yet
+        Its executor serves inputs before services. One turn may see the call and not yet
         the message, so it takes a second call to be sure.
         """
         publisher.publish(raw)
