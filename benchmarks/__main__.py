@@ -12,7 +12,8 @@ from conformal_ros.demo.host import stay_on_this_host
 NAMES = (
     "quantile",
     "message",
-    "tracker",
+    "inputs",
+    "outputs",
     "live",
     "topics",
     "drawing",
