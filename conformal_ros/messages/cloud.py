@@ -64,12 +64,12 @@ class TableReader:
         if "half_length" in cloud.fields:
             raise InputError("the cloud holds regions, not predictions")
         rows, placement = _rows(cloud, {"id": 16, "t": 1, "x": 1, "y": 1}), locate(*header)
-        columns = {name: rows[name] for name in rows.dtype.names or () if rows[name].ndim == 1}
+        columns = {name: c for name in rows.dtype.names or () if (c := rows[name]).ndim == 1}
         if rows["id"].ndim == 1:  # numbered agents
             numbers, agent_of_row = np.unique(rows["id"], return_inverse=True)
             columns["id"] = agent_ids(numbers.tolist())[agent_of_row]
-        else:
-            columns["id"] = rows["id"]
+        else:  # as one value, which numpy copies far faster than 16
+            columns["id"] = rows.getfield(np.dtype("V16"), rows.dtype.fields["id"][1])
         if len(placement.pose) and len(rows):
             columns |= placed_columns(columns, placement.pose)
         return frame_from_columns(placement.stamp, placement.frame_id, columns)

@@ -7,8 +7,9 @@ import numpy as np
 import numpy.typing as npt
 
 from conformal_ros.config.settings import CLASSES, MAX_HORIZON
-from conformal_ros.core.data.frame import AGENT, MAX_AGENTS, PATH, Frame, agent_ids, too_many
+from conformal_ros.core.data.frame import AGENT, MAX_AGENTS, PATH, Frame, T, agent_ids, too_many
 from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.row_order import arrange, lengths
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 
@@ -93,10 +94,11 @@ def prediction_columns(
         return array.reshape(shape)
 
     def along_paths(name: str, values: npt.ArrayLike, now: Array) -> Array:
-        table = np.empty((*grid, now.shape[1]))
-        ahead = checked(name, values, n, *modes, steps, now.shape[1])
-        table[:, :, 0], table[:, :, 1:] = now[:, None], ahead.reshape(table[:, :, 1:].shape)
-        return np.moveaxis(table, -1, 0)
+        table = np.empty((now.shape[1], *grid))
+        ahead = checked(name, values, n, *modes, steps, len(table))
+        table[..., 0] = now.T[:, :, None]
+        table[..., 1:] = ahead.reshape(*grid[:2], steps, len(table)).transpose(3, 0, 1, 2)
+        return table
 
     def per_agent(name: str, values: npt.ArrayLike) -> Array:
         return checked(name, values, n, 2).T[:, :, None, None]
@@ -129,16 +131,19 @@ def prediction_columns(
     keep[np.isnan(x[:, :, 1:]).all(axis=2)] = False
     keep[:, :, 1:][:, :, times[1:] == 0] = False  # `positions` already says that
     keep[:, :1, 0] = True
-    table = {name: np.broadcast_to(column, grid)[keep] for name, column in columns.items()}
-    return {"id": agent_ids(ids)[np.nonzero(keep)[0]], **table}
+    kept = slice(None) if keep.all() else np.flatnonzero(keep)
+    table = {name: np.full(grid, column).ravel()[kept] for name, column in columns.items()}
+    return {"id": agent_ids(ids).repeat(keep.sum(axis=(1, 2)), axis=0), **table}
 
 
 def check_leads(leads: Array, name: str) -> None:
     """Refuse leads that lie beyond any horizon, which are in the wrong unit or on another clock."""
+    if not len(leads) or -MAX_HORIZON <= (last := leads[leads.argmax()]) <= MAX_HORIZON:
+        return
     if (leads > AT_STAMP).any() and (first := leads[leads > AT_STAMP].min()) > MAX_HORIZON:
         raise InputError(f"{name} starts at {first:g}, but must be seconds ahead")
-    if len(leads) and leads.max() < -MAX_HORIZON:
-        raise InputError(f"{name} ends at {leads.max():g}, but must be seconds ahead")
+    if last < -MAX_HORIZON:
+        raise InputError(f"{name} ends at {last:g}, but must be seconds ahead")
 
 
 def check_probabilities(values: Array, name: str) -> None:
@@ -164,69 +169,65 @@ def frame_from_arrays(
 
 def frame_from_columns(stamp: int, frame_id: str, columns: Columns) -> Frame:
     """A frame from the columns of a prediction table, whose rows may come in any order."""
-    check_leads(columns["t"], "the time after the header's stamp")
-    rows = len(columns["t"])
+    t = np.ascontiguousarray(columns["t"])
+    check_leads(t, "the time after the header's stamp")
+    rows = len(t)
     keys = np.ascontiguousarray(columns["id"]).view("<u8").reshape(rows, 2)
-    order, agent_starts, path_starts = _sort(
-        keys, columns.get("mode", np.zeros(rows)), columns["t"]
-    )
-    if len(agent_starts) > MAX_AGENTS:
-        raise too_many("agents", len(agent_starts), MAX_AGENTS)
+    mode = np.ascontiguousarray(columns["mode"]) if "mode" in columns else np.zeros(rows, np.uint8)
+    order, path_starts, first_paths = arrange(keys, mode, t)
+    if len(first_paths) > MAX_AGENTS:
+        raise too_many("agents", len(first_paths), MAX_AGENTS)
 
-    def column(name: str, default: float = np.nan) -> Array:
-        return columns[name][order].astype(float) if name in columns else np.full(rows, default)
+    def table(names: Sequence[str]) -> Array:
+        values = np.empty((rows, len(names)))
+        for index, name in enumerate(names):
+            values[:, index] = columns.get(name, np.nan)
+        return values if order is None else values.take(order, axis=0)
 
-    def stacked(names: Sequence[str]) -> Array | None:
-        complete = all(name in columns for name in names)
-        return np.stack([column(name) for name in names], axis=1) if complete else None
+    def spread(names: Sequence[str]) -> Array | None:
+        return table(names) if all(name in columns for name in names) else None
 
-    paths = np.zeros(len(path_starts), PATH)
-    paths["first_point"], paths["points"] = path_starts, np.diff(path_starts, append=rows)
-    check_probabilities(probability := column("probability", 1.0), "'probability'")
-    # From the last row that gives one, since the row at the stamp may stand for all modes.
-    last_given = np.maximum.accumulate(np.where(np.isnan(probability), 0, np.arange(rows)))
-    last_points = paths["first_point"] + paths["points"] - 1
-    paths["probability"] = probability[np.maximum(last_given[last_points], path_starts)]
+    points, paths = table(("t", "x", "y", "yaw")), np.empty(len(path_starts), PATH)
+    paths["first_point"], paths["points"] = path_starts, lengths(path_starts, rows)
+    paths["probability"] = 1.0
+    if "probability" in columns:
+        paths["probability"] = _probabilities(table(["probability"])[:, 0], paths)
 
     # An agent is described by its row nearest to the stamp.
-    distance = np.abs(column("t"))
-    agent_of_row = np.searchsorted(agent_starts, np.arange(rows), "right")
-    now = np.lexsort((distance, agent_of_row))[agent_starts]
-    agents = np.zeros(len(agent_starts), AGENT)
-    agents["id"], agents["observed"] = keys[order[now]], distance[now] <= AT_STAMP
+    now = _nearest_to_zero(points[:, T], path_starts[first_paths])
+    agents, given = np.empty(len(now), AGENT), now if order is None else order[now]
+    agents["id"], agents["observed"] = keys[given], abs(points[now, T]) <= AT_STAMP
     for name, field in AGENT_COLUMNS.items():
-        agents[field] = column(name)[now]
-    agents["label"] = np.nan_to_num(column("label", 0)[now]).clip(-1, 255)
-    agents["first_path"] = np.searchsorted(path_starts, agent_starts)
-    agents["paths"] = np.diff(agents["first_path"], append=len(paths))
+        agents[field] = columns[name][given] if name in columns else np.nan
+    labels = columns["label"][given].astype(float) if "label" in columns else np.zeros(len(now))
+    agents["label"] = np.where(np.isnan(labels), 0, np.minimum(np.maximum(labels, -1), 255))
+    agents["first_path"], agents["paths"] = first_paths, lengths(first_paths, len(paths))
 
-    as_given = np.argsort(order[agent_starts], kind="stable")
-    points = np.stack([column(name) for name in ("t", "x", "y", "yaw")], axis=1)
-    spreads = stacked(COVARIANCE_COLUMNS), stacked(QUANTILE_COLUMNS)
-    tracks_only = bool((distance <= AT_STAMP).all())
-    return Frame(stamp, frame_id, agents[as_given], paths, points, *spreads, tracks_only)
+    spreads = spread(COVARIANCE_COLUMNS), spread(QUANTILE_COLUMNS)
+    tracks_only = not rows or -AT_STAMP <= float(t.min()) <= float(t.max()) <= AT_STAMP
+    return Frame(stamp, frame_id, agents, paths, points, *spreads, tracks_only)
 
 
-def _sort(keys: Array, mode: Array, t: Array) -> tuple[Array, Array, Array]:
-    """The order of rows by agent, mode and time, and where in it each agent and path starts.
+def _probabilities(of_rows: Array, paths: Array) -> Array:
+    """From each path's last row that gives one, since the row at the stamp may stand for all."""
+    check_probabilities(of_rows, "'probability'")
+    last = paths["first_point"] + paths["points"] - 1
+    if (missing := np.isnan(of_rows)).any():
+        last_given = np.maximum.accumulate(np.where(missing, 0, np.arange(len(of_rows))))
+        last = np.maximum(last_given[last], paths["first_point"])
+    return of_rows[last]  # type: ignore[no-any-return]
 
-    Rows that repeat an id, mode and time belong to a second agent that goes by the same id.
-    """
 
-    def changes(order: Array, *columns: Array) -> Array:
-        changed: Array = np.arange(len(order)) == 0
-        for column in columns:
-            changed[1:] |= column[order[1:]] != column[order[:-1]]
-        return changed
-
-    ids = keys[:, 0], keys[:, 1]
-    order = np.lexsort((t, mode, *ids))
-    position, twin = np.arange(len(order)), np.zeros(len(order), int)
-    twin[order] = position - np.maximum.accumulate(position * changes(order, t, mode, *ids))
-    if twin.any():
-        order = np.lexsort((t, mode, twin, *ids))
-    new_agent = changes(order, twin, *ids)
-    return order, np.flatnonzero(new_agent), np.flatnonzero(new_agent | changes(order, mode))
+def _nearest_to_zero(t: Array, starts: Array) -> Array:
+    """The first such row in each stretch of `t` from one of `starts` to the next."""
+    if not np.count_nonzero(t[starts]):
+        return starts
+    distance = abs(t)
+    least = np.fmin.reduceat(distance, starts)
+    is_least = distance == least.repeat(lengths(starts, len(t)))
+    is_least[starts[np.isnan(least)]] = True
+    rows = np.flatnonzero(is_least)
+    return rows[rows.searchsorted(starts)]
 
 
 def _numbers(name: str, values: npt.ArrayLike | None) -> Array:
