@@ -126,6 +126,11 @@ def text_of(span: bytes) -> str:
     return span.rstrip(b"\0").decode(errors="replace")
 
 
+def frame_names(raw: bytes, column: Array) -> set[str]:
+    """The distinct ones in a column of `frame_id`."""
+    return {text_of(span).lstrip("/") for span in set(spans(raw, column))}
+
+
 def header_of(raw: bytes, column: Array) -> tuple[int, str]:
     """The stamp and frame in the first four numbers of a header's column."""
     seconds, nanoseconds, start, length = map(int, column[:4].tolist())

@@ -1,6 +1,5 @@
 """MultiDOFJointTrajectory and Path: each agent has one path, and all share its times."""
 
-import itertools
 import math
 
 import numpy as np
@@ -23,7 +22,7 @@ from conformal_ros.core.data.frame import (
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array, kernel
-from conformal_ros.messages.decoder import Decoder, header_of, spans, text_of
+from conformal_ros.messages.decoder import Decoder, frame_names, header_of, spans
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import (
     Locate,
@@ -73,8 +72,7 @@ class PathReader:
     def __call__(self, raw: bytes, locate: Locate) -> Frame:
         header, stamps, frames, poses = self._decoder.read(raw).values()
         stamp, frame_id = header_of(raw, header)
-        frames_used = {text_of(span).lstrip("/") for span in set(spans(raw, frames))}
-        if others := frames_used - {"", frame_id.lstrip("/")}:
+        if others := frame_names(raw, frames) - {"", frame_id.lstrip("/")}:
             raise InputError(f"a path in '{frame_id}' has poses in '{min(others)}'", "frame")
         leads = stamps[::2] - header[0] + (stamps[1::2] - header[1]) / SECOND
         if not len(poses):  # the agent is still there, wherever it was last seen
@@ -89,9 +87,9 @@ def _frame(placement: Placement, ids: Array, leads: Array, poses: Array, twists:
 
     If the times do not increase, as in a plan without timing, only the present means anything.
     """
-    times, remark = leads.tolist(), ""
-    now = min(range(len(times)), key=lambda k: abs(times[k]), default=0)
-    if any(later <= earlier for earlier, later in itertools.pairwise(times)):
+    now, remark = int(abs(leads).argmin()) if len(leads) else 0, ""
+    tracks_only = len(leads) == 1 and not leads[0]
+    if np.count_nonzero(leads[1:] <= leads[:-1]):
         leads, poses, now = leads[now : now + 1], poses[7 * len(ids) * now :], 0
         remark = "the poses have no increasing stamps, so only the present one is used"
     check_leads(leads, "the time after the header's stamp")
@@ -99,7 +97,7 @@ def _frame(placement: Placement, ids: Array, leads: Array, poses: Array, twists:
     agents["id"], points = ids.view("<u8"), np.empty((len(ids) * len(leads), 4))
     _fill(leads, now, poses, twists, placement.pose, agents, paths, points)
     stamp, frame_id, _ = placement
-    return Frame(stamp, frame_id, agents, paths, points, tracks_only=times == [0], remark=remark)
+    return Frame(stamp, frame_id, agents, paths, points, tracks_only=tracks_only, remark=remark)
 
 
 @kernel

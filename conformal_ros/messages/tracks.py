@@ -14,7 +14,7 @@ from conformal_ros.core.data.frame import (
 )
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.messages.decoder import Decoder, header_of, spans, text_of
+from conformal_ros.messages.decoder import Decoder, frame_names, header_of, spans, text_of
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import Locate
 from conformal_ros.messages.markers import MARKERS
@@ -75,7 +75,7 @@ class TrackReader:
         if self._paths["header"] == "header":
             return header_of(raw, column)
         headers = column.reshape(-1, 4)[kept]
-        frames = {text_of(span).lstrip("/") for span in set(spans(raw, headers[:, 2:].ravel()))}
+        frames = frame_names(raw, headers[:, 2:].ravel())
         if len(frames) > 1:
             raise InputError(f"it has agents in '{min(frames)}' and '{max(frames)}'", "frame")
         if not frames:
