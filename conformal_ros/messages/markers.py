@@ -2,30 +2,41 @@
 
 import numpy as np
 
-from conformal_ros.core.data.regions import STATUS_NAMES, Regions, outlines
+from conformal_ros.core.data.regions import STATUS_NAMES, Regions
 from conformal_ros.jit import Array
 from conformal_ros.messages.cdr import Writer
+from conformal_ros.messages.envelopes import envelopes
 
 MARKERS = "visualization_msgs/msg/MarkerArray"
 _LINE_LIST, _TEXT = 5, 9
 _ADD, _DELETE = 0, 2
 _COLOURS = ((0.1, 0.7, 0.9, 0.8), (1.0, 0.7, 0.1, 0.8), (0.9, 0.2, 0.2, 0.4))  # by status
+_SIDES = 12, 16  # of a tube's near and far outline. A side takes 48 bytes
 
 
 def write_markers(regions: Regions, lifetime: int) -> bytes:
-    """One marker for each status. They vanish after `lifetime` nanoseconds."""
-    rows = regions.rows[regions.rows["t"] > 0]
+    """Each tube as two outlines, which hold the first and the second half of its horizon.
+
+    There is one marker for each status, and an outline has the worst status among its regions.
+    They vanish after `lifetime` nanoseconds.
+    """
+    tubes = regions.tubes
+    middle = (tubes.shape[1] - 1) // 2
     # Renderers work in float32, so points are given relative to a pose near them.
-    origin = (rows["x"][0], rows["y"][0]) if len(rows) else (0.0, 0.0)
+    origin = (tubes["x"][0, 0], tubes["y"][0, 0]) if len(tubes) else (0.0, 0.0)
+    outlines = [
+        (half["status"][:, 1:].max(axis=1), envelopes(half, sides) - complex(*origin))
+        for half, sides in zip((tubes[:, : middle + 1], tubes[:, middle:]), _SIDES, strict=True)
+        if half.shape[1] > 1
+    ]
     message = Writer().numbers("I", len(STATUS_NAMES))
     for status, name in enumerate(STATUS_NAMES):
-        corners = outlines(rows[rows["status"] == status], 16) - origin
-        points = np.zeros((*corners.shape[:2], 2, 3))
-        points[:, :, 0, :2], points[:, :, 1, :2] = corners, np.roll(corners, -1, axis=1)
+        lines = [_lines(corners[worst == status]) for worst, corners in outlines]
+        points = np.concatenate([np.zeros((0, 3)), *lines])
         message.header(regions.stamp, regions.frame_id).string(name)
         message.numbers("i", 0, _LINE_LIST, _ADD if points.size else _DELETE)
         _appearance(message, origin, (0.05, 0, 0), _COLOURS[status], lifetime)
-        _content(message, points.reshape(-1, 3), "")
+        _content(message, points, "")
     return message.finish()
 
 
@@ -35,6 +46,14 @@ def write_notice(text: str, frame_id: str, place: tuple[float, float], lifetime:
     _appearance(message.numbers("i", 0, _TEXT, _ADD), place, (0, 0, 2), (1, 0, 0, 1), lifetime)
     _content(message, np.zeros((0, 3)), text)
     return message.finish()
+
+
+def _lines(corners: Array) -> Array:
+    """Both ends of every side of some polygons, (points, 3)."""
+    ends = corners[:, np.roll(np.arange(corners.shape[1]).repeat(2), -1)].ravel()
+    points = np.zeros((len(ends), 3))
+    points[:, 0], points[:, 1] = ends.real, ends.imag
+    return points
 
 
 def _appearance(

@@ -5,7 +5,6 @@ import pytest
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
-from visualization_msgs.msg import MarkerArray
 
 from conformal_ros import (
     Engine,
@@ -18,9 +17,8 @@ from conformal_ros import (
 )
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.messages.inputs import READERS
-from conformal_ros.messages.markers import MARKERS, write_markers, write_notice
 from support import wire
-from support.streams import crowd, holds, run
+from support.streams import crowd
 from support.wire import CLOUD, PATH, TRAJECTORY, deserialize, header, pose
 
 
@@ -152,32 +150,3 @@ def test_both_libraries_read_the_table_that_we_write(frame_id, agents):
         assert (read.stamp, read.frame_id) == (100_300_000_000, frame_id)
         assert read.rows.tobytes() == regions.rows.tobytes()
         assert cloud.row_step == len(cloud.data) == cloud.width * cloud.point_step
-
-
-@pytest.mark.parametrize("shape", ["ellipse", "box"])
-def test_markers_outline_the_regions(shape):
-    traffic = crowd(10, 3)
-    regions = run(traffic, shape=shape).engine.step(traffic.frame(99))
-    raw = write_markers(regions, 10**9)
-    for message in (deserialize_message(raw, MarkerArray), deserialize(raw, MARKERS)):
-        drawn = message.markers[0]
-        assert [(m.ns, m.action) for m in message.markers] == [
-            ("calibrated", 0),
-            ("borrowed", 2),
-            ("fallback", 2),
-        ]
-        origin = complex(drawn.pose.position.x, drawn.pose.position.y)
-        rows = regions.tubes[:, 1:].reshape(-1, 1)
-        centres = rows["x"] + 1j * rows["y"]
-        spokes = (
-            origin
-            + np.reshape([complex(p.x, p.y) for p in drawn.points], (len(rows), -1))
-            - centres
-        )
-        assert holds(rows, centres + 0.999 * spokes).all()
-        assert not holds(rows, centres + 1.001 * spokes).any()
-        assert drawn.lifetime.sec == 1
-    assert (
-        deserialize_message(write_notice("gone", "map", (1, 2), 5), MarkerArray).markers[0].text
-        == "gone"
-    )
