@@ -1,7 +1,6 @@
 """Changes to the bytes of a PredictedObjects message, for the grown objects."""
 
 import struct
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -60,10 +59,12 @@ def with_objects(
     Returns the message, and which of the rows had an object.
     """
     old, offsets = decode_objects(earlier, lambda *_: then, 0.0)
-    index_of = {agent_id.tobytes(): i for i, agent_id in enumerate(old.agents["id"])}
+    ids = np.frombuffer(old.agents["id"].tobytes(), "V16").tolist()
+    index_of = {agent_id: i for i, agent_id in enumerate(ids)}
     found = np.array([row["id"].tobytes() in index_of for row in rows])
     count_at, present = aligned(read_header(raw)[2], 4), offsets_of(raw)
-    message = bytearray(raw[: PREFIX + (present[-1, 3] + 24 if len(present) else count_at + 4)])
+    end = PREFIX + (present[-1, 3] + 24 if len(present) else count_at + 4)
+    message = bytearray(memoryview(raw)[:end])
     struct.pack_into("<I", message, PREFIX + count_at, len(present) + found.sum())
     for row in rows[found]:
         i = index_of[row["id"].tobytes()]
@@ -77,19 +78,19 @@ def with_objects(
         change = composed(shift, then.pose.tolist()) if len(then.pose) else shift
         change = composed(inverted(now.pose.tolist()), change) if len(now.pose) else change
         rest = bytearray(earlier[pose : dimensions + 24])
-        for poses in _poses(rest):
-            poses.T[:] = composed(change, [*poses.T])
+        f64, poses = np.frombuffer(rest, np.float64), _poses(rest) + np.arange(7)[:, None]
+        f64[poses] = composed(change, [*f64[poses]])
         message += rest
     return bytes(message), found
 
 
-def _poses(motion: bytearray) -> Iterator[Array]:
-    """Views, (poses, 7), of an object's pose and of each path, given its bytes from the pose on."""
-    f64, at = np.frombuffer(motion, np.float64), POSE_WITH_COVARIANCE + 2 * TWIST_WITH_COVARIANCE
-    yield f64[None, :7]
+def _poses(motion: bytearray) -> Array:
+    """Where each pose starts, in doubles, among an object's bytes from its own pose on."""
+    starts, at = [0], POSE_WITH_COVARIANCE + 2 * TWIST_WITH_COVARIANCE
     (paths,), at = struct.unpack_from("<I", motion, at), at + 4
     for _ in range(paths):
         (poses,) = struct.unpack_from("<I", motion, at)
         at = aligned(at + 4, 8) if poses else at + 4
-        yield f64[at // 8 : at // 8 + 7 * poses].reshape(-1, 7)
+        starts += range(at // 8, at // 8 + 7 * poses, 7)
         at += poses * POSE_BYTES + 12
+    return np.array(starts)

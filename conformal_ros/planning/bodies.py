@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from conformal_ros.jit import Array, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.messages.autoware import POLYGON
 from conformal_ros.messages.cdr import aligned, wire_of
+from conformal_ros.planning.support import box_of, box_reach
 
 # A rectangle on a pose. Places are complex numbers.
 BODY = np.dtype(
@@ -24,17 +25,22 @@ _WASTE = 3.0  # a polygon is fitted if the box on its pose has over this many ti
 _MOST_EDGES = 64  # that are tried as the direction of the fit
 
 
-def overhang(body: Array, other: Array) -> Array:
-    """Metres by which `other` sticks out past the ends and the sides of `body`, (n, 2)."""
-    axis = body["yaw"] + body["slant"]
-    apart = (_middle(other) - _middle(body)) * np.exp(-1j * axis)
-    reach = half_extent(other["half"], other["yaw"] + other["slant"] - axis)
-    return abs(np.column_stack([apart.real, apart.imag])) + reach - body["half"]  # type: ignore[no-any-return]
+def overhang(bodies: Array, others: Array) -> Array:
+    """Metres by which `others` stick out past the ends and the sides of `bodies`, (n, 2)."""
+    metres = np.empty((len(bodies), 2))
+    _overhang(np.ascontiguousarray(bodies), np.ascontiguousarray(others), metres)
+    return metres
 
 
-def half_extent(half: Array, angle: Array) -> Array:
-    """Along x and y, (n, 2), of rectangles that are turned by `angle`."""
-    return abs(np.cos(angle))[:, None] * half + abs(np.sin(angle))[:, None] * half[:, ::-1]  # type: ignore[no-any-return]
+@kernel
+def _overhang(bodies: Array, others: Array, metres: Array) -> None:
+    for i in range(len(bodies)):
+        body, other = bodies[i], others[i]
+        axis = body.yaw + body.slant
+        apart = (_middle(other) - _middle(body)) * _unit(-axis)
+        box = box_of(other.yaw + other.slant - axis, other.half[0], other.half[1])
+        metres[i, 0] = abs(apart.real) + box_reach(box, 1.0, 0.0) - body.half[0]
+        metres[i, 1] = abs(apart.imag) + box_reach(box, 0.0, 1.0) - body.half[1]
 
 
 def corners(bodies: Array) -> Array:
@@ -43,8 +49,14 @@ def corners(bodies: Array) -> Array:
     return bodies["centre"][:, None] + local * np.exp(1j * bodies["slant"])[:, None]  # type: ignore[no-any-return]
 
 
-def _middle(body: Array) -> Array:
-    return body["place"] + body["centre"] * np.exp(1j * body["yaw"])  # type: ignore[no-any-return]
+@inlined
+def _middle(body: Record) -> complex:
+    return body.place + body.centre * _unit(body.yaw)  # type: ignore[no-any-return]
+
+
+@inlined
+def _unit(angle: float) -> complex:
+    return complex(math.cos(angle), math.sin(angle))
 
 
 @kernel
@@ -63,8 +75,7 @@ def fit_polygons(raw: Array, shapes: Array, bodies: Array) -> None:
         for k in range(0, count, 1 + count // _MOST_EDGES):
             edge = _point(points, (k + 1) % count) - _point(points, k)
             slant = math.atan2(edge.imag, edge.real)
-            axis = complex(math.cos(slant), math.sin(slant))
-            centre, along, across = _bounds(points, axis)
+            centre, along, across = _bounds(points, _unit(slant))
             if along * across < best and math.isfinite(along + across):
                 if across > along:
                     along, across, slant = across, along, slant + math.pi / 2

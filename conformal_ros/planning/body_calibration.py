@@ -8,6 +8,7 @@ A group's regions are scaled by exp(theta), with one theta along the body and on
 So the whole body misses at the target rate, half of it at the ends and the rest at the sides.
 """
 
+import itertools
 import math
 from collections import deque
 from dataclasses import dataclass
@@ -49,9 +50,24 @@ class _Published:
 
     stamp: int
     sightings: Array  # (n,) SIGHTING
-    shapes: Array  # (n, steps) BODY: grown, and on the top path
+    ids: list[bytes]  # theirs
+    shapes: Array  # (n, 1 + steps) BODY: grown, and on the top path from the stamp on
     missed: Array  # (n, 2) so far: at an end, at a side
     steps: int = 0  # judged so far
+
+
+class _Index:
+    """Finds sightings by id. It uses `take`, which copies records far faster than indexing does."""
+
+    def __init__(self, sightings: Array) -> None:
+        self._sightings = sightings
+        self._row_of = dict(zip(sightings["id"].tolist(), itertools.count()))
+
+    def matches(self, ids: list[bytes]) -> tuple[Array, Array]:
+        """Which of `ids` are here, and a copy of their sightings."""
+        found = np.fromiter(map(self._row_of.get, ids, itertools.repeat(-1)), np.int64, len(ids))
+        (rows,) = (found >= 0).nonzero()
+        return rows, self._sightings.take(found[rows])
 
 
 class BodyCalibration:
@@ -69,14 +85,18 @@ class BodyCalibration:
 
     def follow(self, frame: Frame, sightings: Array, carried: Array) -> None:
         """From the last message, fill in rates of motion and the groups of `carried` agents."""
-        rows, before = _matches(sightings, self._last)
+        rows, before = _Index(self._last).matches(sightings["id"].tolist())
         sightings["velocity"] = sightings["yaw_rate"] = np.nan
         sightings["mean_yaw_rate"][rows] = before["mean_yaw_rate"]
         sightings["group"][rows[carried[rows]]] = before["group"][carried[rows]]
         if self._follows(frame) and frame.stamp - self._stamp <= MAX_GAP:
             seen = sightings["observed"][rows] & before["observed"]
-            rows, before, dt = rows[seen], before[seen], (frame.stamp - self._stamp) / SECOND
-            body, mean = sightings["body"][rows], before["mean_yaw_rate"]
+            rows, before, dt = (
+                rows[seen],
+                before.compress(seen),
+                (frame.stamp - self._stamp) / SECOND,
+            )
+            body, mean = sightings.take(rows)["body"], before["mean_yaw_rate"]
             rate = turn(before["body"]["yaw"], body["yaw"]) / dt
             sightings["velocity"][rows] = (body["place"] - before["body"]["place"]) / dt
             sightings["yaw_rate"][rows] = rate
@@ -96,18 +116,20 @@ class BodyCalibration:
         self._last, self._stamp, self._frame_id = sightings, frame.stamp, frame.frame_id
         if settings.frozen:
             return
-        seen, step = sightings[~np.isnan(sightings["yaw_rate"])], round(settings.step * SECOND)
+        seen = _Index(sightings.compress(~np.isnan(sightings["yaw_rate"])))
+        step = round(settings.step * SECOND)
         for old in self._waiting:
             while old.steps < settings.steps and old.stamp + (old.steps + 1) * step <= frame.stamp:
                 late = (frame.stamp - old.stamp - (old.steps + 1) * step) / SECOND
                 rows = _judge_step(old, seen, late)
                 if old.steps == settings.steps:
-                    self._adapt(old.sightings[rows], old.missed[rows], settings)
+                    self._adapt(old.sightings.take(rows), old.missed[rows], settings)
         while self._waiting and self._waiting[0].steps == settings.steps:
             np.subtract.at(self._in_flight, self._waiting.popleft().sightings["group"], 1)
-        missed = np.zeros((np.count_nonzero(judged), 2), bool)
-        self._waiting.append(_Published(frame.stamp, sightings[judged], shapes[judged], missed))
-        np.add.at(self._in_flight, sightings["group"][judged], 1)
+        sightings, shapes = sightings.compress(judged), shapes.compress(judged, axis=0)
+        ids, missed = sightings["id"].tolist(), np.zeros((len(sightings), 2), bool)
+        self._waiting.append(_Published(frame.stamp, sightings, ids, shapes, missed))
+        np.add.at(self._in_flight, sightings["group"], 1)
 
     def _follows(self, frame: Frame) -> bool:
         return frame.stamp > self._stamp and frame.frame_id == self._frame_id
@@ -122,19 +144,12 @@ class BodyCalibration:
         self._theta.clip(0 if settings.observation_topics else _LOWEST, _HIGHEST, self._theta)
 
 
-def _judge_step(old: _Published, seen: Array, late: float) -> Array:
+def _judge_step(old: _Published, seen: _Index, late: float) -> Array:
     """Against the bodies as they were `late` seconds ago. Returns the rows that were seen."""
-    rows, now = _matches(old.sightings, seen)
+    rows, now = seen.matches(old.ids)
     truth = now["body"]
     truth["place"] -= late * now["velocity"]
     truth["yaw"] -= late * now["yaw_rate"]
-    old.missed[rows] |= overhang(old.shapes[rows, old.steps], truth) > 0
     old.steps += 1
+    old.missed[rows] |= overhang(old.shapes.take(rows * old.shapes.shape[1] + old.steps), truth) > 0
     return rows
-
-
-def _matches(sightings: Array, others: Array) -> tuple[Array, Array]:
-    """The rows of `sightings` whose id is among `others`, and a copy of those others."""
-    row_of = {key: row for row, key in enumerate(others["id"].tolist())}
-    found = np.array([row_of.get(key, -1) for key in sightings["id"].tolist()], np.int64)
-    return np.flatnonzero(found >= 0), others[found[found >= 0]]

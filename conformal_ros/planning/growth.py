@@ -50,16 +50,16 @@ class Grower:
     ) -> bytes:
         """`regions` are what the engine has just made of the message."""
         tubes, placed = regions.tubes, self._engine.predictions["modes"] > 0
-        predictions = self._engine.predictions[placed]
-        own, carried = np.split(tubes, [len(predictions)])
+        predictions = self._engine.predictions.compress(placed)
+        own, carried = tubes[: len(predictions)], tubes[len(predictions) :]
         if len(carried):
             raw, found = with_objects(
                 raw, placement, *(self._earlier or (raw, placement)), carried[:, 0]
             )
             frame, _ = decode_objects(raw, lambda *_: placement)
-            tubes = np.concatenate([own, carried[found]], dtype=tubes.dtype)
+            tubes = tubes.compress(np.append(np.ones(len(own), bool), found), axis=0)
             placed = np.append(placed, found[found])
-        agents, offsets = frame.agents[placed], offsets_of(raw)[placed]
+        agents, offsets = frame.agents.compress(placed), offsets_of(raw)[placed]
         sightings = _sightings(raw, offsets, agents, tubes[:, 0], predictions)
         self.calibration.follow(frame, sightings, np.arange(len(tubes)) >= len(own))
 
@@ -70,7 +70,7 @@ class Grower:
         if trusted:
             self._earlier = raw, placement
             judged = calibrated & sightings["observed"] & ~np.isnan(shapes["yaw"]).any(axis=1)
-            self.calibration.learn(frame, sightings, shapes[:, 1:], judged, self._engine.settings)
+            self.calibration.learn(frame, sightings, shapes, judged, self._engine.settings)
 
         outline, fitted = corners(shapes[:, 0]), shapes["fitted"][:, 0]
         sizes = 2 * abs(np.stack([outline.real, outline.imag], axis=1)).max(axis=2)
