@@ -97,9 +97,10 @@ def medians(agents: int, compared: bool) -> dict[str, tuple[float, float | None]
     for _ in range(ROUNDS):
         scenes = [load.next_scene() for _ in range(FRAMES)]
         for name, (encode, answer, reference) in cases.items():
-            ours[name] += [cpu_seconds(answer, encode(scene)) for scene in scenes]
+            messages = [encode(scene) for scene in scenes]
+            ours[name] += [cpu_seconds(answer, message) for message in messages]
             if reference and compared:
-                theirs[name].append(cpu_seconds(reference, encode(scenes[-1])))
+                theirs[name].append(cpu_seconds(reference, messages[-1]))
     return {n: (np.median(ours[n]), np.median(theirs[n]) if theirs[n] else None) for n in cases}
 
 
