@@ -68,8 +68,8 @@ class TableReader:
         if rows["id"].ndim == 1:  # numbered agents
             numbers, agent_of_row = np.unique(rows["id"], return_inverse=True)
             columns["id"] = agent_ids(numbers.tolist())[agent_of_row]
-        else:  # as one value, which numpy copies far faster than 16
-            columns["id"] = rows.getfield(np.dtype("V16"), rows.dtype.fields["id"][1])
+        else:  # as two words, which need no copy
+            columns["id"] = rows.getfield(np.dtype(("<u8", (2,))), rows.dtype.fields["id"][1])
         if len(placement.pose) and len(rows):
             columns |= placed_columns(columns, placement.pose)
         return frame_from_columns(placement.stamp, placement.frame_id, columns)

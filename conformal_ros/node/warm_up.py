@@ -3,6 +3,7 @@
 import numpy as np
 
 from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.arrays import frame_from_arrays
 from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.core.snapshot import add_score
 from conformal_ros.messages.cdr import Writer
@@ -34,6 +35,7 @@ def warm_up(settings: Settings) -> None:
     ]:
         pipeline.set_type("/topic", type_name, definitions)
         pipeline.receive("/topic", raw)
+    frame_from_arrays(0, [], [])  # as for a prediction table
     best_of_lists(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
     if settings.calibration_file:
         add_score(pipeline.engine, 0, 0, 1.0)

@@ -7,9 +7,9 @@ import numpy as np
 import numpy.typing as npt
 
 from conformal_ros.config.settings import CLASSES, MAX_HORIZON
-from conformal_ros.core.data.frame import AGENT, MAX_AGENTS, PATH, Frame, T, agent_ids, too_many
+from conformal_ros.core.data.frame import AGENT, MAX_AGENTS, Frame, T, agent_ids, too_many
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.data.row_order import arrange, lengths
+from conformal_ros.core.data.row_groups import group_rows
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 
@@ -20,6 +20,8 @@ AGENT_COLUMNS = {
     "body_length": "length",
     "body_width": "width",
 }
+# The columns that `group_rows` takes, with the value of each that is absent.
+_DEFAULTS = {"mode": 0.0, "t": np.nan, "x": np.nan, "y": np.nan, "yaw": np.nan, "probability": 1.0}
 _SYNONYMS = {
     "car": ("vehicle", "van", "cars", "vehicles"),
     "truck": ("lorry", "trucks"),
@@ -147,7 +149,7 @@ def check_leads(leads: Array, name: str) -> None:
 
 
 def check_probabilities(values: Array, name: str) -> None:
-    if (values < 0).any():
+    if np.count_nonzero(values < 0):
         raise InputError(f"{name} has negative values: give probabilities, not their logs")
 
 
@@ -168,66 +170,39 @@ def frame_from_arrays(
 
 
 def frame_from_columns(stamp: int, frame_id: str, columns: Columns) -> Frame:
-    """A frame from the columns of a prediction table, whose rows may come in any order."""
-    t = np.ascontiguousarray(columns["t"])
-    check_leads(t, "the time after the header's stamp")
-    rows = len(t)
-    keys = np.ascontiguousarray(columns["id"]).view("<u8").reshape(rows, 2)
-    mode = np.ascontiguousarray(columns["mode"]) if "mode" in columns else np.zeros(rows, np.uint8)
-    order, path_starts, first_paths = arrange(keys, mode, t)
-    if len(first_paths) > MAX_AGENTS:
-        raise too_many("agents", len(first_paths), MAX_AGENTS)
+    """A frame from the columns of a prediction table, whose rows may come in any order.
 
-    def table(names: Sequence[str]) -> Array:
-        values = np.empty((rows, len(names)))
-        for index, name in enumerate(names):
-            values[:, index] = columns.get(name, np.nan)
-        return values if order is None else values.take(order, axis=0)
-
-    def spread(names: Sequence[str]) -> Array | None:
-        return table(names) if all(name in columns for name in names) else None
-
-    points, paths = table(("t", "x", "y", "yaw")), np.empty(len(path_starts), PATH)
-    paths["first_point"], paths["points"] = path_starts, lengths(path_starts, rows)
-    paths["probability"] = 1.0
-    if "probability" in columns:
-        paths["probability"] = _probabilities(table(["probability"])[:, 0], paths)
+    An id is 16 bytes, or two words of 8.
+    """
+    keys, rows = columns["id"], len(columns["t"])
+    if keys.dtype != np.uint64:
+        keys = np.ascontiguousarray(keys).view("<u8").reshape(rows, 2)
+    numbers = (columns[n] if n in columns else np.full(rows, v) for n, v in _DEFAULTS.items())
+    order, found, paths, points, farthest, lowest = group_rows(keys, *numbers)
+    if farthest > MAX_HORIZON:
+        check_leads(columns["t"], "the time after the header's stamp")
+    if len(found) > MAX_AGENTS:
+        raise too_many("agents", len(found), MAX_AGENTS)
+    check_probabilities(np.array(lowest), "'probability'")
 
     # An agent is described by its row nearest to the stamp.
-    now = _nearest_to_zero(points[:, T], path_starts[first_paths])
-    agents, given = np.empty(len(now), AGENT), now if order is None else order[now]
+    agents, now = np.empty(len(found), AGENT), found["now"].copy()
+    given = now if order is None else order[now]
     agents["id"], agents["observed"] = keys[given], abs(points[now, T]) <= AT_STAMP
     for name, field in AGENT_COLUMNS.items():
         agents[field] = columns[name][given] if name in columns else np.nan
     labels = columns["label"][given].astype(float) if "label" in columns else np.zeros(len(now))
     agents["label"] = np.where(np.isnan(labels), 0, np.minimum(np.maximum(labels, -1), 255))
-    agents["first_path"], agents["paths"] = first_paths, lengths(first_paths, len(paths))
+    agents["first_path"], agents["paths"] = found["first_path"], found["paths"]
+
+    def spread(names: Sequence[str]) -> Array | None:
+        if not all(name in columns for name in names):
+            return None
+        values = np.stack([columns[name] for name in names], axis=1).astype(float, copy=False)
+        return values if order is None else values.take(order, axis=0)
 
     spreads = spread(COVARIANCE_COLUMNS), spread(QUANTILE_COLUMNS)
-    tracks_only = not rows or -AT_STAMP <= float(t.min()) <= float(t.max()) <= AT_STAMP
-    return Frame(stamp, frame_id, agents, paths, points, *spreads, tracks_only)
-
-
-def _probabilities(of_rows: Array, paths: Array) -> Array:
-    """From each path's last row that gives one, since the row at the stamp may stand for all."""
-    check_probabilities(of_rows, "'probability'")
-    last = paths["first_point"] + paths["points"] - 1
-    if (missing := np.isnan(of_rows)).any():
-        last_given = np.maximum.accumulate(np.where(missing, 0, np.arange(len(of_rows))))
-        last = np.maximum(last_given[last], paths["first_point"])
-    return of_rows[last]  # type: ignore[no-any-return]
-
-
-def _nearest_to_zero(t: Array, starts: Array) -> Array:
-    """The first such row in each stretch of `t` from one of `starts` to the next."""
-    if not np.count_nonzero(t[starts]):
-        return starts
-    distance = abs(t)
-    least = np.fmin.reduceat(distance, starts)
-    is_least = distance == least.repeat(lengths(starts, len(t)))
-    is_least[starts[np.isnan(least)]] = True
-    rows = np.flatnonzero(is_least)
-    return rows[rows.searchsorted(starts)]
+    return Frame(stamp, frame_id, agents, paths, points, *spreads, farthest <= AT_STAMP)
 
 
 def _numbers(name: str, values: npt.ArrayLike | None) -> Array:
