@@ -24,6 +24,7 @@ from conformal_ros.messages.geometry import Locate, Message
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
 _DATATYPES = ("", "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")  # by PointField's constants
+_TWO_WORDS = np.dtype(("<u8", (2,)))
 
 
 class Cloud(NamedTuple):
@@ -68,8 +69,8 @@ class TableReader:
         if rows["id"].ndim == 1:  # numbered agents
             numbers, agent_of_row = np.unique(rows["id"], return_inverse=True)
             columns["id"] = agent_ids(numbers.tolist())[agent_of_row]
-        else:  # as two words, which need no copy
-            columns["id"] = rows.getfield(np.dtype(("<u8", (2,))), rows.dtype.fields["id"][1])
+        else:  # a view, so the ids are not copied
+            columns["id"] = rows.getfield(_TWO_WORDS, cloud.fields["id"][0] if len(rows) else 0)
         if len(placement.pose) and len(rows):
             columns |= placed_columns(columns, placement.pose)
         return frame_from_columns(placement.stamp, placement.frame_id, columns)

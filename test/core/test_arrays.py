@@ -61,3 +61,11 @@ def test_rows_that_repeat_an_id_mode_and_time_are_a_second_agent():
 def test_an_agent_whose_times_are_all_unknown_takes_no_row_of_another():
     rows = [("a", 0, np.nan, 1), ("b", 0, -2, 2), ("b", 0, 1, 3), ("c", 0, np.nan, 4)]
     assert [agent[:2] for agent in read(rows)] == [("a", 1), ("b", 3), ("c", 4)]
+
+
+def test_a_path_has_the_probability_of_its_last_row_that_gives_one():
+    columns = {name: np.arange(6.0) for name in ("t", "x", "y")} | {"id": agent_ids("aaaaaa")}
+    columns["mode"] = np.array([0, 0, 0, 1, 1, 2])
+    columns["probability"] = np.array([1, 0.7, np.nan, 1, 0.3, np.nan])
+    probabilities = frame_from_columns(0, "map", columns).paths["probability"]
+    np.testing.assert_array_equal(probabilities, [0.7, 0.3, np.nan])

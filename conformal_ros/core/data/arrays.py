@@ -210,7 +210,7 @@ def _numbers(name: str, values: npt.ArrayLike | None) -> Array:
     try:
         if type(values) is np.ndarray:
             return values.astype(float, copy=False)
-        if type(values) is list and not any(map(np.ma.isMaskedArray, values)):
+        if isinstance(values, list) and not any(map(np.ma.isMaskedArray, values)):
             return np.array(values, float)  # numpy.ma would make a mask for each element
         return np.ma.array(values, float).filled(np.nan)
     except (TypeError, ValueError):

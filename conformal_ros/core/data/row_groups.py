@@ -4,12 +4,12 @@ import functools
 import math
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from conformal_ros.core.data.frame import PATH, YAW, T, X, Y
 from conformal_ros.core.data.row_order import sorted_rows
 from conformal_ros.jit import Array, kernel
+from conformal_ros.jit.strided import for_any_strides
 
 # `now` is the row nearest to the stamp, among the points.
 _AGENT = np.dtype([("now", "i8"), ("first_path", "i8"), ("paths", "i8")])
@@ -47,7 +47,7 @@ def _grouped(order: Array | None, keys: Array, columns: tuple[Array, ...]) -> Gr
     rows = len(keys)
     agents, paths, points = np.empty(rows, _AGENT), np.empty(rows, PATH), np.empty((rows, 4))
     numbers = [np.asarray(column, float) for column in columns]
-    count, path_count, *extremes = _scanner()(order is None, keys, *numbers, agents, paths, points)
+    count, path_count, *extremes = _scanner()(keys, *numbers, order is None, agents, paths, points)
     if count == _OUT_OF_ORDER:
         return None
     return Groups(order, agents[:count], np.copy(paths[:path_count]), points, *extremes)
@@ -55,19 +55,13 @@ def _grouped(order: Array | None, keys: Array, columns: tuple[Array, ...]) -> Gr
 
 @functools.cache
 def _scanner() -> Any:
-    """`_scan`, compiled once for columns of any stride and alignment, so that none is copied."""
-    keys = numba.types.Array(numba.uint64, 2, "A", readonly=True, aligned=False)
-    column = numba.types.Array(numba.float64, 1, "A", readonly=True, aligned=False)
+    inputs = np.empty((0, 2), np.uint64), *np.empty((6, 0))
     outputs = np.empty(0, _AGENT), np.empty(0, PATH), np.empty((0, 4))
-    scan: Any = _scan
-    scan.compile((numba.boolean, keys, *[column] * 6, *map(numba.typeof, outputs)))
-    scan.disable_compile()
-    return scan
+    return for_any_strides(_scan, inputs, (True, *outputs))
 
 
 @kernel
 def _scan(
-    check_order: bool,
     keys: Array,
     mode: Array,
     t: Array,
@@ -75,6 +69,7 @@ def _scan(
     y: Array,
     yaw: Array,
     probability: Array,
+    check_order: bool,
     agents: Array,
     paths: Array,
     points: Array,
