@@ -17,7 +17,7 @@ from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from support import trackers, wire
 
-ROUNDS, FRAMES = 8, 15  # the inputs take turns, since the machine's speed drifts
+ROUNDS, FRAMES = 20, 8  # the inputs take turns, since the machine's speed drifts
 OBJECTS = "Autoware's `PredictedObjects`"
 
 
