@@ -16,6 +16,7 @@ from conformal_ros.core.data.frame import (
     is_angle,
     is_place,
 )
+from conformal_ros.core.data.geometry import direction
 from conformal_ros.core.data.method import lead_of
 from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
 from conformal_ros.core.model.setting_off import STANDING, may_set_off
@@ -209,7 +210,7 @@ def _follow(
 
         yaw = a[YAW] if u < 0.5 else b[YAW]
         if not is_angle(yaw):
-            yaw = agent.yaw if not oriented and is_angle(agent.yaw) else math.atan2(sin, cos)
+            yaw = agent.yaw if not oriented and is_angle(agent.yaw) else direction(sin, cos)
         region.body_yaw = yaw
 
 
