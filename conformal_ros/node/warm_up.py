@@ -1,13 +1,19 @@
 """Compile or load every kernel that the node can reach, so that no message waits for numba."""
 
+import functools
+from typing import Any
+
 import numpy as np
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.arrays import frame_from_arrays
 from conformal_ros.core.data.regions import ROW, Regions
+from conformal_ros.core.engine import Engine
 from conformal_ros.core.snapshot import add_score
+from conformal_ros.jit.second_core import compiling_ahead
 from conformal_ros.messages.cdr import Writer
-from conformal_ros.messages.inputs import PREDICTED_OBJECTS
+from conformal_ros.messages.geometry import in_own_frame
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS, reader_for
 from conformal_ros.messages.track_classes import best_of_lists
 from conformal_ros.messages.track_formats import POSE
 from conformal_ros.node.input_topic import definitions
@@ -17,7 +23,6 @@ from conformal_ros.planning.keepout import keepout_mask
 
 
 def warm_up(settings: Settings) -> None:
-    """Each kind of reader gets an empty message, for which every stage still calls its kernels."""
     topics = {
         "prediction_topics": ["/topic"],
         "prediction_types": [],
@@ -25,14 +30,38 @@ def warm_up(settings: Settings) -> None:
         "observation_types": [],
         "track_fields.type": "none",
     }
-    pipeline = Pipeline(settings.updated(topics))
-    stamp, frame_id = 1, settings.target_frame or settings.fixed_frames[0]
-    header, poses = Writer().header(stamp, frame_id), "trajectory_msgs/msg/MultiDOFJointTrajectory"
-    for type_name, raw in [
-        (PREDICTED_OBJECTS[0], header.numbers("I", 0).finish()),
-        (poses, header.numbers("I", 0).finish()),  # with one more empty list
-        (POSE, Writer().header(stamp, frame_id).numbers("d", *[0] * 7).finish()),
-    ]:
+    settings = settings.updated(topics)
+    with compiling_ahead(functools.partial(run_last_kernels, settings)):
+        _run_all_kernels(settings)
+
+
+def run_last_kernels(settings: Settings) -> None:
+    """Those of learning, and of the readers but the first. They take half of the time."""
+    Engine(settings).observe(frame_from_arrays(0, [], [], frame_id=_frame_id(settings)))
+    for type_name, raw in reversed(_empty_messages(settings)):
+        reader_for(definitions, type_name, "/topic", settings)(raw, in_own_frame)
+
+
+def _frame_id(settings: Settings) -> str:
+    return settings.target_frame or settings.fixed_frames[0]
+
+
+def _empty_messages(settings: Settings) -> list[tuple[str, bytes]]:
+    """One for each kind of reader. Even with no agents, every stage calls its kernels."""
+    zeros: dict[str, tuple[Any, ...]] = {  # what follows the header
+        PREDICTED_OBJECTS[0]: ("I", 0),
+        "trajectory_msgs/msg/MultiDOFJointTrajectory": ("I", 0, 0),
+        POSE: ("d", *[0] * 7),
+    }
+    return [
+        (type_name, Writer().header(1, _frame_id(settings)).numbers(*rest).finish())
+        for type_name, rest in zeros.items()
+    ]
+
+
+def _run_all_kernels(settings: Settings) -> None:
+    pipeline = Pipeline(settings)
+    for type_name, raw in _empty_messages(settings):
         pipeline.set_type("/topic", type_name, definitions)
         pipeline.receive("/topic", raw)
     frame_from_arrays(0, [], [])  # as for a prediction table
@@ -41,6 +70,6 @@ def warm_up(settings: Settings) -> None:
         add_score(pipeline.engine, 0, 0, 1.0)
     if settings.keepout_lead:
         if settings.robot_speed:
-            graded_mask([], stamp, Robot(0j, 1.0, 1.0), 1.0, 1.0, 1)
+            graded_mask([], 1, Robot(0j, 1.0, 1.0), 1.0, 1.0, 1)
         else:
-            keepout_mask([Regions(stamp, frame_id, np.zeros(1, ROW))], 1.0, 1.0, 1, 1.0)
+            keepout_mask([Regions(1, "", np.zeros(1, ROW))], 1.0, 1.0, 1, 1.0)

@@ -35,6 +35,23 @@ def tiny(x):
     return helper(x)
 """,
 }
+AHEAD = """
+import pathlib, time
+from conformal_ros.jit.second_core import compiling_ahead
+from conformal_ros.tiny import tiny
+
+SIGN = pathlib.Path("helped")
+
+def work():
+    tiny(0.5)
+    SIGN.touch()
+
+def main(wait=True):
+    with compiling_ahead(work):
+        tiny(1)
+        for _ in range(1800 if wait else 30):
+            time.sleep(0 if SIGN.exists() else 0.1)
+"""
 COMPILED, LOADED = 1, 0
 
 
@@ -106,3 +123,14 @@ def test_an_unrelated_edit_or_a_reinstall_compiles_nothing(package):
 
 def test_each_signature_has_its_own_code(package):
     assert [package.run(), package.run(argument=0.25)] == [(110, COMPILED), (100.5, COMPILED)]
+
+
+def test_a_second_process_compiles_ahead_only_if_anything_needs_compiling(package):
+    """Here the first process compiles for integers, and waits for the second to cache floats."""
+    (package.root / "ahead.py").write_text(AHEAD)
+    assert package.run("from conformal_ros.ahead import main; main()", 0.5) == (101, COMPILED)
+    assert len(list(package.cache.rglob("*.nbc"))) == 2
+    (package.folder / "helped").unlink()
+    again = "from conformal_ros.ahead import main; main(wait=False)"
+    assert package.run(again, 0.5) == (101, LOADED)
+    assert not (package.folder / "helped").exists()

@@ -6,7 +6,7 @@ from conformal_ros import Settings
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.messages.inputs import READERS
 from conformal_ros.messages.markers import write_markers
-from conformal_ros.node.warm_up import warm_up
+from conformal_ros.node.warm_up import run_last_kernels, warm_up
 from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.keepout import keepout_mask
@@ -49,4 +49,5 @@ if __name__ == "__main__":
             work(settings, list(READERS)[n % len(READERS)], observed)
         for kind in trackers.TYPES:
             track(settings, kind)
+        run_last_kernels(settings)
     print(len(during.buffer), len(after.buffer))
