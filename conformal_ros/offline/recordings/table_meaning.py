@@ -30,10 +30,12 @@ _OPTIONAL = ("label", "body_length", "body_width", *WITNESSES)
 def doubts_about(path: Path, tracks: Tracks, settings: Settings) -> list[str]:
     """What may be misread, each with its remedy. Raises for what certainly is."""
     columns = tracks.columns
-    rows = pd.DataFrame({n: columns.get(n, np.nan) for n in ("x", "y", "lead", *_OPTIONAL)})
-    rows["t"] = (columns["stamp"] - columns["stamp"].min()) / SECOND
-    rows["agent"] = tracks.agent_of_row
-    rows = rows[~(rows["lead"] > 0) & np.isfinite(rows["x"] + rows["y"])].sort_values("t")
+    seen = ~(columns.get("lead", np.zeros(1)) > 0) & np.isfinite(columns["x"] + columns["y"])
+    names = ("x", "y", *_OPTIONAL)
+    rows = pd.DataFrame({n: columns[n][seen] if n in columns else np.nan for n in names})
+    rows["t"] = (columns["stamp"][seen] - columns["stamp"].min()) / SECOND
+    rows["agent"] = tracks.agent_of_row[seen]
+    rows = rows.sort_values("t")
     moves = _moves(rows)
     doubts: list[str] = []
     could_be_degrees = "x" not in tracks.with_unit and rows[["x", "y"]].abs().median().max() <= 360

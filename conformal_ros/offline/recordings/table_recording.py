@@ -27,7 +27,9 @@ class TableRecording:
     def __init__(self, path: Path, settings: Settings, frame_rate: float | None) -> None:
         tracks = read_tracks(path, frame_rate, settings.labels_by_name)
         self.notes, self.doubts = tracks.notes, doubts_about(path, tracks, settings)
-        columns = {name: column for name, column in tracks.columns.items() if name not in WITNESSES}
+        columns, self._ids = tracks.columns, tracks.ids
+        for name in WITNESSES:
+            columns.pop(name, None)
         self.observers = [TOPIC, UNPREDICTED] if "lead" in columns else []
         self.types = dict.fromkeys([TOPIC, *self.observers], CLOUD)
         self._frame_id = settings.target_frame or settings.fixed_frames[0]
@@ -37,8 +39,11 @@ class TableRecording:
         else:
             columns["t"] = np.zeros(len(columns["stamp"]))
         columns["stamp"] -= round(settings.stamp_delay * SECOND)
-        order = np.lexsort((*columns["id"].view("<u8").T, columns["stamp"]))
-        self._columns = {name: column[order] for name, column in columns.items()}
+        rank = np.lexsort(self._ids.view("<u8").T).argsort()
+        order = np.lexsort((rank[tracks.agent_of_row], columns["stamp"]))
+        self._agents = tracks.agent_of_row[order]
+        # One at a time, so that the table is never in memory twice.
+        self._columns = {name: columns.pop(name)[order] for name in list(columns)}
         self._stamps, starts = np.unique(self._columns.pop("stamp"), return_index=True)
         self._bounds = np.append(starts, len(order))
         self._predicts = np.logical_or.reduceat(self._columns["t"] > 0, starts) | (
@@ -64,6 +69,7 @@ class TableRecording:
             topic = TOPIC if self._predicts[n] else UNPREDICTED
             rows = slice(self._bounds[n], self._bounds[n + 1])
             columns = {name: column[rows] for name, column in self._columns.items()}
+            columns["id"] = self._ids[self._agents[rows]]
             try:
                 frame = frame_from_columns(stamp, self._frame_id, columns)
                 yield topic, stamp, dataclasses.replace(frame, tracks_only=not self.observers)

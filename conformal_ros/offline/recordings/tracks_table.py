@@ -1,9 +1,7 @@
 """A table of tracks (CSV and the like) as named, typed columns."""
 
-import csv
-import io
+import itertools
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +20,7 @@ from conformal_ros.core.data.arrays import (
 from conformal_ros.core.data.frame import agent_ids
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
+from conformal_ros.offline.recordings.table_text import Numbers, Words, blocks_of
 
 _PER_SECOND = {"s": 1, "sec": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _PER_METRE = {"m": 1, "cm": 100, "mm": 1000, "ft": 1 / 0.3048}
@@ -62,48 +61,76 @@ class Tracks(NamedTuple):
 
     columns: dict[str, Array]
     agent_of_row: Array
+    ids: Array  # by agent; `columns` has none
     with_unit: set[str]  # the columns whose unit the user has stated
     notes: list[str]
 
 
-def read_tracks(path: Path, frame_rate: float | None, class_names: Mapping[str, int]) -> Tracks:
-    cells = _cells(path)
-    headless = pd.to_numeric(cells.iloc[0], errors="coerce").notna().all()
-    if headless and cells.shape[1] != 4:
-        raise InputError(f"{path}: without a header, the columns must be: frame id x y")
-    headers = ["frame", "id", "x", "y"] if headless else [*map(_plain, cells.iloc[0])]
-    cells = cells.iloc[0 if headless else 1 :]
+class _Table(NamedTuple):
+    """The known columns of a file, as they stand there."""
+
+    headers: dict[str, str]  # by our name for the column
+    numbers: dict[str, Numbers]
+    words: dict[str, Words]
+    lines: Array  # of each row in the file
+    notes: list[str]
+
+
+def _read(path: Path) -> _Table:
+    blocks = blocks_of(path, _names_x_and_y)
+    if (first := next(blocks, None)) is None:
+        raise InputError(f"{path}: is empty")
+    top = first.iloc[0][(first != "").any()]
+    headless = pd.to_numeric(top, errors="coerce").notna().all()
+    needs_header = InputError(f"{path}: without a header, the columns must be: frame id x y")
+    if headless and len(top) != 4:
+        raise needs_header
+    headers = ["frame", "id", "x", "y"] if headless else [*map(_plain, top)]
     found, notes = _columns(path, headers)
-    if cells.empty:
+    words = {name: Words() for name in ("id", "class", "scene") if name in found}
+    numbers = {name: Numbers(name in ("t", "frame")) for name in found if name not in words}
+    lines = []
+    for block in itertools.chain([first.iloc[0 if headless else 1 :]], blocks):
+        if headless and (block.drop(columns=top.index) != "").any(axis=None):
+            raise needs_header
+        for name, column in {**numbers, **words}.items():
+            column.add(block[top.index[found[name]]])
+        lines.append(block.index.to_numpy(np.int32))
+    named = {name: headers[index] for name, index in found.items()}
+    return _Table(named, numbers, words, np.concatenate(lines), notes)
+
+
+def read_tracks(path: Path, frame_rate: float | None, class_names: Mapping[str, int]) -> Tracks:
+    table = _read(path)
+    found, notes = table.headers, table.notes
+    if not len(table.lines):
         raise InputError(f"{path}: has a header but no rows")
 
-    units = {name: headers[index].rpartition("_")[2] for name, index in found.items()}
+    units = {name: header.rpartition("_")[2] for name, header in found.items()}
     with_unit = {name for name, unit in units.items() if unit in _PER_SI_UNIT}
     if _PER_METRE.get(units["x"], 1) != _PER_METRE.get(units["y"], 1):
         raise InputError(f"{path}: x and y are in different units; name the same one for both")
 
-    def numbers(name: str, required: bool) -> Array:
-        text = cells.iloc[:, found[name]]
-        values = pd.to_numeric(text, errors="coerce")
-        bad = values.isna() & ~text.str.lower().isin(["", "nan", "na", "n/a", "null"])
-        bad |= ~np.isfinite(values) & required
-        if bad.any() and name not in WITNESSES:
+    def numbers(name: str) -> Array:
+        column = table.numbers[name]
+        if column.bad and name not in WITNESSES:
+            line, text = column.bad
             raise InputError(
-                f"{path}:{bad.idxmax() + 1}: '{text[bad].iloc[0]}' in column "
-                f"'{headers[found[name]]}' is not a number; write numbers like 1234.5"
+                f"{path}:{line}: '{text}' in column '{found[name]}' is not a number; "
+                "write numbers like 1234.5"
             )
-        return values.to_numpy(float) / _PER_SI_UNIT.get(units[name], 1)  # type: ignore[no-any-return]
+        return column.take() / _PER_SI_UNIT.get(units[name], 1)
 
     if frame_rate and "frame" not in found:
         raise InputError(
             f"{path}: --frame-rate needs a column called frame; rename the time column"
         )
     if "t" in found:
-        seconds = numbers("t", True)
+        seconds = numbers("t")
         if frame_rate:
-            notes.append(f"--frame-rate is not used, since '{headers[found['t']]}' gives the time")
+            notes.append(f"--frame-rate is not used, since '{found['t']}' gives the time")
     elif frame_rate:
-        seconds = (frames := numbers("frame", True)) / frame_rate
+        seconds = (frames := numbers("frame")) / frame_rate
         with_unit.add("t")
         if frame_rate != 1 and (frames % 1).any():
             raise InputError(
@@ -122,23 +149,22 @@ def read_tracks(path: Path, frame_rate: float | None, class_names: Mapping[str, 
             f"{path}: times are too large for seconds: name the unit, as in t_ms or t_ns"
         )
 
-    names = cells.iloc[:, found["id"]].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
-    if (names == "").any():
-        raise InputError(f"{path}:{(names == '').idxmax() + 1}: the id is missing")
-    agent_of_row, agents = pd.factorize(names)
-    others = ("t", "frame", "id", "class", "scene")
-    columns = {n: numbers(n, False) for n in found if n not in others}
+    codes, names = table.words["id"].take()
+    agent_of_name, agents = pd.factorize(_without_decimals(names))
+    agent_of_row = agent_of_name.astype(np.int32)[codes]
+    if (nameless := (agents == "")[agent_of_row]).any():
+        raise InputError(f"{path}:{table.lines[nameless.argmax()]}: the id is missing")
+    columns = {name: numbers(name) for name in table.numbers if name not in ("t", "frame")}
     if "scene" in found:
-        columns["scene"] = pd.factorize(cells.iloc[:, found["scene"]])[0]
+        columns["scene"], _ = table.words["scene"].take()
     columns["stamp"] = np.round(seconds * 1e6).astype(np.int64) * 1000
-    columns["id"] = agent_ids(agents)[agent_of_row]
     if "lead" in found:
         check_leads(columns["lead"], f"{path}: the column 'lead'")
-    _check_rows(path, cells.index, agent_of_row, columns)
+    _check_rows(path, table.lines, agent_of_row, columns)
     if "class" in found:
-        words = cells.iloc[:, found["class"]].str.lower()
-        words = words.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
-        columns["label"] = words.map(labels := {**LABEL_OF, **class_names}).fillna(0).to_numpy(int)
+        codes, words = table.words["class"].take()
+        words, labels = _without_decimals(words.str.lower()), {**LABEL_OF, **class_names}
+        columns["label"] = words.map(labels).fillna(0).to_numpy(np.uint8)[codes]
         if coded := sorted(
             {w for w in set(words) - set(class_names) if w[:1].isdigit()} & set(labels)
         ):
@@ -149,18 +175,22 @@ def read_tracks(path: Path, frame_rate: float | None, class_names: Mapping[str, 
             )
         if strange := sorted(set(words) - set(labels)):
             notes.append(f"these classes count as unknown: {', '.join(map(repr, strange[:10]))}")
-    return Tracks(columns, agent_of_row, with_unit, notes)
+    return Tracks(columns, agent_of_row, agent_ids(agents), with_unit, notes)
 
 
-def _check_rows(path: Path, lines: pd.Index, agent: Array, columns: dict[str, Array]) -> None:
+def _without_decimals(words: pd.Series) -> pd.Series:
+    """7.0 is 7."""
+    return words.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+
+
+def _check_rows(path: Path, lines: Array, agent: Array, columns: dict[str, Array]) -> None:
     """Refuse a table that can be read, but cannot mean what its columns say."""
     if not (np.isfinite(columns["x"]) & np.isfinite(columns["y"])).any():
         raise InputError(f"{path}: no row has both x and y")
-    keys = {name: columns[name] for name in ("stamp", "lead", "mode") if name in columns}
-    repeated = pd.DataFrame(keys, lines).assign(agent=agent).duplicated()
+    repeated = _repeats(agent, *(columns[n] for n in ("stamp", "lead", "mode") if n in columns))
     if repeated.mean() > _MAX_REPEATS:
         raise InputError(
-            f"{path}:{repeated.idxmax() + 1}: this row repeats an earlier time and id, as "
+            f"{path}:{lines[repeated.argmax()]}: this row repeats an earlier time and id, as "
             f"{repeated.mean():.0%} do; put each scene in a file of its own, and tell "
             "predictions apart by the columns lead and mode"
         )
@@ -175,54 +205,23 @@ def _check_rows(path: Path, lines: pd.Index, agent: Array, columns: dict[str, Ar
             )
 
 
-def _cells(path: Path) -> pd.DataFrame:
-    """Every cell as text, indexed by line, without empty rows and columns."""
-    try:
-        text = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig"))
-        if text.lstrip().startswith(("{", "[")):
-            raise InputError(f"{path}: is JSON, not a table; convert it to columns t, id, x, y")
-        table, skipped = _from_header(text)
-        cells = pd.read_csv(
-            io.StringIO(table),
-            sep=None,
-            engine="python",
-            header=None,
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except InputError:
-        raise
-    except UnicodeError as error:
-        raise InputError(
-            f"{path}: is neither a bag nor a table in UTF-8; save it as that"
-        ) from error
-    except (ValueError, csv.Error) as error:
-        raise InputError(
-            f"{path}: cannot be read as a table that starts with its header: {error}"
-        ) from error
-    cells.index += skipped
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
-    filled = cells != ""
-    if not filled.any(axis=None):
-        raise InputError(f"{path}: is empty")
-    return cells.loc[filled.any(axis=1), filled.any(axis=0)]
+def _repeats(*keys: Array) -> Array:
+    """Which rows have all the keys of an earlier one. NaN equals NaN.
 
-
-def _from_header(text: str) -> tuple[str, int]:
-    """The text from its header on, which sets the separator; and the number of lines before that.
-
-    Blank lines, Excel's hint and comments go. The last comment is the header if it names x and y.
+    Sorting takes less memory than pandas' `duplicated`.
     """
-    start = re.match(r"(\s*\n|sep=.\n|#.*\n)*", text)[0]  # type: ignore[index]
-    table, lines = text[len(start) :].lstrip(" "), start.count("\n")
-    last = start.rstrip().rpartition("\n")[2].lstrip("# ")
-    words = {*map(_plain, re.split(r"[\s,;|]+", last))}
-    if all(words & {*_NAMES[axis]} for axis in "xy"):
-        table, lines = f"{last}\n{table}", lines - 1
-        table = table if re.search(r"[\t,;|]", last) else table.replace("\t", " ")
-    return table or "\t", lines
+    order = np.lexsort(keys)
+    same, repeated = np.ones(len(order) - 1, bool), np.zeros(len(order), bool)
+    for key in keys:
+        before, after = key[order[:-1]], key[order[1:]]
+        same &= (before == after) | (np.isnan(before) & np.isnan(after))
+    repeated[order[1:]] = same
+    return repeated
+
+
+def _names_x_and_y(comment: str) -> bool:
+    words = {*map(_plain, re.split(r"[\s,;|]+", comment))}
+    return all(words & {*_NAMES[axis]} for axis in "xy")
 
 
 def _plain(header: str) -> str:
