@@ -1,6 +1,5 @@
 """Watches an engine through a recording, and keeps what a report needs."""
 
-import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from conformal_ros.core.engine import Engine
 from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record
 from conformal_ros.offline.metrics import grading, situations
-from conformal_ros.offline.metrics.blocking import MARGINS, Blocking, Scenes
+from conformal_ros.offline.metrics.blocking import MARGINS, Blocking, Scenes, joined
 from conformal_ros.offline.metrics.grading import CLUSTERS, HASHES, KINDS, Sums
 from conformal_ros.offline.metrics.situations import FUTURE, Run
 
@@ -52,11 +51,12 @@ class Findings:
     problems: Problems
     typical: list[Case]
     worst: list[Case]
-    other_alphas: dict[float, Array]  # trials and misses, by the factor on alpha
     situations: Array  # (SITUATIONS, CLUSTERS, 3) trials, misses and allowed misses
     runs: list[Run]
     blocking: Blocking
     margins: Array  # complete futures with a path that each of MARGINS held
+    by_alpha: dict[float, Array] = field(default_factory=dict)  # see `OtherAlphas.sums`
+    by_alpha_stretch: tuple[float, float] | None = None
     published: dict[str, Array] = field(default_factory=dict)  # see `PublishedOutputs.sums`
     notes: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)  # the notes on what could not be read
@@ -70,6 +70,9 @@ class Audit:
         messages: How many steps there can be.
         skip, first: The seconds, and the messages, at the start that are left out of the figures.
         moving_speed: In m/s: what the figures call moving.
+
+    Attributes:
+        messages: MESSAGE_SUMS, by the engine's number of the message.
     """
 
     def __init__(
@@ -81,26 +84,20 @@ class Audit:
         self._clusters = np.zeros((*rows, KINDS, CLUSTERS, 4))
         self._known = np.zeros((*rows, HASHES), np.int64)
         self._steps = np.zeros(engine.settings.steps, grading.STEP_SUMS)
-        self._messages = np.zeros(messages + 2, grading.MESSAGE_SUMS)
+        self.messages = np.zeros(messages + 2, grading.MESSAGE_SUMS)
         candidates = np.linspace(1, messages, _CANDIDATE_FRAMES + 2)[1:-1]
-        self._messages["pictured"][candidates.astype(int)] = 1
+        self.messages["pictured"][candidates.astype(int)] = 1
         each = zip(self._kinds, self._clusters, self._known, strict=True)
-        self._sums = [Sums(*own, self._steps, self._messages) for own in each]
+        self._sums = [Sums(*own, self._steps, self.messages) for own in each]
         self._times: dict[int, tuple[int, int]] = {}  # by source: its clock, and time elapsed
         self._frames: dict[int, list[Case]] = {}
         self._worst: dict[bytes, Case] = {}
-        self._others: dict[float, Array] = {}
         self._futures, self._closed = np.zeros(0, FUTURE), 0
         self._scenes = Scenes(engine.method, moving_speed)
         # Chosen by the golden ratio, which no pattern in the messages keeps step with.
         lots = np.arange(messages + 2) * (5**0.5 - 1) / 2 % 1
         self._is_scene = lots * messages < _MOST_SCENES
         engine.listeners.append(self._grade)
-
-    def also_watch(self, factor: float, engine: Engine) -> None:
-        """Count the misses of an engine that gets the same frames, with alpha times `factor`."""
-        self._others[factor] = np.zeros(2, int)
-        engine.listeners.append(functools.partial(self._count, factor, engine))
 
     def record(self, source: int) -> None:
         """Note the step that the engine has just taken."""
@@ -109,7 +106,7 @@ class Audit:
         before, elapsed = self._times.get(source, (now, 0))
         elapsed += max(now - before, 0)
         self._times[source] = now, elapsed
-        message = self._messages[engine.messages]
+        message = self.messages[engine.messages]
         message["elapsed"] = elapsed / SECOND
         message["counted"] = elapsed / SECOND >= self._skip - 1e-6 and engine.messages > self._first
         kinds = self._kinds[source]
@@ -121,7 +118,7 @@ class Audit:
         self._is_scene[engine.messages] &= bool(message["counted"])
         closed_before = (elapsed - MAX_GAP) / SECOND - engine.settings.horizon
         for scene in self._scenes.waiting:
-            if self._messages["elapsed"][scene] < closed_before:
+            if self.messages["elapsed"][scene] < closed_before:
                 self._scenes.finish(scene)
                 self._is_scene[scene] = False
 
@@ -133,7 +130,8 @@ class Audit:
     def findings(self, name: str) -> Findings:
         engine, frames = self._engine, sorted(self._frames.values(), key=len)
         futures, starts = situations.by_track(self._futures[: self._closed])
-        counted = self._messages["counted"][futures["message"]] > 0
+        self._futures = futures  # which frees the unsorted ones
+        counted = self.messages["counted"][futures["message"]] > 0
         graded = counted & (futures["seen"] == engine.settings.steps) & ~futures["pathless"]
         held = futures["margins"][graded]
         known = self._known.reshape(-1, HASHES)
@@ -144,20 +142,16 @@ class Audit:
             self._clusters.reshape(-1, KINDS, CLUSTERS, 4),
             known[:, known.any(axis=0)],
             self._steps,
-            self._messages[1 : engine.messages + 1],
+            self.messages[1 : engine.messages + 1],
             engine.tallies(),
             engine.problems,
             typical=frames[len(frames) // 2] if frames else [],
             worst=sorted(self._worst.values(), key=lambda case: -case.outside),
-            other_alphas=self._others,
             situations=situations.situation_sums(futures, starts, graded, engine.settings),
             runs=situations.longest_runs(futures, starts, counted),
             blocking=self._scenes.result(),
             margins=np.array([np.count_nonzero(held >> m & 1) for m in range(len(MARGINS))]),
         )
-
-    def _count(self, factor: float, engine: Engine, _source: int, judged: Judged) -> None:
-        self._others[factor] += grading.count_trials(judged, engine.method, self._messages)
 
     def _grade(self, source: int, judged: Judged) -> None:
         engine, batch, outcomes = self._engine, judged.batch, judged.outcomes
@@ -169,7 +163,7 @@ class Audit:
             self._keep_if_worst(batch.predictions[worst], batch, outside)
         if pictured:
             closed = batch.predictions[outcomes["prediction"][outcomes["last"]]]
-            messages = self._messages[closed["message"]]
+            messages = self.messages[closed["message"]]
             for prediction in closed[
                 messages["pictured"] * messages["counted"] * closed["seen"] > 0
             ]:
@@ -180,7 +174,7 @@ class Audit:
         """The next `count` futures."""
         end = self._closed + count
         if end > len(self._futures):
-            self._futures = np.concatenate([self._futures, np.zeros(end, FUTURE)], dtype=FUTURE)
+            self._futures = joined([self._futures[: self._closed]], 2 * end)
         return self._futures[self._closed : end]
 
     def _keep_futures(self, source: int, judged: Judged) -> None:

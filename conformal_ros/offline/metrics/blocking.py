@@ -6,6 +6,7 @@ around the predicted points are tried in the same way.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from conformal_ros.offline.metrics.grading import band_and_kind
 # Discs: metres, and metres per second of lead.
 MARGINS = np.array([(1.0, 0), (2, 0), (4, 0), (0, 0.5), (0, 1), (0, 2)])
 _BOUNDS = 1 + len(MARGINS)  # the regions, and then each margin
-_VEHICLES = [CLASSES.index(name) for name in ("car", "truck", "bus", "trailer")]
+_IS_VEHICLE = np.isin(CLASSES, ("car", "truck", "bus", "trailer"))
 _DRIVES, _WALKS = 2.0, 0.5  # m/s, above which a vehicle, or another agent, can be an ego
 _MOST_EGOS = 64  # of one message
 _HEADED = 0.2  # metres that an ego must move in a step for its heading to follow its path
@@ -49,6 +50,14 @@ class Blocking(NamedTuple):
         return len(np.unique(self.conflicts["path"][blocks & among]))
 
 
+class _Survey(NamedTuple):
+    """Of each agent in a scene."""
+
+    speeds: Array
+    facings: Array  # unit vectors, x + iy
+    reach: Array  # (agents, steps) metres from its top region's centre, within which it can block
+
+
 class Scenes:
     """Gathers the predictions of chosen messages as they close, and tries each ego among them."""
 
@@ -62,7 +71,7 @@ class Scenes:
         steps, width = self._method["steps"], int((closed["kept"] - closed["first_mode"]).max())
         modes = closed["first_mode"] + np.arange(width)[:, None]
         where = region_index(closed, np.arange(steps)[:, None, None], modes).transpose(2, 0, 1)
-        regions = batch.regions.take(where.ravel(), mode="wrap")
+        regions = batch.regions.take(where.ravel() & (len(batch.regions) - 1))
         closed["first_region"] = np.arange(len(closed)) * steps * width - closed["first_mode"]
         closed["stride"] = width
         _, parts = self._open.setdefault(int(closed["message"][0]), (source, []))
@@ -74,11 +83,12 @@ class Scenes:
 
     def finish(self, message: int) -> None:
         source, parts = self._open.pop(message)
-        scene, method = _joined(parts), self._method
-        agents, speeds = scene.predictions, np.zeros(len(scene.predictions))
-        _speeds(scene, method, speeds)
-        speeds *= (agents["seen"] == method["steps"]) & ~agents["pathless"]
-        egos = np.flatnonzero(np.isin(agents["label"], _VEHICLES) & (speeds > _DRIVES))
+        scene, method = _as_one(parts), self._method
+        agents, shape = scene.predictions, (len(scene.predictions), method["steps"])
+        survey = _Survey(np.zeros(shape[0]), np.zeros(shape[0], complex), np.zeros(shape))
+        _survey(scene, method, survey)
+        speeds = survey.speeds * ((agents["seen"] == method["steps"]) & ~agents["pathless"])
+        egos = np.flatnonzero(_IS_VEHICLE[agents["label"]] & (speeds > _DRIVES))
         if len(egos) and not self._vehicles:  # others only stand in while no vehicle has driven
             self._paths, self._conflicts, self._vehicles = 0, self._conflicts[:1], True
         if not self._vehicles:
@@ -86,7 +96,7 @@ class Scenes:
         if len(egos) > _MOST_EGOS:
             egos = np.random.default_rng(message).choice(egos, _MOST_EGOS, replace=False)
         found = np.zeros(len(egos) * len(agents), CONFLICT)
-        found = found[: _find_conflicts(scene, egos, method, self._moving, found)].copy()
+        found = joined([found[: _find_conflicts(scene, survey, egos, method, self._moving, found)]])
         found["path"] += self._paths
         found["row"] += source * method["bands"]
         self._paths += len(egos)
@@ -95,18 +105,24 @@ class Scenes:
     def result(self) -> Blocking:
         for message in self.waiting:
             self.finish(message)
-        return Blocking(self._paths, np.concatenate(self._conflicts, dtype=CONFLICT))
+        return Blocking(self._paths, joined(self._conflicts))
 
 
-def _joined(parts: list[Batch]) -> Batch:
-    predictions, regions = parts[0]
-    size = sum(len(part.regions) for part in parts)
-    ring, start = np.zeros(1 << size.bit_length(), regions.dtype), 0
+def joined(parts: Sequence[Array], length: int = 0) -> Array:
+    """Records end to end, and zeros up to `length`. numpy would copy them field by field."""
+    count = sum(map(len, parts))
+    whole = np.zeros(max(count, length), parts[0].dtype)
+    np.concatenate([part.view(np.uint8) for part in parts], out=whole[:count].view(np.uint8))
+    return whole
+
+
+def _as_one(parts: list[Batch]) -> Batch:
+    size = 0
     for part in parts:
-        part.predictions["first_region"] += start
-        ring[start : start + len(part.regions)] = part.regions
-        start += len(part.regions)
-    return Batch(np.concatenate([p.predictions for p in parts], dtype=predictions.dtype), ring)
+        part.predictions["first_region"] += size
+        size += len(part.regions)
+    predictions, regions = zip(*parts, strict=True)
+    return Batch(joined(predictions), joined(regions, 1 << size.bit_length()))
 
 
 @inlined
@@ -152,24 +168,49 @@ def _predicted_place(region: Record) -> complex:
 
 
 @kernel
-def _speeds(scene: Batch, method: Record, speeds: Array) -> None:
-    for i in range(len(speeds)):
-        speeds[i] = abs(velocity_of(scene, scene.predictions[i], method))
+def _survey(scene: Batch, method: Record, survey: _Survey) -> None:
+    for i in range(len(scene.predictions)):
+        agent = scene.predictions[i]
+        survey.speeds[i] = abs(velocity_of(scene, agent, method))
+        survey.facings[i] = _facing(scene, agent)
+        for step in range(method.steps):
+            survey.reach[i, step] = _reach(scene, agent, method, step) + _bulk(agent)
+
+
+@inlined
+def _reach(scene: Batch, agent: Record, method: Record, step: int) -> float:
+    """How far its true place, its regions and its margins can lie from its top region's centre."""
+    top, margin = region_of(scene, agent, step, 0), 0.0
+    for m in range(len(MARGINS)):
+        margin = max(margin, _radius(m, method, step))
+    reach = norm(top.error_x, top.error_y, False) if step < agent.seen else 0.0
+    for mode in range(agent.first_mode, agent.kept):
+        region = region_of(scene, agent, step, mode)
+        size = norm(region.half_length, region.half_width, False)
+        size = max(size, norm(region.shift_x, region.shift_y, False) + margin)
+        reach = max(reach, norm(region.x - top.x, region.y - top.y, False) + size)
+    return 1.01 * reach  # for rounding
+
+
+@inlined
+def _bulk(agent: Record) -> float:
+    """More than the half diagonal of the body's bounding box on any axes."""
+    return 0.75 * (agent.body_length + agent.body_width)  # type: ignore[no-any-return]
 
 
 @kernel
 def _find_conflicts(
-    scene: Batch, egos: Array, method: Record, moving_speed: float, found: Array
+    scene: Batch, survey: _Survey, egos: Array, method: Record, moving_speed: float, found: Array
 ) -> int:
     count = 0
     for path in range(len(egos)):
-        ego = scene.predictions[egos[path]]
-        facing = _facing(scene, ego)
-        for other in scene.predictions:
+        ego, facing = scene.predictions[egos[path]], survey.facings[egos[path]]
+        for i in range(len(scene.predictions)):
+            other = scene.predictions[i]
             if (other.x - ego.x) * facing.real + (other.y - ego.y) * facing.imag <= 0:
                 continue  # an agent behind must keep its own distance
             conflict = found[count]
-            if _meet(scene, ego, other, method, conflict):
+            if _meet(scene, survey, egos[path], i, method, conflict):
                 conflict.path, conflict.pathless = path, other.pathless
                 conflict.row, conflict.kind = band_and_kind(other, method, moving_speed)
                 count += 1
@@ -177,14 +218,18 @@ def _find_conflicts(
 
 
 @inlined
-def _meet(scene: Batch, ego: Record, other: Record, method: Record, conflict: Record) -> bool:
-    """Fill in the steps of `conflict`. Returns whether any bound is in the ego's way."""
-    own, theirs, met = _facing(scene, ego), _facing(scene, other), False
+def _meet(scene: Batch, survey: _Survey, e: int, o: int, method: Record, conflict: Record) -> bool:
+    """Fill in the steps of `conflict`. Returns whether any bound of agent o is in ego e's way."""
+    ego, other, met = scene.predictions[e], scene.predictions[o], False
+    own, theirs = survey.facings[e], survey.facings[o]
     conflict.until = method.steps
     for bound in range(_BOUNDS):
         conflict.first[bound] = method.steps
     for step in range(method.steps):
-        place = true_place(scene, ego, step)
+        place, top = true_place(scene, ego, step), region_of(scene, other, step, 0)
+        near = survey.reach[o, step] + _bulk(ego)
+        if (place.real - top.x) ** 2 + (place.imag - top.y) ** 2 > near**2:
+            continue
         moved = place - true_place(scene, ego, step - 1)
         bodies = ego, moved / abs(moved) if abs(moved) > _HEADED else own, other, theirs
         if step < other.seen:

@@ -92,7 +92,7 @@ def unjudged_futures(predictions: Array, source: int) -> Array:
 
 def by_track(futures: Array) -> tuple[Array, Array]:
     """The futures in order of track and time, and which of them start a track."""
-    futures = futures[np.lexsort((futures["message"], *futures["id"].T, futures["source"]))]
+    futures = futures.take(np.lexsort((futures["message"], *futures["id"].T, futures["source"])))
     before, after = futures[:-1], futures[1:]
     pause, starts = after["stamp"] - before["stamp"], np.ones(len(futures), bool)
     starts[1:] = (before["id"] != after["id"]).any(axis=1) | (before["source"] != after["source"])
@@ -105,10 +105,12 @@ def situation_sums(futures: Array, starts: Array, graded: Array, settings: Setti
     sums = np.zeros((len(SITUATIONS), CLUSTERS, 3))
     graded = graded & ~futures["renamed"]
     if graded.any():
-        allowed = futures["trials"] * np.array(settings.alphas)[futures["label"]]
-        counts = np.column_stack([futures["trials"], futures["misses"], allowed])
+        alphas = np.array(settings.alphas)
         for theirs, rows in zip(sums, _situations(futures, starts), strict=True):
-            np.add.at(theirs, futures["cluster"][rows & graded], counts[rows & graded])
+            names = "cluster", "trials", "misses", "label"
+            cluster, trials, misses, label = (futures[name][rows & graded] for name in names)
+            for column, counts in enumerate((trials, misses, trials * alphas[label])):
+                theirs[:, column] = np.bincount(cluster, counts, CLUSTERS)
     return sums
 
 

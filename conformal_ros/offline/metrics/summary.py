@@ -66,6 +66,7 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         "blocking": _blocking(replays, with_path),
         "by_lead": _by_lead(replays),
         "by_alpha": _by_alpha(replays, overall),
+        "by_alpha_stretches": [[*r.by_alpha_stretch] for r in replays if r.by_alpha_stretch],
         "over_time": _over_time(replays, messages),
         "all_agents_at_once": _share((graded["complete_missed"] == 0).sum(), len(graded)),
         "blind_spots": blind_spots,
@@ -168,9 +169,9 @@ def _interval(clusters: Array, agents: int = 0) -> list[float] | None:
     clusters = clusters[clusters[:, 0] > 0]
     if max(len(clusters), agents) < MIN_AGENTS:
         return None
-    random = np.random.default_rng(0)
-    draws = (random.integers(len(clusters), size=len(clusters)) for _ in range(_RESAMPLES))
-    trials, misses = np.array([np.bincount(d, minlength=len(clusters)) @ clusters for d in draws]).T
+    random, count = np.random.default_rng(0), len(clusters)
+    draws = (random.integers(count, size=(100, count)) for _ in range(_RESAMPLES // 100))
+    trials, misses = np.hstack([clusters.T.take(drawn, axis=1).sum(axis=2) for drawn in draws])
     low, high = np.quantile(1 - misses / trials, [0.025, 0.975]).tolist()
     # With few misses, resampling claims near certainty. No n agents show more than 1 − 3 / n.
     return [min(low, max(1 - 3 / len(clusters), 0.0)), high]
@@ -259,8 +260,8 @@ def _by_alpha(replays: Sequence[Findings], overall: Figures) -> list[Figures]:
     if overall["coverage"] is None:
         return []
     reached = {1.0: overall["coverage"]}
-    for factor in replays[0].other_alphas:
-        trials, misses = np.sum([replay.other_alphas[factor] for replay in replays], axis=0)
+    for factor in replays[0].by_alpha:
+        trials, misses = np.sum([replay.by_alpha[factor] for replay in replays], axis=0)
         reached[factor] = _coverage(misses, trials)
     alpha = 1 - overall["target"]
     return [{"alpha": round(f * alpha, 9), "coverage": reached[f]} for f in sorted(reached)]

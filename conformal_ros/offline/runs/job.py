@@ -1,6 +1,7 @@
 """Run one recording through the pipeline, as the node would have, and audit the result."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD, write_regions
 from conformal_ros.messages.markers import MARKERS, write_markers
 from conformal_ros.offline.metrics.audit import Audit, Findings
+from conformal_ros.offline.metrics.other_alphas import OtherAlphas
 from conformal_ros.offline.metrics.published import PublishedOutputs
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.offline.recordings.regions_bag import Publish, regions_bag
@@ -47,9 +49,8 @@ def replay(job: Replay) -> Findings:
             for output, engine in pipeline.engines.items()
         }
         published = PublishedOutputs(pipeline)
-        others = _at_other_alphas(pipeline) if job.other_alphas else {}
-        for factor, other in others.items():
-            audits[REGIONS].also_watch(factor, other.engine)
+        factors = _OTHER_ALPHAS if job.other_alphas else ()
+        others = OtherAlphas(pipeline, _at_alphas(pipeline, factors), audits[REGIONS].messages)
 
         for time, answer in recording.play(pipeline, job.progress):
             topic = answer.topic
@@ -57,9 +58,7 @@ def replay(job: Replay) -> Findings:
                 for audit in audits.values():
                     audit.record(pipeline.topics.index(topic))
             published.record(answer, bool(answer.regions) and audits[REGIONS].is_sampled)
-            if answer.frame:
-                for other in others.values():
-                    other.receive(topic, answer.frame)
+            others.record(answer)
             if publish:
                 _publish(publish, pipeline, time, answer, job.markers)
             if job.span[1] < 1 and pipeline.engine.messages >= last:
@@ -69,6 +68,7 @@ def replay(job: Replay) -> Findings:
         findings = each.pop(REGIONS)
         findings.notes, findings.outputs = [*recording.notes, *warnings], each
         findings.published, findings.losses = published.finish(), recording.losses
+        findings.by_alpha, findings.by_alpha_stretch = others.sums, others.stretch
         recording.refuse_if_useless(pipeline)
         if job.skip and not findings.messages["counted"].any():
             length = findings.messages["elapsed"].max()
@@ -87,9 +87,9 @@ def _started(settings: Settings) -> tuple[Pipeline, list[str]]:
     return pipeline, cold + calibration_file.upgrade_advice(pipeline.settings)
 
 
-def _at_other_alphas(pipeline: Pipeline) -> dict[float, Pipeline]:
+def _at_alphas(pipeline: Pipeline, factors: Sequence[float]) -> dict[float, Pipeline]:
     others, settings = {}, pipeline.settings.updated({"grown_objects_lead": 0})
-    for factor in _OTHER_ALPHAS:
+    for factor in factors:
         scaled = {k: v * factor for k, v in settings.flat().items() if "alpha" in k}
         with contextlib.suppress(InputError):  # these settings do not allow that alpha
             others[factor], _ = _started(settings.updated(scaled))
