@@ -182,15 +182,17 @@ class Audit:
         room, tracks = self._room_for(len(outcomes)), engine.sources[source].tracks.slots
         futures = room[: situations.note_futures(judged, tracks, engine.method, source, room)]
         self._closed += len(futures)
-        messages = futures["message"]
+        messages, slots = futures["message"], outcomes["prediction"][outcomes["last"]]
         for message in set(messages[self._is_scene[messages]].tolist()):
             theirs = messages == message
-            closed = judged.batch.predictions.take(outcomes["prediction"][outcomes["last"]][theirs])
+            closed = judged.batch.predictions.take(slots[theirs])
             closed["seen"][futures["renamed"][theirs]] = 0  # nobody drove such a path
             self._scenes.add(source, judged.batch, closed)
 
     def _keep_if_worst(self, prediction: Record, batch: Batch, outside: float) -> None:
         """Keep one miss per agent, and one for all agents without a path, which miss by most."""
+        if sum(case.outside > outside for case in self._worst.values()) == WORST_MISSES:
+            return
         place = b"" if prediction["pathless"] else prediction["id"].tobytes()
         if place not in self._worst or outside > self._worst[place].outside:
             self._worst[place] = self._case(prediction, batch, outside)

@@ -15,7 +15,7 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.core.data.frame import is_angle, is_place
 from conformal_ros.core.data.geometry import norm, predictor_error
 from conformal_ros.core.data.method import lead_of
-from conformal_ros.core.data.records import Batch, region_index, region_of
+from conformal_ros.core.data.records import Batch, region_of
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.offline.metrics.grading import band_and_kind
 
@@ -68,14 +68,12 @@ class Scenes:
 
     def add(self, source: int, batch: Batch, closed: Array) -> None:
         """Copy the `closed` predictions, which are of one message, with their regions."""
-        steps, width = self._method["steps"], int((closed["kept"] - closed["first_mode"]).max())
-        modes = closed["first_mode"] + np.arange(width)[:, None]
-        where = region_index(closed, np.arange(steps)[:, None, None], modes).transpose(2, 0, 1)
-        regions = batch.regions.take(where.ravel() & (len(batch.regions) - 1))
-        closed["first_region"] = np.arange(len(closed)) * steps * width - closed["first_mode"]
-        closed["stride"] = width
+        steps = int(self._method["steps"])
+        modes = sum((closed["kept"] - closed["first_mode"]).tolist())
+        part = Batch(closed, np.empty(steps * modes, batch.regions.dtype))
+        _copy_regions(batch, steps, part)
         _, parts = self._open.setdefault(int(closed["message"][0]), (source, []))
-        parts.append(Batch(closed, regions))
+        parts.append(part)
 
     @property
     def waiting(self) -> list[int]:
@@ -114,6 +112,19 @@ def joined(parts: Sequence[Array], length: int = 0) -> Array:
     whole = np.zeros(max(count, length), parts[0].dtype)
     np.concatenate([part.view(np.uint8) for part in parts], out=whole[:count].view(np.uint8))
     return whole
+
+
+@kernel
+def _copy_regions(batch: Batch, steps: int, part: Batch) -> None:
+    """Fill in the regions of `part`, whose predictions then refer to those and not to `batch`."""
+    count = 0
+    for prediction in part.predictions:
+        first = count - prediction.first_mode
+        for step in range(steps):
+            for mode in range(prediction.first_mode, prediction.kept):
+                part.regions[count] = region_of(batch, prediction, step, mode)
+                count += 1
+        prediction.first_region, prediction.stride = first, prediction.kept - prediction.first_mode
 
 
 def _as_one(parts: list[Batch]) -> Batch:

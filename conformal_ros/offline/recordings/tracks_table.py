@@ -87,7 +87,7 @@ def _read(path: Path) -> _Table:
         raise needs_header
     headers = ["frame", "id", "x", "y"] if headless else [*map(_plain, top)]
     found, notes = _columns(path, headers)
-    words = {name: Words() for name in ("id", "class", "scene") if name in found}
+    words: dict[str, Words] = {name: Words() for name in ("id", "class", "scene") if name in found}
     numbers = {name: Numbers(name in ("t", "frame")) for name in found if name not in words}
     lines = []
     for block in itertools.chain([first.iloc[0 if headless else 1 :]], blocks):

@@ -14,6 +14,7 @@ import shapely
 
 from conformal_ros import RegionReader, Settings, read_regions
 from conformal_ros.offline.commands.compare import baselines
+from conformal_ros.offline.metrics import other_alphas
 from conformal_ros.storage.stored_engine import StoredEngine
 from conformal_ros.toolbox import pinball_loss
 from support import needs, wire
@@ -60,6 +61,20 @@ def test_the_figures_are_those_of_the_published_regions(replay, tmp_path):
 
     other = {row["alpha"]: row["coverage"] for row in summary["by_alpha"]}
     assert other[0.2] == pytest.approx(1 - run(traffic, alpha=0.2).miss_rate(10))
+
+
+def test_other_alphas_of_a_long_recording_are_measured_on_a_stated_stretch(
+    replay, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(other_alphas, "_ENOUGH_PREDICTIONS", 100)
+    traffic = crowd(75, 6, lifetime=9)
+    summary = replay(write_bag(tmp_path / "bag", wire.crowd_messages(traffic, CLOUD)), "--skip", 5)
+    assert summary["by_alpha_stretches"] == [[35, 65]]  # 10 and 20 horizons after the skip
+    assert "from 35 to 65 s" in (tmp_path / "out/report.html").read_text()
+    reached = {row["alpha"]: row["coverage"] for row in summary["by_alpha"]}
+    for alpha in (0.1, 0.2):
+        ending_in_it = run(traffic, alpha=alpha).missed[32 * RATE + 1 : 62 * RATE + 1]
+        assert reached[alpha] == pytest.approx(1 - np.nanmean(ending_in_it.max(axis=2)))
 
 
 def test_overlapping_modes_count_once_and_the_pinball_loss_is_reported(replay, tmp_path):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from conformal_ros import Settings
+from conformal_ros.offline.recordings import table_text
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.pipeline import Pipeline
 from support import needs
@@ -162,3 +163,27 @@ def test_a_tracker_that_hangs_is_named(tmp_path, replay):
     ]
     (path := tmp_path / "hung.csv").write_text("\n".join(["t,id,x,y", *rows]))
     assert "hung" in str(replay(path)["blind_spots"])
+
+
+@pytest.mark.parametrize("block", [1, 5])
+def test_a_table_that_is_read_in_many_blocks_is_the_same_table(file, monkeypatch, block):
+    whole = content(tables(file(text())))
+    monkeypatch.setattr(table_text, "BLOCK", block)
+    assert content(tables(file(text().replace("\n", "\n\n")))) == whole
+
+
+@pytest.mark.parametrize(
+    ("variant", "message"),
+    [
+        (text().replace("1.5,7,3.0", "1.5,7,three"), "t.csv:15: 'three' in column 'x'"),
+        (text().replace("1.5,7,", "1.5,,"), "t.csv:15: the id is missing"),
+        (text() + "1,2,3,4,5,6,7\n", "line 19"),
+        (text(rows=ROWS * 2), "t.csv:19: this row repeats"),
+        ("0,1,0,0,\n" * 9 + "0,1,0,0,5\n", "without a header"),
+    ],
+)
+def test_a_fault_in_a_later_block_is_found_at_its_line(
+    file, refused, monkeypatch, variant, message
+):
+    monkeypatch.setattr(table_text, "BLOCK", 4)
+    assert message in refused(file("# a comment\n" + variant))
