@@ -18,6 +18,7 @@ NAMES = (
     "topics",
     "drawing",
     "replay",
+    "commands",
     "soak",
     "surrogate",
     "reader",

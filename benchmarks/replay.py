@@ -1,49 +1,51 @@
-"""`conformal-ros replay` as a whole process, on bags of one and of ten minutes (4 GB)."""
+"""`conformal-ros replay` as a whole process, against rosbags merely deserialising the same bag."""
 
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
+from benchmarks import formats, process
 from benchmarks.load import TOPIC, Load
-from benchmarks.timing import HEADER, faster, slower
+from benchmarks.process import Cost
+from benchmarks.timing import duration
+from conformal_ros.traffic.motion import RATE
 from support import wire
 
-# Each prints its own peak memory: the figure that a parent can read includes the parent's.
-PEAK = "print(next(n.split()[1] for n in open('/proc/self/status') if 'VmHWM' in n))"
-OURS = f"import sys; from conformal_ros.cli import main; assert not main(sys.argv[1:]); {PEAK}"
-ROSBAGS = f"""import sys, pathlib, rosbags.highlevel
+ROSBAGS = """import sys, pathlib, rosbags.highlevel
 with rosbags.highlevel.AnyReader([pathlib.Path(sys.argv[1])]) as bag:
     for connection, _, raw in bag.messages():
-        bag.deserialize(raw, connection.msgtype)
-{PEAK}"""
+        bag.deserialize(raw, connection.msgtype)"""
+BAGS = (  # type, agents, seconds
+    (wire.OBJECTS, 100, 600),
+    (wire.OBJECTS, 100, 60),
+    (wire.OBJECTS, 100, 10),
+    (wire.OBJECTS, 10, 300),
+    (wire.OBJECTS, 1000, 15),
+    (wire.TRAJECTORY, 100, 300),
+)
 
 
-def timed(program: str, *arguments: object) -> tuple[float, float]:
-    """Seconds, and peak resident megabytes."""
-    start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-c", program, *map(str, arguments)])
-    return time.perf_counter() - start, int(output.split()[-1]) / 1000
+def write_bag(folder: Path, type_name: str, agents: int, seconds: int) -> Path:
+    load = Load(agents)
+    encode = load.objects if type_name == wire.OBJECTS else formats.trajectory(agents, False)
+    messages = ((TOPIC, type_name, encode(load.next_scene())) for _ in range(seconds * RATE))
+    return wire.write_bag(folder, messages)
+
+
+def costs(type_name: str, agents: int, seconds: int) -> tuple[Cost, Cost]:
+    """Ours, and the reference's."""
+    with tempfile.TemporaryDirectory() as folder:
+        bag = write_bag(Path(folder, "bag"), type_name, agents, seconds)
+        ours = process.conformal_ros("replay", bag, "--out", Path(folder, "out"))
+        return ours, process.python(ROSBAGS, bag)
 
 
 def measure() -> list[list[str]]:
-    runs = []
-    with tempfile.TemporaryDirectory() as folder:
-        for frames in (60, 600, 6000):  # the first only fills the kernel cache
-            load, bag = Load(), Path(folder, f"bag_{frames}")
-            wire.write_bag(bag, ((TOPIC, wire.OBJECTS, load.next()) for _ in range(frames)))
-            runs.append(timed(OURS, "replay", bag, "--out", f"{bag}_out", "-p", "horizon:=5"))
-        theirs, _ = timed(ROSBAGS, bag)
-    _, (short, small), (long, large) = runs
-    return [
-        HEADER,
-        faster("Replay of a 10-minute bag", long, "rosbags deserialising it", theirs),
-        slower("The same", long, "a 1-minute bag", short),
-        [
-            "Its peak memory",
-            f"{large:.0f} MB",
-            f"a 1-minute bag: {small:.0f} MB",
-            f"{large / small:.2f} times",
-        ],
-    ]
+    for type_name in (wire.OBJECTS, wire.TRAJECTORY):  # to fill the kernel cache
+        costs(type_name, 10, 10)
+    rows = [["Bag", "Agents", "Length", "Replay", "Peak memory", "rosbags", "Ratio"]]
+    for type_name, agents, seconds in BAGS:
+        ours, theirs = costs(type_name, agents, seconds)
+        bag = [f"`{type_name.rpartition('/')[2]}`", f"{agents:,}", f"{seconds} s"]
+        figures = [duration(ours.seconds), f"{ours.megabytes:.0f} MB", duration(theirs.seconds)]
+        rows.append([*bag, *figures, f"{theirs.seconds / ours.seconds:.1f} times as fast"])
+    return rows

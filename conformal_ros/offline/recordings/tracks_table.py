@@ -93,8 +93,8 @@ def _read(path: Path) -> _Table:
     for block in itertools.chain([first.iloc[0 if headless else 1 :]], blocks):
         if headless and (block.drop(columns=top.index) != "").any(axis=None):
             raise needs_header
-        for name, column in {**numbers, **words}.items():
-            column.add(block[top.index[found[name]]])
+        for name in found:
+            (numbers.get(name) or words[name]).add(block[top.index[found[name]]])
         lines.append(block.index.to_numpy(np.int32))
     named = {name: headers[index] for name, index in found.items()}
     return _Table(named, numbers, words, np.concatenate(lines), notes)
