@@ -47,7 +47,7 @@ class Blocking(NamedTuple):
     def blocked(self, step: int, among: Array, bound: int = 0) -> int:
         """The paths that are blocked up to `step` by the conflicts that `among` selects."""
         blocks = (self.conflicts["first"][:, bound] <= step) & (step < self.conflicts["until"])
-        return len(np.unique(self.conflicts["path"][blocks & among]))
+        return int(np.count_nonzero(np.bincount(self.conflicts["path"][blocks & among])))
 
 
 class _Survey(NamedTuple):
