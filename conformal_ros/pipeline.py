@@ -13,7 +13,14 @@ from conformal_ros.core.data.regions import Regions
 from conformal_ros.core.engine import Deliver, Engine
 from conformal_ros.errors import InputError
 from conformal_ros.messages.definition import Definitions, full_name
-from conformal_ros.messages.inputs import PATH, PREDICTED_OBJECTS, SINGLE_AGENT, Reader, reader_for
+from conformal_ros.messages.inputs import (
+    PATH,
+    PREDICTED_OBJECTS,
+    READERS,
+    SINGLE_AGENT,
+    Reader,
+    reader_for,
+)
 from conformal_ros.messages.locator import Locator
 from conformal_ros.messages.plausibility import Plausibility
 from conformal_ros.messages.tf import TF_MESSAGE, NoTransformError, TfReader
@@ -99,6 +106,8 @@ class Pipeline:
         else:
             self._readers[topic] = reader_for(definitions, name, topic, self.settings)
             self.types[topic] = name
+            if name not in READERS:
+                self.locator.expect_tracker(topic)
 
     def start_from(self, path: Path, parts: Mapping[str, calibration_file.Part]) -> list[str]:
         """Restore each output's calibration. Returns a warning for each that the file lacks."""
@@ -200,7 +209,9 @@ class Pipeline:
 
     def _frame_to_observe_in(self, topic: str) -> str | None:
         """Observations are moved into the frame of the predictions that they are compared with."""
-        sources = () if topic in self.topics else self._observed_by(topic)
+        if topic in self.topics:
+            return None
+        sources = self._observed_by(topic)
         return next((s.frame_id for i in sources if (s := self.engine.sources[i]).regions), None)
 
     def _feed(

@@ -5,6 +5,7 @@ Validation, the node's ROS descriptors and docs/parameters.md all follow from `S
 
 import dataclasses
 import difflib
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -391,7 +392,7 @@ class Settings:
             if broken:
                 raise InputError(reason)
 
-    @property
+    @functools.cached_property
     def steps(self) -> int:
         return round(self.horizon / self.step)
 

@@ -29,7 +29,7 @@ def kernel(function: Function) -> Function:
 def unchecked_kernel(function: Function) -> Function:
     """A kernel that keeps the argument types of its first call, and does not look at them again.
 
-    Looking takes longer than many kernels run. No array from a user may reach such a kernel.
+    Looking takes longer than many kernels run. Its arrays must be ours, or those of a `Frame`.
     """
     compiled: Any = kernel(function)
     entry: Any = None

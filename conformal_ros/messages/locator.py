@@ -18,8 +18,12 @@ class Locator:
         self.transforms, self.clock = Transforms(), time.time_ns
         self.last: dict[str, Placement] = {}
         self._settings, self._delay = settings, round(settings.stamp_delay * SECOND)
-        self._arrivals: dict[str, int] = {}
+        self._arrivals: dict[str, int] = {}  # only of trackers, since the clock is slow to read
         self._asked_tf = bool(settings.keepout_lead and settings.robot_speed)  # for the robot
+
+    def expect_tracker(self, topic: str) -> None:
+        """Only a tracker's message can lack a stamp."""
+        self._arrivals.setdefault(topic, 0)
 
     def may_need_tf(self, topics: Sequence[str]) -> bool:
         """False once all of these have come in one and the same frame, which TF need not move."""
@@ -32,9 +36,7 @@ class Locator:
         target = self._settings.target_frame or into
         if stamp is None:  # an empty list with no header is as late as the topic's messages were
             before = self.last.get(topic, Placement(0, target or self._settings.fixed_frames[0]))
-            return Placement(
-                before.stamp + self.clock() - self._arrivals.get(topic, 0), before.frame_id
-            )
+            return Placement(before.stamp + self.clock() - self._arrivals[topic], before.frame_id)
         own, stamp = frame_id.lstrip("/"), stamp - self._delay
         self._asked_tf |= own != target if target else not self._settings.is_fixed(own)
         target = target or self._nearest_fixed(own)
@@ -42,9 +44,10 @@ class Locator:
             self.last[topic] = Placement(stamp, frame_id)
         else:
             self.last[topic] = Placement(
-                stamp, target, np.array(self.transforms.pose(own, target, stamp))
+                stamp, target, np.array(self.transforms.pose(own, target, stamp), float)
             )
-        self._arrivals[topic] = self.clock()
+        if topic in self._arrivals:
+            self._arrivals[topic] = self.clock()
         return self.last[topic]
 
     def _nearest_fixed(self, frame_id: str) -> str:

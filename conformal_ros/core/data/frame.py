@@ -43,6 +43,11 @@ class Frame:
     tracks_only: bool = False  # it comes from a tracker, so the engine predicts
     remark: str = ""  # why its paths had to be left out, if they were
 
+    def __post_init__(self) -> None:
+        for array in (self.agents, self.paths, self.points, self.covariance, self.quantiles):
+            if not (array is None or array.flags.c_contiguous):  # kernels take that on trust
+                raise InputError("a frame's arrays must be contiguous: copy them")
+
 
 def too_many(what: str, count: int, limit: int) -> InputError:
     return InputError(f"a message has {count} {what}; the limit is {limit}", "too large")

@@ -20,7 +20,7 @@ from conformal_ros.core.data.geometry import direction
 from conformal_ros.core.data.method import lead_of
 from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
 from conformal_ros.core.model.setting_off import STANDING, may_set_off
-from conformal_ros.jit import Array, Record, inlined, kernel, outlined
+from conformal_ros.jit import Array, Record, inlined, outlined, unchecked_kernel
 
 _CREEP = 0.1  # m/s: a slower path has no direction
 _MIN_INTERVAL = 1e-6  # seconds between the points of a path
@@ -39,7 +39,7 @@ def paths_of(frame: Frame, spread: Array = NO_SPREAD) -> Paths:
     return Paths(frame.paths, frame.points, spread, np.empty(MAX_MODES, np.int64))
 
 
-@kernel
+@unchecked_kernel
 def resample(agents: Array, given: Paths, message: int, method: Record, batch: Batch) -> int:
     """Place the centres and axes of every region.
 

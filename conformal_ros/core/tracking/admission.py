@@ -1,7 +1,5 @@
 """What a frame must be before the engine touches it. A refusal changes nothing."""
 
-import numpy as np
-
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import MAX_AGENTS, MAX_MODES, Frame, too_many
 from conformal_ros.core.data.method import SECOND
@@ -29,9 +27,10 @@ def admit_agents(frame: Frame, settings: Settings) -> str:
 
 def admit_paths(frame: Frame, settings: Settings, spread: str) -> Paths:
     """Refuse paths that cannot be bounded, or lack the `spread` that the scale needs."""
-    if len(frame.paths) > MAX_MODES and (modes := frame.agents["paths"].max()) > MAX_MODES:
-        raise too_many("modes for one agent", int(modes), MAX_MODES)
-    tubes = len(frame.paths) + len(frame.agents) - int(np.count_nonzero(frame.agents["paths"]))
+    counts = frame.agents["paths"].tolist()  # between messages, numpy's reductions leave the cache
+    if (modes := max(counts, default=0)) > MAX_MODES:
+        raise too_many("modes for one agent", modes, MAX_MODES)
+    tubes = len(frame.paths) + counts.count(0)
     if (regions := tubes * settings.steps) > MAX_REGIONS:
         raise too_many("regions (agents x modes x steps)", regions, MAX_REGIONS)
     values = getattr(frame, spread) if spread and tubes else NO_SPREAD

@@ -19,13 +19,13 @@ from conformal_ros.core.tracking.tracks import (
     switch_id,
     unflip,
 )
-from conformal_ros.jit import Array, Record, inlined, kernel, outlined
+from conformal_ros.jit import Array, Record, inlined, outlined, unchecked_kernel
 
 NO_OBSERVER = -1
 _CLEAR = 2.0  # a match is clear if every rival is this many times as far away
 
 
-@kernel
+@unchecked_kernel
 def associate(
     tracks: Tracks,
     agents: Array,

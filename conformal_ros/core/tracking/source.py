@@ -129,9 +129,7 @@ class Source:
         queue, method, missing, carried = self.pending.queue, self._method, 0, 0
         if self.trusted:
             previous = self.regions.stamp if self.regions else 0
-            missing, carried = find_missing(
-                self.tracks, queue, frame.stamp, previous, method["carry_time"]
-            )
+            missing, carried = find_missing(self.tracks, queue, frame.stamp, previous, method)
         rows = np.empty((tubes + carried) * (self._steps + 1), KERNEL_ROW)
         tabulate(batch, queue.batch, self.tracks.missing[:missing], frame.stamp, method, rows)
         regions = Regions(frame.stamp, frame.frame_id, np.ndarray(len(rows), ROW, rows))

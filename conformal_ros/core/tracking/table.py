@@ -16,14 +16,14 @@ _JITTER = 1.05
 
 @unchecked_kernel
 def find_missing(
-    tracks: Tracks, queue: Queue, stamp: int, previous: int, carry_time: float
+    tracks: Tracks, queue: Queue, stamp: int, previous: int, method: Record
 ) -> tuple[int, int]:
     """Put the queue's slots of the predictions to carry on in `tracks.missing`.
 
     An agent of the `previous` message is carried once even if that takes over `carry_time`.
     Returns how many predictions there are, and how many modes they have.
     """
-    counters, count, modes = tracks.counters[0], 0, 0
+    counters, carry_time, count, modes = tracks.counters[0], method.carry_time, 0, 0
     for index in range(counters.used if carry_time else 0):
         track, established = tracks.slots[index], tracks.history.counts[index] >= _ESTABLISHED
         absent = track.serial != 0 and track.last_message != counters.messages
