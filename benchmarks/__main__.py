@@ -15,6 +15,7 @@ NAMES = (
     "inputs",
     "outputs",
     "live",
+    "first_start",
     "topics",
     "drawing",
     "replay",

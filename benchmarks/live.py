@@ -50,7 +50,7 @@ def round_trips(folder: Path, ends: Iterable[int], **parameters: object) -> Iter
             yield *map(statistics.median, times.values()), memory
 
 
-def first_region(folder: Path) -> float:
+def first_region(folder: Path, **variables: str) -> float:
     """With a publisher that is already there, at 50 Hz."""
     time.sleep(REST)
     with Rig(folder) as rig:
@@ -59,7 +59,7 @@ def first_region(folder: Path) -> float:
         )
         raw = wire.objects(1, [wire.agent("a", 0, [])])
         start = time.perf_counter()
-        rig.start(env=type_support.environment(), **PARAMETERS)
+        rig.start(env=type_support.environment() | variables, **PARAMETERS)
         rig.wait(lambda: rig.tables or publisher.publish(raw))
         return time.perf_counter() - start
 
