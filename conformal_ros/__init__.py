@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from conformal_ros.planning.reader import NoRegionsError, RegionReader
     from conformal_ros.storage.stored_engine import StoredEngine as Engine
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Ego",
     "Engine",
