@@ -14,8 +14,8 @@ from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.grading import count_trials
 from conformal_ros.pipeline import Answer, Pipeline
 
-# They stop once there have been this many predictions and horizons, after what is skipped.
-_ENOUGH_PREDICTIONS, _ENOUGH_HORIZONS = 100_000, 20
+# A half is over once it has had both this many predictions and horizons, after what is skipped.
+_ENOUGH_PREDICTIONS, _ENOUGH_HORIZONS = 50_000, 10
 
 
 class OtherAlphas:
@@ -50,16 +50,16 @@ class OtherAlphas:
             self._predictions += message["issued"]
             self._start = min(self._start, message["elapsed"])
             horizons = (message["elapsed"] - self._start) / self._engine.settings.horizon
-            done = min(self._predictions / _ENOUGH_PREDICTIONS, horizons / _ENOUGH_HORIZONS)
-            self._advance(done, float(message["elapsed"]))
+            if self._predictions >= _ENOUGH_PREDICTIONS and horizons >= _ENOUGH_HORIZONS:
+                self._end_half(float(message["elapsed"]))
 
-    def _advance(self, done: float, now: float) -> None:
-        if done >= 1 and self._halfway:
+    def _end_half(self, now: float) -> None:
+        if self._halfway:
             start, before = self._halfway
             self.sums = {factor: sums - before[factor] for factor, sums in self.sums.items()}
             self._others, self.stretch = {}, (start, now)
-        elif done >= 0.5 and not self._halfway:
-            self._halfway = now, copy.deepcopy(self.sums)
+        else:
+            self._halfway, self._predictions, self._start = (now, copy.deepcopy(self.sums)), 0, now
 
     def _count(self, factor: float, _source: int, judged: Judged) -> None:
         if self._others:

@@ -77,6 +77,14 @@ def test_other_alphas_of_a_long_recording_are_measured_on_a_stated_stretch(
         assert reached[alpha] == pytest.approx(1 - np.nanmean(ending_in_it.max(axis=2)))
 
 
+def test_a_gap_in_the_recording_does_not_cut_that_stretch_short(replay, tmp_path, monkeypatch):
+    monkeypatch.setattr(other_alphas, "_ENOUGH_PREDICTIONS", 100)
+    messages = wire.crowd_messages(crowd(110, 6, lifetime=9), CLOUD)
+    summary = replay(write_bag(tmp_path / "bag", messages[: 25 * RATE] + messages[70 * RATE :]))
+    ((start, end),) = summary["by_alpha_stretches"]
+    assert (start, end) == pytest.approx((70, 100), abs=0.3)
+
+
 def test_overlapping_modes_count_once_and_the_pinball_loss_is_reported(replay, tmp_path):
     random, lines = np.random.default_rng(0), ["t,id,lead,mode,x,y,x_lo,x_hi,y_lo,y_hi"]
     places = random.normal(size=(400, 2))
