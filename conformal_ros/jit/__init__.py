@@ -39,8 +39,12 @@ def unchecked_kernel(function: Function) -> Function:
         nonlocal entry
         if entry is None:
             entry = compiled.compile(tuple(map(numba.typeof, arguments)))
-            compiled.disable_compile()
-        return (compiled if CHECK_ALL_TYPES else entry)(*arguments)
+        if not CHECK_ALL_TYPES:
+            return entry(*arguments)
+        result = compiled(*arguments)
+        if len(compiled.overloads) > 1:
+            raise TypeError(f"{function.__name__} got other types: {compiled.signatures}")
+        return result
 
     return call  # type: ignore[return-value]
 

@@ -5,23 +5,28 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
 
 from numba.core import event
 
 
 class _Starter(event.Listener):
-    def __init__(self, work: Callable[[], object]) -> None:
-        self.process: subprocess.Popen[bytes] | None = None
-        self._work = work
+    def __init__(self, work: Callable[[], object], stack: contextlib.ExitStack) -> None:
+        self._work, self._stack, self._tried = work, stack, False
 
     def on_start(self, _: object) -> None:
-        if not self.process:
-            command, quiet = [sys.executable, "-m", __name__], subprocess.DEVNULL
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=quiet)
-            assert self.process.stdin
-            with self.process.stdin as pipe:
-                pickle.dump(self._work, pipe)
+        if self._tried:
+            return
+        self._tried, command, quiet = True, [sys.executable, "-m", __name__], subprocess.DEVNULL
+        with contextlib.suppress(OSError):
+            process = subprocess.Popen(
+                command, bufsize=0, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet
+            )
+            self._stack.enter_context(process)
+            self._stack.callback(process.kill)
+            assert process.stdin
+            pickle.dump(self._work, process.stdin)
 
     def on_end(self, _: object) -> None:
         pass
@@ -33,16 +38,19 @@ def compiling_ahead(work: Callable[[], object]) -> Iterator[None]:
 
     Nothing depends on that process: what it has not put in the cache is compiled here.
     """
-    starter = _Starter(work)
-    try:
-        with event.install_listener("numba:compile", starter):
-            yield
-    finally:
-        if starter.process:
-            starter.process.kill()
-            starter.process.wait()
+    with (
+        contextlib.ExitStack() as stack,
+        event.install_listener("numba:compile", _Starter(work, stack)),
+    ):
+        yield
+
+
+def _main() -> None:
+    os.nice(19)  # so that it takes only a core that is idle
+    threading.Thread(target=pickle.load(sys.stdin.buffer), daemon=True).start()
+    sys.stdin.buffer.read()  # which returns if the first process dies
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    os.nice(19)  # so that it takes only a core that is idle
-    pickle.load(sys.stdin.buffer)()
+    _main()

@@ -1,10 +1,13 @@
 """The kernel cache, tried on a tiny package that has our jit/ and one kernel."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
 from conformal_ros import jit
@@ -36,7 +39,7 @@ def tiny(x):
 """,
 }
 AHEAD = """
-import pathlib, time
+import os, pathlib, time
 from conformal_ros.jit.second_core import compiling_ahead
 from conformal_ros.tiny import tiny
 
@@ -44,13 +47,22 @@ SIGN = pathlib.Path("helped")
 
 def work():
     tiny(0.5)
-    SIGN.touch()
+    pathlib.Path('pid').write_text(str(os.getpid()))
+    os.rename('pid', SIGN)
+    time.sleep(300)
 
 def main(wait=True):
     with compiling_ahead(work):
         tiny(1)
         for _ in range(1800 if wait else 30):
             time.sleep(0 if SIGN.exists() else 0.1)
+
+def die():
+    with compiling_ahead(work):
+        tiny(1)
+        while not SIGN.exists():
+            time.sleep(0.1)
+        os._exit(1)
 """
 COMPILED, LOADED = 1, 0
 
@@ -134,3 +146,15 @@ def test_a_second_process_compiles_ahead_only_if_anything_needs_compiling(packag
     again = "from conformal_ros.ahead import main; main(wait=False)"
     assert package.run(again, 0.5) == (101, LOADED)
     assert not (package.folder / "helped").exists()
+
+
+def test_the_second_process_ends_when_the_first_dies(package):
+    (package.root / "ahead.py").write_text(AHEAD)
+    with pytest.raises(subprocess.CalledProcessError):
+        package.run("from conformal_ros.ahead import die; die()")
+    deadline = time.monotonic() + 60
+    with contextlib.suppress(psutil.NoSuchProcess):
+        second = psutil.Process(int((package.folder / "helped").read_text()))
+        while second.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)

@@ -19,9 +19,10 @@ def test_each_lane_of_a_vector_gets_the_result_of_single_numbers(kind):
     assert rows.tobytes() == expected.tobytes()
 
 
-def test_the_tests_notice_other_types_for_an_unchecked_kernel(tmp_path, monkeypatch):
+@pytest.mark.parametrize("later", [(np.arange(4.0)[::2], 2), (np.arange(4.0), 2.5)])
+def test_the_tests_notice_other_types_for_an_unchecked_kernel(tmp_path, monkeypatch, later):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    second = unchecked_kernel(lambda values: values[1])
-    assert second(np.arange(4.0)) == 1
-    with pytest.raises(TypeError, match="No matching definition"):
-        second(np.arange(4.0)[::2])
+    scaled = unchecked_kernel(lambda values, factor: values[1] * factor)
+    assert scaled(np.arange(4.0), 2) == 2
+    with pytest.raises(TypeError, match="other types"):
+        scaled(*later)
