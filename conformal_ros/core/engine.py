@@ -14,6 +14,7 @@ agent goes, and scores the error. At most a share alpha of predictions may miss.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 import numpy as np
 
@@ -162,6 +163,10 @@ class Engine:
         names = group_names(self.settings, [stream.name for stream in self.sources])
         in_use = np.flatnonzero(self.calibration.groups.records["issued"])
         return {names[g]: self.calibration.tally(g) for g in in_use.tolist()}
+
+    def __getstate__(self) -> NoReturn:
+        """The stages share arrays through views, which a copy would part."""
+        raise TypeError("an Engine cannot be copied or pickled: use a calibration file")
 
     def _source(self, index: int) -> Source:
         if index not in range(len(self.sources)):

@@ -18,11 +18,11 @@ class Locator:
         self.transforms, self.clock = Transforms(), time.time_ns
         self.last: dict[str, Placement] = {}
         self._settings, self._delay = settings, round(settings.stamp_delay * SECOND)
-        self._arrivals: dict[str, int] = {}  # only of trackers, since the clock is slow to read
+        self._arrivals: dict[str, int] = {}  # by tracker's topic, when its last stamp came
         self._asked_tf = bool(settings.keepout_lead and settings.robot_speed)  # for the robot
 
     def expect_tracker(self, topic: str) -> None:
-        """Only a tracker's message can lack a stamp."""
+        """Only a tracker's message can lack a stamp, so only those need the clock read."""
         self._arrivals.setdefault(topic, 0)
 
     def may_need_tf(self, topics: Sequence[str]) -> bool:

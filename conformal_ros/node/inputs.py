@@ -14,19 +14,22 @@ from rclpy.waitable import NumberOfEntities, Waitable
 
 from conformal_ros.node.input_topic import InputTopic
 
-_FOLLOWED = 10  # subscribed topics whose publishers are looked up in one tick, or a tenth of them
+_FEWEST_A_TICK = 10  # subscribed topics whose publishers are looked up
+_MOST_TICKS = 10  # until each has had its turn
 
 
 class Inputs(Waitable):
     """Each turn answers one message of every topic that has any, so timers and services go on.
 
-    The executor serves this before its own subscriptions. `first` is called at the start of a turn,
-    for those that must come earlier.
+    The executor serves this before its own subscriptions. `before_turn` takes the messages of
+    those that must come earlier.
     """
 
-    def __init__(self, node: Node, topics: Iterable[InputTopic], first: Callable[[], None]) -> None:
+    def __init__(
+        self, node: Node, topics: Iterable[InputTopic], before_turn: Callable[[], None]
+    ) -> None:
         super().__init__(node.default_callback_group)
-        self._node, self._topics, self._first = node, list(topics), first
+        self._node, self._topics, self._before_turn = node, list(topics), before_turn
         self._in_turn = deque(self._topics)
         self._places: list[tuple[InputTopic, int]] = []  # in the wait set
         self._ready: list[InputTopic] = []
@@ -39,7 +42,7 @@ class Inputs(Waitable):
 
     def follow_graph(self) -> None:
         """Those that have a subscription take turns, since a look-up searches the whole graph."""
-        count = max(_FOLLOWED, math.ceil(len(self._topics) / _FOLLOWED))
+        count = max(_FEWEST_A_TICK, math.ceil(len(self._topics) / _MOST_TICKS))
         for place, topic in enumerate(self._in_turn):
             if place < count or not topic.subscription:
                 topic.follow_graph()
@@ -73,7 +76,7 @@ class Inputs(Waitable):
         return self._ready
 
     async def execute(self, ready: list[InputTopic]) -> None:
-        self._first()
+        self._before_turn()
         for topic in ready:
             topic.answer_oldest()
         if any(topic.waiting for topic in ready):

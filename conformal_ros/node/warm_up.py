@@ -36,7 +36,7 @@ def warm_up(settings: Settings) -> None:
 
 
 def run_last_kernels(settings: Settings) -> None:
-    """Those of learning, and of the readers but the first. They take half of the time."""
+    """The kernels that learn and that read messages, which a second process compiles."""
     Engine(settings).observe(frame_from_arrays(0, [], [], frame_id=_frame_id(settings)))
     for type_name, raw in reversed(_empty_messages(settings)):
         reader_for(definitions, type_name, "/topic", settings)(raw, in_own_frame)

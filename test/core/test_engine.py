@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 import itertools
 
@@ -393,3 +394,8 @@ def test_hundreds_of_sources_take_little_memory():
 def test_windows_that_could_outgrow_memory_are_refused():
     with pytest.raises(InputError, match="lower 'window'"):
         Engine(Settings(window=10**6, coverage="per_step"))
+
+
+def test_a_copy_of_an_engine_is_refused_since_it_would_not_learn():
+    with pytest.raises(TypeError, match="calibration file"):
+        copy.deepcopy(Engine())

@@ -16,16 +16,16 @@ _AGENT = np.dtype([("now", "i8"), ("first_path", "i8"), ("paths", "i8")])
 _OUT_OF_ORDER = -1
 
 
-class Groups(NamedTuple):
+class Grouped(NamedTuple):
     order: Array | None  # the row that each point came from; None if they were in order
     agents: Array  # _AGENT
     paths: Array  # PATH
     points: Array  # (rows, 4)
     farthest: float  # the largest |t|; infinite if one is NaN
-    lowest: float  # probability
+    lowest: float  # the lowest probability, or 0 if none is negative
 
 
-def group_rows(keys: Array, *columns: Array) -> Groups:
+def group_rows(keys: Array, *columns: Array) -> Grouped:
     """`keys` are ids, as (rows, 2) words. The columns are mode, t, x, y, yaw and probability.
 
     Predictors write their rows in order, so they are sorted only if that fails.
@@ -43,14 +43,14 @@ def group_rows(keys: Array, *columns: Array) -> Groups:
     return groups
 
 
-def _grouped(order: Array | None, keys: Array, columns: tuple[Array, ...]) -> Groups | None:
+def _grouped(order: Array | None, keys: Array, columns: tuple[Array, ...]) -> Grouped | None:
     rows = len(keys)
     agents, paths, points = np.empty(rows, _AGENT), np.empty(rows, PATH), np.empty((rows, 4))
     numbers = [np.asarray(column, float) for column in columns]
     count, path_count, *extremes = _scanner()(keys, *numbers, order is None, agents, paths, points)
     if count == _OUT_OF_ORDER:
         return None
-    return Groups(order, agents[:count], np.copy(paths[:path_count]), points, *extremes)
+    return Grouped(order, agents[:count], np.copy(paths[:path_count]), points, *extremes)
 
 
 @functools.cache
@@ -74,7 +74,7 @@ def _scan(
     paths: Array,
     points: Array,
 ) -> tuple[int, int, float, float]:
-    """Returns the numbers of agents and of paths, and the extremes of `Groups`."""
+    """Returns the numbers of agents and of paths, and the extremes of `Grouped`."""
     a = p = -1
     farthest = lowest = nearest = 0.0
     for row in range(len(t)):

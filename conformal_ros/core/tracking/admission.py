@@ -27,7 +27,7 @@ def admit_agents(frame: Frame, settings: Settings) -> str:
 
 def admit_paths(frame: Frame, settings: Settings, spread: str) -> Paths:
     """Refuse paths that cannot be bounded, or lack the `spread` that the scale needs."""
-    counts = frame.agents["paths"].tolist()  # between messages, numpy's reductions leave the cache
+    counts = frame.agents["paths"].tolist()  # for one call on few values, lists beat numpy
     if (modes := max(counts, default=0)) > MAX_MODES:
         raise too_many("modes for one agent", modes, MAX_MODES)
     tubes = len(frame.paths) + counts.count(0)

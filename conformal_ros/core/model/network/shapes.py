@@ -32,7 +32,7 @@ _SETTLED = 0.45  # seconds: a younger track's size should fall quickly, as its v
 def in_metres(
     outputs: Array, columns: int, guesses: Array, basis: Array, method: Record, metres: Array
 ) -> None:
-    """Fill `metres`, (steps, 4, COLUMNS), with shifts and then half axes, along and across."""
+    """Fill `metres[step, :, column]` with the shift and the half axes, along and across."""
     for step in range(method.steps):
         at, lead = (basis[step, 0], basis[step, 1]), lead_of(method, step)
         for axis in range(2):

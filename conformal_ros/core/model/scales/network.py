@@ -83,7 +83,7 @@ class Scale(BaseScale):
             np.zeros(MAX_AGENTS, NEIGHBOUR),
             new_grid(),
             np.zeros(COLUMNS),
-            np.zeros((steps, 4, COLUMNS + 8)),  # rows that are 2 kB apart would share cache sets
+            np.zeros((steps, 4, COLUMNS + 8)),  # the processor's cache is slow on rows 2 kB apart
             np.zeros(1, MOTION),
         )
 
