@@ -158,7 +158,11 @@ def test_ctrl_c_keeps_the_finished_trials(inputs, tmp_path):
         "500",
     ]
     with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `make test &` ignores it
     ) as process:
         progress = (line for line in process.stderr if "/500" in line)
         next(line for line in progress if " 0/500" not in line)
