@@ -193,7 +193,9 @@ def test_an_interrupt_leaves_the_earlier_output(replay, tracks, tmp_path, number
     replay(tracks)
     before, long = files(tmp_path / "out"), crowd(600, 20).write_csv(tmp_path / "long.csv")
     with subprocess.Popen(
-        [*COMMAND, long, "--out", tmp_path / "out"], stderr=subprocess.PIPE
+        [*COMMAND, long, "--out", tmp_path / "out"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `make test &` ignores it
     ) as process:
         while process.poll() is None and not any(
             p.stat().st_size for p in tmp_path.glob("out/.partial*/*/*.mcap")
