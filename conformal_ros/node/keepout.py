@@ -15,7 +15,7 @@ from conformal_ros.core.data.regions import Regions
 from conformal_ros.messages.tf import NoTransformError, Transforms
 from conformal_ros.node.health import ERROR, OK, Status
 from conformal_ros.planning.graded_mask import Robot, graded_mask
-from conformal_ros.planning.keepout import Mask, blocked_mask, keepout_mask
+from conformal_ros.planning.keepout import Mask, blocked_mask, keepout_mask, mask_radius
 
 _POST_DATED = 3.0  # seconds by which a localiser such as AMCL may stamp its transform ahead
 
@@ -84,9 +84,7 @@ class Keepout:
     def _draw(self, tables: list[Regions], now: int) -> Mask:
         settings = self._settings
         grid = settings.keepout_lead, settings.keepout_resolution, settings.keepout_cells
-        # Nav2 reads the mask at the centre of the costmap cell that the robot's centre is in,
-        # which is up to half a diagonal away.
-        radius = settings.robot_radius + settings.keepout_resolution / math.sqrt(2)
+        radius = mask_radius(settings)
         if not settings.robot_speed:
             return keepout_mask(tables, *grid, radius)
         return graded_mask(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.config.settings import MAX_KEEPOUT_CELLS
+from conformal_ros.config.settings import MAX_KEEPOUT_CELLS, Settings
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.planning.support import (
@@ -31,6 +31,15 @@ class Mask(NamedTuple):
     y: float
     resolution: float
     cells: Array  # (rows along y, columns along x) int8
+
+
+def mask_radius(settings: Settings) -> float:
+    """The metres by which either mask is grown.
+
+    Nav2 reads the mask at the centre of the costmap cell that the robot's centre is in, which is up
+    to half a diagonal away.
+    """
+    return settings.robot_radius + settings.keepout_resolution / math.sqrt(2)
 
 
 def blocked_mask(side: int) -> Mask:

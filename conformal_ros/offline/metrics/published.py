@@ -3,7 +3,6 @@
 All are made for whole bodies, so they are tested against the bodies that later messages report.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,7 +21,7 @@ from conformal_ros.offline.metrics.grading import CLUSTERS
 from conformal_ros.offline.metrics.outlines import Outlines, other_shapes, outlines_of
 from conformal_ros.pipeline import Answer, Pipeline
 from conformal_ros.planning.graded_mask import graded_cells
-from conformal_ros.planning.keepout import KEEP_OUT, keepout_mask
+from conformal_ros.planning.keepout import KEEP_OUT, keepout_mask, mask_radius
 from conformal_ros.planning.support import turn
 
 GROWN_SHAPES, MASK, GRADED_MASK = "grown shapes", "keepout mask", "graded mask"
@@ -187,22 +186,19 @@ def _grown_shapes(raw: bytes, placement: Placement, steps: int, step: float) -> 
     return agents, holds
 
 
-def _radius(settings: Settings) -> float:
-    """As the node grows its masks."""
-    return settings.robot_radius + settings.keepout_resolution / math.sqrt(2)
-
-
 def _graded(regions: Regions, _agents: Array, settings: Settings) -> Holds:
     """An agent is held if its cell has a cost, for a robot that could get there just as it does."""
     grid = settings.keepout_lead, settings.keepout_resolution
-    cells = graded_cells([regions], regions.stamp, settings.robot_speed, _radius(settings), *grid)
+    cells = graded_cells(
+        [regions], regions.stamp, settings.robot_speed, mask_radius(settings), *grid
+    )
     return lambda step, _rows, bodies: cells(bodies.places, (step + 1) * settings.step) > 0
 
 
 def _swept(regions: Regions, agents: Array, settings: Settings) -> Holds:
     """A body is held if the robot's centre is forbidden wherever the robot would touch it."""
     grid = settings.keepout_lead, settings.keepout_resolution, settings.keepout_cells
-    mask = keepout_mask([regions], *grid, _radius(settings))
+    mask = keepout_mask([regions], *grid, mask_radius(settings))
 
     def holds(_step: int, rows: Array, bodies: _Bodies) -> Array:
         length, width = (agents[name][rows, None] / 2 for name in ("body_length", "body_width"))
