@@ -165,7 +165,7 @@ class Engine:
         return {names[g]: self.calibration.tally(g) for g in in_use.tolist()}
 
     def __getstate__(self) -> NoReturn:
-        """The stages share arrays through views, which a copy would part."""
+        """The stages share memory through views. A copy would give each view its own."""
         raise TypeError("an Engine cannot be copied or pickled: use a calibration file")
 
     def _source(self, index: int) -> Source:

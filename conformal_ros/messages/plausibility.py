@@ -54,8 +54,10 @@ class Plausibility:
     def __init__(self, settings: Settings) -> None:
         self.complaints: dict[str, str] = {}
         self._top_speed = np.array([settings.top_speed[name] for name in CLASSES])
-        self._too_fast = {"speed": 0.0, "top": 0.0}  # the median one, when there were most of late
-        self._most_too_fast = 0.0
+        # For the complaint: the median speed of the agents that were too fast, and its limit, from
+        # the recent comparison that had the most such agents.
+        self._too_fast = {"speed": 0.0, "top": 0.0}
+        self._most_too_fast = 0.0  # their number, which fades
         # Low enough that a car's length in feet, 3.3 times that in metres, is too long.
         self._longest = 2.5 * np.array([settings.body_length[name] for name in CLASSES])
         self._counts = dict.fromkeys(_CHECKS, (0.0, 0.0))  # wrong, and in all

@@ -50,7 +50,7 @@ class _Published:
 
     stamp: int
     sightings: Array  # (n,) SIGHTING
-    ids: list[bytes]  # theirs
+    ids: list[bytes]  # of the sightings
     shapes: Array  # (n, 1 + steps) BODY: grown, and on the top path from the stamp on
     missed: Array  # (n, 2) so far: at an end, at a side
     steps: int = 0  # judged so far

@@ -34,7 +34,7 @@ METHOD = np.dtype(
 class _Method(np.void):  # type: ignore[misc]
     @functools.cached_property
     def data(self) -> memoryview:
-        """numba asks for this at every call, and numpy would spell out all the fields each time."""
+        """numba reads this at every call, and numpy would build a format string each time."""
         return np.frombuffer(super().data, np.uint8).data
 
 

@@ -74,10 +74,10 @@ def backward(layers: Layers, work: Workspace, columns: int, gradient: Layers) ->
         for c in range(columns):
             d_values[c] = d_values[c] if values[c] > 0 else np.float32(0)
     _transpose(work.inputs, columns, work.transposed)
-    _set_outer(gradient.hidden, work.d_hidden, work, columns)
-    _set_outer(gradient.bypass, work.d_outputs, work, columns)
+    _set_product(gradient.hidden, work.d_hidden, work, columns)
+    _set_product(gradient.bypass, work.d_outputs, work, columns)
     _transpose(work.hidden, columns, work.transposed)
-    _set_outer(gradient.head, work.d_outputs, work, columns)
+    _set_product(gradient.head, work.d_outputs, work, columns)
 
 
 @inlined
@@ -94,7 +94,7 @@ def _clear(values: Array, columns: int) -> None:
 
 @outlined
 def _add_product(result: Array, matrix: Array, values: Array, columns: int) -> None:
-    """result += matrix · values, four terms at a time so that the sums need not wait in line."""
+    """result += matrix · values. Sums of four terms are independent, so they run in parallel."""
     for c in range(0, columns, LANES):
         for j in range(len(result)):
             total, weights = load(result, j, c), matrix[j]
@@ -117,7 +117,7 @@ def _transpose(values: Array, columns: int, transposed: Array) -> None:
 
 
 @outlined
-def _set_outer(result: Array, left: Array, work: Workspace, columns: int) -> None:
+def _set_product(result: Array, left: Array, work: Workspace, columns: int) -> None:
     """result = left · work.transposed"""
     product, terms, (rows, width) = work.product[: len(left)], _padded(columns, 4), result.shape
     for j in range(rows):
