@@ -4,8 +4,7 @@ VENV := .venv
 OLDEST := .venv-oldest
 BARE := .venv-bare
 INSTALL := -m pip install -qq --disable-pip-version-check
-# Over shared memory, Fast DDS now and then never introduces two processes. Nothing else is rerun.
-PYTEST := -m pytest -n 2 --reruns 1 --only-rerun UndiscoveredError
+PYTEST := -m pytest -n 2
 
 .PHONY: prior demo test test-oldest test-bare lint bench fuzz
 

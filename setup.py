@@ -65,7 +65,6 @@ setup(
             "mapie",
             "psutil",
             "pytest",
-            "pytest-rerunfailures",
             "pytest-xdist",
             "shapely>=2",
             "sortedcontainers",

@@ -20,7 +20,17 @@ def pytest_configure(config):
         settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
+def own_domain(monkeypatch):
+    """For a test that kills a node. Ask for it before `rig`.
+
+    A killed process leaves Fast DDS's shared-memory ports behind. Some 50 node starts later,
+    discovery in that domain stops working.
+    """
+    monkeypatch.setenv("ROS_DOMAIN_ID", str(201 + os.getpid() % 30))
+
+
+@pytest.fixture
 def ros():
     import rclpy
     from rclpy.signals import SignalHandlerOptions

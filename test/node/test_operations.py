@@ -66,7 +66,7 @@ def test_a_signal_while_compiling_ends_it_cleanly(rig, tmp_path):
     assert (rig.stop(), "Traceback" in rig.log, "active" in rig.log) == (0, False, False)
 
 
-def test_a_kill_during_a_save_leaves_a_warm_restart(rig, tmp_path):
+def test_a_kill_during_a_save_leaves_a_warm_restart(own_domain, rig, tmp_path):
     rig.start(calibration_file="c.npz", save_period=0.05)
     publisher = rig.publisher(CLOUD)
     play(rig, publisher, range(40))

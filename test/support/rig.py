@@ -23,10 +23,6 @@ NODE = [sys.executable, "-m", "conformal_ros", "node"]
 DISCOVERY = 0.5  # seconds for the node's side of it, which cannot be seen from here
 
 
-class UndiscoveredError(Exception):
-    """The node runs, but DDS never showed it to the peer. `make test` tries such a test again."""
-
-
 class Rig:
     """Topics are relative to a namespace of the rig's own."""
 
@@ -83,10 +79,7 @@ class Rig:
     def wait(self, condition, seconds=180, running=True):
         deadline = time.monotonic() + seconds
         while not (result := condition()):
-            if time.monotonic() > deadline:
-                alone = self.process.poll() is None and len(self.peer.get_node_names()) == 1
-                error = UndiscoveredError if alone else AssertionError
-                raise error(f"timed out; {self.statuses}\n{self.log}")
+            assert time.monotonic() < deadline, f"timed out; {self.statuses}\n{self.log}"
             if running:
                 assert self.process.poll() is None or condition(), f"the node exited\n{self.log}"
             self.executor.spin_once(timeout_sec=0.02)
