@@ -7,7 +7,7 @@ import numpy as np
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.calibration.adaptations import adaptation_class
 from conformal_ros.core.calibration.feedback import MAX_FEEDBACK, make_feedback
-from conformal_ros.core.calibration.groups import GROUP, TALLIES, Groups, alpha_of, assign_groups
+from conformal_ros.core.calibration.groups import GROUP, Groups, alpha_of, assign_groups
 from conformal_ros.core.calibration.quantiles import (
     Quantiles,
     add_to_window,
@@ -18,7 +18,7 @@ from conformal_ros.core.calibration.quantiles import (
     window_of,
 )
 from conformal_ros.core.calibration.sizing import size_regions
-from conformal_ros.core.calibration.tallies import count_outcomes, count_published
+from conformal_ros.core.calibration.tallies import TALLIES, count_outcomes, count_published
 from conformal_ros.core.calibration.windows import window_size
 from conformal_ros.core.data.group_index import group_count
 from conformal_ros.core.data.records import FEEDBACK, Batch
@@ -70,7 +70,7 @@ class Calibration:
         return size_regions(batch, self.groups, self.method)
 
     def count_published(self, batch: Batch) -> None:
-        count_published(batch.predictions, self.groups)
+        count_published(batch.predictions, self._records, self.groups.thresholds)
 
     def learn(self, waiting: Batch, outcomes: Array) -> Array:
         """Scores go into the windows, and misses to the adaptation. Returns that feedback."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conformal_ros.core.calibration.tallies import TALLIES
 from conformal_ros.core.data.group_index import label_of
 from conformal_ros.core.data.method import LABELS, SECOND
 from conformal_ros.core.data.records import NO_TRACK, Batch
@@ -13,17 +14,6 @@ from conformal_ros.jit import Array, Record, inlined
 _PEAK_MEMORY = 120.0  # seconds
 _FEWEST_IN_FLIGHT = 16
 
-TALLIES = (
-    *("issued", "borrowed", "fallback"),  # predictions published
-    "unbounded",  # of the fallbacks, those for which ACI asked for an infinite region
-    *("closed", "unresolved"),  # predictions that stopped waiting; those with no step seen
-    *("weight", "misses"),  # in the terms of `coverage`: futures, or steps
-    *("complete", "complete_missed"),  # futures that were seen at every step
-    *("moving", "exact"),  # first steps of moving agents; those that were exactly as predicted
-    *("stood", "set_off"),  # futures with a region for setting off; those that it alone held
-    "fallback_misses",
-    "saturated",  # misses that found theta at its limit
-)
 GROUP = np.dtype(
     [
         *((name, "f8") for name in TALLIES),

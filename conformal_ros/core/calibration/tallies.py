@@ -1,6 +1,5 @@
 """Running counts of what was published and how it did, for whoever watches the node."""
 
-from conformal_ros.core.calibration.groups import Groups
 from conformal_ros.core.data.geometry import predictor_error
 from conformal_ros.core.data.records import (
     BORROWED,
@@ -15,18 +14,30 @@ from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
 _MOVING = 0.5  # m/s
 _EXACT = 0.002  # metres, which allows for positions that are rounded to millimetres
 
+TALLIES = (
+    *("issued", "borrowed", "fallback"),  # predictions published
+    "unbounded",  # of the fallbacks, those for which ACI asked for an infinite region
+    *("closed", "unresolved"),  # predictions that stopped waiting; those with no step seen
+    *("weight", "misses"),  # in the terms of `coverage`: futures, or steps
+    *("complete", "complete_missed"),  # futures that were seen at every step
+    *("moving", "exact"),  # first steps of moving agents; those that were exactly as predicted
+    *("stood", "set_off"),  # futures with a region for setting off; those that it alone held
+    "fallback_misses",
+    "saturated",  # misses that found theta at its limit
+)
+
 
 @unchecked_kernel
-def count_published(predictions: Array, groups: Groups) -> None:
+def count_published(predictions: Array, groups: Array, thresholds: Array) -> None:
     for prediction in predictions:
         if prediction.modes:
-            group = groups.records[prediction.group]
+            group = groups[prediction.group]
             group.issued += 1
             group.borrowed += prediction.status == BORROWED
             if prediction.status == FALLBACK:
                 group.fallback += 1
                 group.unbounded += _asks_for_infinity(
-                    groups.thresholds[prediction.group], prediction.group
+                    thresholds[prediction.group], prediction.group
                 )
             group.in_flight += prediction.learnable
             group.peak = max(group.peak, group.in_flight)
