@@ -19,6 +19,7 @@ THEIR_NAMES = {
     "setting off": "sets_off",
     "braking": "brakes",
     "turning": "turns",
+    "less likely path": "other_path",
 }
 
 

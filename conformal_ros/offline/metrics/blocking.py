@@ -150,7 +150,7 @@ def velocity_of(batch: Batch, prediction: Record, method: Record) -> complex:
     """As reported, or else as predicted for the first step."""
     if is_place(prediction.vx, prediction.vy):
         return complex(np.float64(prediction.vx), np.float64(prediction.vy))
-    predicted = _predicted_place(region_of(batch, prediction, 0, 0))
+    predicted = predicted_place(region_of(batch, prediction, 0, 0))
     return (predicted - true_place(batch, prediction, -1)) / method.step  # type: ignore[no-any-return]
 
 
@@ -174,7 +174,7 @@ def _radius(margin: int, method: Record, step: int) -> float:
 
 
 @inlined
-def _predicted_place(region: Record) -> complex:
+def predicted_place(region: Record) -> complex:
     return complex(region.x - region.shift_x, region.y - region.shift_y)
 
 
@@ -255,7 +255,7 @@ def _meet(scene: Batch, survey: _Survey, e: int, o: int, method: Record, conflic
             if norm(along / region.half_length, across / region.half_width, region.box) <= 1:
                 conflict.first[0], met = min(conflict.first[0], step), True
             if mode >= 0:  # the region for setting off has no predicted point
-                along, across = _gaps(place - _predicted_place(region), axis, bodies)
+                along, across = _gaps(place - predicted_place(region), axis, bodies)
                 for m in range(len(MARGINS)):
                     if norm(along, across, False) <= _radius(m, method, step):
                         conflict.first[m + 1], met = min(conflict.first[m + 1], step), True

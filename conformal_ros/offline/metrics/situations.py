@@ -1,5 +1,6 @@
 """Coverage in the situations that averages hide, and the longest runs of misses."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,14 @@ from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.frame import agent_name, id_hash
 from conformal_ros.core.data.history import MAX_GAP
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.data.records import Judged
-from conformal_ros.jit import Array, Record, kernel
-from conformal_ros.offline.metrics.blocking import margins_that_hold, true_place, velocity_of
+from conformal_ros.core.data.records import Batch, Judged, region_of
+from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.offline.metrics.blocking import (
+    margins_that_hold,
+    predicted_place,
+    true_place,
+    velocity_of,
+)
 from conformal_ros.offline.metrics.grading import CLUSTERS, trials_of
 
 LONGEST_RUNS = 5
@@ -21,8 +27,10 @@ SITUATIONS = {
     "braking": "from over 1 m/s to under half of that speed",
     "turning": "by over 30°, from over 1 m/s",
     "changing lanes": "from over 5 m/s, 2 to 6 m sideways, ending within 10° of its course",
+    "less likely path": "moving, within 1.5 m of an offered path and over 3 m off the likeliest",
 }
 _STILL, _BRISK, _DRIVING = 0.5, 1.0, 5.0  # m/s
+_ON_PATH, _OFF_PATH = 1.5, 3.0  # metres
 
 # What is kept of each closed prediction. Vectors are complex numbers.
 FUTURE = np.dtype(
@@ -30,8 +38,9 @@ FUTURE = np.dtype(
         ("id", "u8", (2,)),
         ("stamp", "i8"),
         ("velocity", "c8"),  # at the stamp
-        ("final_velocity", "c8"),  # over the last step; this and the next two only if complete
+        ("final_velocity", "c8"),  # over the last step; this and the next three only if complete
         ("travel", "c8"),
+        ("other_path", "?"),  # it took a path that was offered, but not as the likeliest
         ("margins", "u1"),  # a bit for each fixed margin that held it
         ("label", "u1"),
         ("cluster", "i2"),
@@ -77,7 +86,41 @@ def note_futures(judged: Judged, tracks: Array, method: Record, source: int, fut
             future.final_velocity = (end - true_place(batch, prediction, last - 1)) / method.step
             future.travel = end - true_place(batch, prediction, -1)
             future.margins = margins_that_hold(batch, prediction, method)
+            future.other_path = _took_other_path(batch, prediction, method)
     return count
+
+
+@inlined
+def _took_other_path(batch: Batch, prediction: Record, method: Record) -> bool:
+    """Paths that tie with the top one are all the likeliest."""
+    top, took = region_of(batch, prediction, 0, 0).probability, False
+    if region_of(batch, prediction, 0, prediction.modes - 1).probability == top:
+        return False
+    for mode in range(prediction.modes):
+        strayed = 0.0
+        for step in range(method.steps):
+            place = true_place(batch, prediction, step)
+            strayed = max(strayed, _distance_to_path(place, batch, prediction, mode, method))
+        if region_of(batch, prediction, 0, mode).probability < top:
+            took |= strayed < _ON_PATH
+        elif strayed <= _OFF_PATH:
+            return False
+    return took
+
+
+@inlined
+def _distance_to_path(
+    place: complex, batch: Batch, prediction: Record, mode: int, method: Record
+) -> float:
+    """Whatever the timing. The last piece goes on, for an agent that is faster than predicted."""
+    start, distance = true_place(batch, prediction, -1), math.inf
+    for step in range(method.steps):
+        piece = predicted_place(region_of(batch, prediction, step, mode)) - start
+        along = max(((place - start) / piece).real, 0.0) if piece != 0 else 0.0
+        along = along if step == method.steps - 1 else min(along, 1.0)
+        distance = min(distance, abs(place - start - along * piece))
+        start += piece
+    return distance
 
 
 def unjudged_futures(predictions: Array, source: int) -> Array:
@@ -133,6 +176,7 @@ def _situations(futures: Array, starts: Array) -> list[Array]:
         (speed > _BRISK) & (final_speed < speed / 2),
         (speed > _BRISK) & (final_speed > _STILL) & (turn > 30),
         (speed > _DRIVING) & (sideways > 2) & (sideways < 6) & (turn < 10),
+        (speed > _STILL) & futures["other_path"],
     ]
 
 

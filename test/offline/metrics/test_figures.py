@@ -48,6 +48,37 @@ def test_each_manoeuvre_is_found_in_the_agent_that_makes_it(figures_of):
     assert found["new track"]["trials"] == 4 * RATE
 
 
+def test_a_less_likely_path_is_one_that_was_offered_taken_and_not_tied_at_the_top(tmp_path):
+    """Each car drives along x at 10 m/s. An offer is a path's velocity and its probability."""
+    offers = [
+        {10j: 0.8, 10: 0.2},
+        {10j: 0.6, -10j: 0.3, 7: 0.1},  # it is faster than the path that it takes
+        {10: 0.8, 10j: 0.2},
+        {10j: 0.5, 10: 0.5},
+        {10j: 0.4, 10: 0.4, 9: 0.2},
+        {10j: 0.8, -10j: 0.2},  # it takes neither
+        {5: 0.8, 10: 0.2},  # only the timing differs
+    ]
+    times, messages = np.append(0, LEADS), []
+    for n in range(8 * RATE):
+        cars = []
+        for i, offer in enumerate(offers):
+            at = 10 * n / RATE + 100j * i
+            paths = [wire.path(at + v * times, confidence=p) for v, p in offer.items()]
+            cars.append(wire.agent(i, at, paths, 10))
+        messages.append(("/objects", wire.OBJECTS, wire.objects(100 + n / RATE, cars)))
+    bag = wire.write_bag(tmp_path / "bag", messages)
+    summary = summarise([replay(Replay(Input(bag), Settings(horizon=3), bag=tmp_path / "regions"))])
+    held = []
+    for n, table in enumerate(tables_in(tmp_path)[: -3 * RATE]):
+        agent = np.cumsum(table.tubes["mode"][:, 0] == 0) - 1
+        inside = holds(table.tubes[:, 1:], 10 * (n / RATE + LEADS) + 100j * agent[:, None])
+        held += [inside[agent == a].any(axis=0).all() for a in (0, 1)]
+    found = summary["by_situation"]["less likely path"]
+    assert (found["agents"], found["trials"]) == (2, len(held))
+    assert found["coverage"] == pytest.approx(np.mean(held))
+
+
 def test_situations_and_runs_are_those_of_the_published_regions(figures_of, tmp_path):
     traffic = crowd(30, 8, 0.4, speed=1.5)
     summary, missed = figures_of(traffic), []
