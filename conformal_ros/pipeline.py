@@ -36,7 +36,7 @@ class Answer(NamedTuple):
     arrived: float  # as `receive` was told
     frame: Frame | None = None  # in the fixed frame; None if the message was refused, or waits
     trusted: bool = False  # it was new, and its stamp could be learned from
-    regions: Regions | None = None  # None for an observation, or a repeated message
+    regions: Regions | None = None  # None for an observation, or a tracker that has hung
     grown: bytes | None = None  # Autoware's objects, if they are wanted
     ungrown: bytes | None = None  # the message that they were made from
 
@@ -129,6 +129,9 @@ class Pipeline:
     def retune(self, settings: Settings) -> None:
         for output, theirs in settings_by_output(settings).items():
             self.engines[output].retune(theirs)
+        before = self.settings
+        if (settings.top_speed, settings.body_length) != (before.top_speed, before.body_length):
+            self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
         self.settings = settings
 
     def receive(

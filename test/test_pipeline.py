@@ -118,6 +118,6 @@ def test_one_call_says_all_that_came_of_a_message():
         (True, True, True),
         (True, False, True),
         (True, True, True),
-        (True, False, False),
+        (True, False, True),
         (False, False, False),
     ]

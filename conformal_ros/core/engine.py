@@ -86,7 +86,7 @@ class Engine:
         """Bound where the agents will be, then learn from where they are now.
 
         `deliver` is given the regions in between, so that a planner does not wait for the learning.
-        A frame that only re-stamps the last one is not delivered, and gets that one's regions.
+        A frame from a tracker that has hung is not delivered, and gets the last good regions.
 
         Raises:
             InputError: The frame is refused, and nothing has changed.
@@ -94,7 +94,7 @@ class Engine:
         stream = self._source(source)
         paths = admit_paths(frame, self.settings, self.scale.spread)
         stream.set_frame_id(admit_agents(frame, self.settings))
-        if stream.regions and stream.is_repeat(frame):
+        if stream.has_hung(frame) and stream.regions:
             return stream.regions
 
         # Answer. Each stage fills in more of `batch`: a prediction for each agent, and its regions.
@@ -137,7 +137,7 @@ class Engine:
         """Learn from where the agents of a source really are. Each `topic` keeps its own time."""
         stream = self._source(source)
         stream.set_frame_id(admit_agents(frame, self.settings), topic)
-        if not stream.is_repeat(frame, topic):
+        if not stream.has_hung(frame, topic):
             stream.associate(frame, self._buffers.predictions[: len(frame.agents)], True, topic)
             self._learn(source)
 

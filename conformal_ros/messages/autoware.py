@@ -86,9 +86,13 @@ def decode_objects(
         raise InputError(f"an agent has more than {MAX_MODES} modes, the limit", "too large")
     if end < 0 or len(raw) - PREFIX - end > 7:  # more than padding is left: it is not our layout
         raise cut_short(raw)
-    return Frame(
-        placement.stamp, placement.frame_id, out.agents, out.paths[:paths], out.points[:points]
-    ), out.offsets
+    stamp, frame_id, pose = placement
+    sent = None
+    if len(pose):
+        numbers = np.frombuffer(raw, "<f8", (len(raw) - PREFIX) // 8, PREFIX)
+        sent = numbers[out.offsets[:, 1:2] // 8 + np.arange(3)]
+    frame = Frame(stamp, frame_id, out.agents, out.paths[:paths], out.points[:points], sent=sent)
+    return frame, out.offsets
 
 
 @unchecked_kernel

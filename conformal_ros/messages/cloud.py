@@ -17,7 +17,7 @@ from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.cdr import LITTLE_ENDIAN, PREFIX, Writer
-from conformal_ros.messages.cloud_placement import placed_columns
+from conformal_ros.messages.cloud_placement import placed_frame
 from conformal_ros.messages.decoder import Decoder, header_of, spans, text_of
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import Locate, Message
@@ -72,7 +72,7 @@ class TableReader:
         else:  # a view, so the ids are not copied
             columns["id"] = rows.getfield(_TWO_WORDS, cloud.fields["id"][0] if len(rows) else 0)
         if len(placement.pose) and len(rows):
-            columns |= placed_columns(columns, placement.pose)
+            return placed_frame(columns, placement)
         return frame_from_columns(placement.stamp, placement.frame_id, columns)
 
 

@@ -96,8 +96,9 @@ def _frame(placement: Placement, ids: Array, leads: Array, poses: Array, twists:
     agents, paths = np.empty(len(ids), AGENT), np.empty(len(ids), PATH)
     agents["id"], points = ids.view("<u8"), np.empty((len(ids) * len(leads), 4))
     _fill(leads, now, poses, twists, placement.pose, agents, paths, points)
-    stamp, frame_id, _ = placement
-    return Frame(stamp, frame_id, agents, paths, points, tracks_only=tracks_only, remark=remark)
+    stamp, frame_id, pose = placement
+    sent = poses.reshape(-1, 7)[now * len(ids) :][: len(ids), :3].copy() if len(pose) else None
+    return Frame(stamp, frame_id, agents, paths, points, None, None, tracks_only, remark, sent)
 
 
 @kernel

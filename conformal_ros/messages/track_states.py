@@ -22,10 +22,10 @@ _POSITION, _ORIENTATION, _VELOCITY, _SIZE, _END = 0, 3, 7, 10, 13
 
 def place_tracks(
     columns: dict[str, Array], layout: TrackFormat, frame: Array, moving: bool, agents: Array
-) -> None:
+) -> Array:
     """`columns` are by the names of `TrackFormat`, and `frame` is the pose of the message's.
 
-    `moving` says that this is a sensor's frame or a robot's.
+    `moving` says that this is a sensor's frame or a robot's. Returns the positions as sent.
     """
     count = len(agents)
     states = np.full((count, _END), np.nan)
@@ -49,6 +49,7 @@ def place_tracks(
         corners = columns["outline"].reshape(len(owners), -1)[:, :2]
         np.fmax.at(states[:, _SIZE : _SIZE + 2], owners, 2 * abs(corners))
     _place(states, layout.velocity_frame == "body", frame, moving, agents)
+    return states[:, :_ORIENTATION]
 
 
 def _rows(columns: dict[str, Array], name: str, count: int) -> Array:

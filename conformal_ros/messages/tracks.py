@@ -52,14 +52,14 @@ class TrackReader:
             return None
         given, own = self._header(raw, columns["header"], kept)
         stamp, frame_id, pose = locate(given if given or own or count else None, own)
-        agents = np.zeros(count, AGENT)
+        agents, sent = np.zeros(count, AGENT), None
         if count:
             agents["label"] = self._classes.of(raw, columns, count)
             moving = len(pose) > 0 and not self._is_fixed(own.lstrip("/"))
-            place_tracks(columns, self._layout, pose, moving, agents)
-            agents = agents[kept]
+            places = place_tracks(columns, self._layout, pose, moving, agents)
+            agents, sent = agents[kept], places[kept] if len(pose) else None
             agents["id"] = self._ids(raw, columns, count, kept).view("<u8")
-        return Frame(stamp, frame_id, agents, _NO_PATHS, _NO_POINTS, tracks_only=True)
+        return Frame(stamp, frame_id, agents, _NO_PATHS, _NO_POINTS, tracks_only=True, sent=sent)
 
     def _columns(self, raw: bytes) -> dict[str, Array]:
         read, columns = self._decoder.read(raw), dict[str, Array]()

@@ -42,6 +42,7 @@ class Frame:
     quantiles: Array | None = None  # (points, 4): x_lo, x_hi, y_lo, y_hi
     tracks_only: bool = False  # it comes from a tracker, so the engine predicts
     remark: str = ""  # why its paths had to be left out, if they were
+    sent: Array | None = None  # (agents, 3): x, y, z in the message's own frame, if TF moved them
 
     def __post_init__(self) -> None:
         for array in (self.agents, self.paths, self.points, self.covariance, self.quantiles):

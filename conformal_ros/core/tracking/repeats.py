@@ -1,45 +1,117 @@
-"""Telling a tracker that has hung, and only re-stamps its last message, from a scene at rest."""
+"""Telling a tracker that has hung, and only re-stamps its last message, from a scene at rest.
+
+A message is *stale* if it repeats the last one's positions bit for bit, as they were sent, although
+they should have changed: because they were noisy, or because most agents should have moved.
+"""
+
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.data.frame import Frame
+from conformal_ros.core.data.frame import AGENT, Frame
+from conformal_ros.core.data.method import SECOND
 from conformal_ros.jit import Array
 
-_MOVING, _FAST = 0.5, 3.0  # m/s
-_SEVERAL = 3  # agents; fewer can stop dead in the same instant, if they are simulated
+_FAR = 0.3  # metres; less can hide in the cells of a tracker that works on a grid
+_ROUNDING = 1e-4  # metres, as of float32
+# The share of accelerations that reverse is 0 in smooth motion, 1/2 if they are random, as behind a
+# tracker's filter, and 2/3 or more if the positions themselves are noisy.
+_ROUGH, _NOISY = 0.25, 0.6
+_SAMPLES = 300  # positions, which measure that share to about 0.02
 
 
-def repeats_positions(frame: Frame, last: Frame) -> bool:
-    """Whether a later frame has the same agents in exactly the same places."""
-    new, old = frame.agents, last.agents
-    same = frame.stamp > last.stamp and 0 < len(new) == len(old)
-    same = same and new["x"].tobytes() == old["x"].tobytes()
-    return same and all(new[name].tobytes() == old[name].tobytes() for name in ("y", "id"))
+class _Sent(NamedTuple):
+    stamp: int
+    ids: bytes
+    places: bytes  # (3, agents)
 
 
-def should_have_moved(frame: Frame, last: Frame, predictions: Array) -> bool:
-    """Given that the positions repeat. `predictions` have the tracks' velocities as of `last`."""
-    agents = frame.agents
-    reported = np.hypot(agents["vx"], agents["vy"])
-    if ((reported > _MOVING) & (agents["observed"] > 0) & np.isfinite(agents["x"])).any():
-        return True
-    if frame.points.tobytes() != last.points.tobytes():
-        return False
-    # Someone who waits to cross also has a path that moves, but slowly, and was not moving before.
-    moved = np.hypot(predictions["last_vx"], predictions["last_vy"]) > _MOVING
-    foreseen = _path_speeds(frame)
-    if (moved & (foreseen > _MOVING)).any() or np.count_nonzero(foreseen > _FAST) >= _SEVERAL:
-        return True
-    return bool(np.count_nonzero(moved & np.isnan(foreseen) & np.isnan(reported)) >= _SEVERAL)
+class Repeats:
+    """What one sender has sent.
+
+    Attributes:
+        stale: How many messages in a row have been stale.
+        stale_for: Seconds from the last message that was believed to the last that was stale.
+    """
+
+    def __init__(self) -> None:
+        self.stale, self.stale_for = 0, 0.0
+        self._changes: deque[_Sent] = deque(maxlen=_SAMPLES)  # each differs from the one before
+        self._places, self._believed = b"", 0
+        # The agents of the last two changes, in the fixed frame.
+        self._before = self._first = np.zeros(0, AGENT)
+        self._zigzag: float | None = None  # until it is needed
+        self._dragged = False
+
+    def check(self, frame: Frame) -> None:
+        """Update `stale` for a frame."""
+        self._places = _places_as_sent(frame)
+        repeated = self._is_unchanged() and frame.stamp > self._believed and len(frame.agents)
+        self.stale = self.stale + 1 if repeated and self._should_have_changed(frame) else 0
+        self.stale_for = (frame.stamp - self._believed) / SECOND
+
+    def believe(self, frame: Frame) -> None:
+        """The frame that was last checked has been learned from."""
+        self._believed = frame.stamp
+        if not self._is_unchanged():
+            self._changes.append(_Sent(frame.stamp, frame.agents["id"].tobytes(), self._places))
+            self._before, self._first = self._first, frame.agents
+            self._zigzag, self._dragged = None, False
+            if len(self._changes) > 8 + _SAMPLES // max(len(frame.agents), 1):
+                self._changes.popleft()
+
+    def _is_unchanged(self) -> bool:
+        return bool(self._changes) and self._places == self._changes[-1].places
+
+    def _should_have_changed(self, frame: Frame) -> bool:
+        agents, first = frame.agents, self._first
+        if self._zigzag is None:
+            self._zigzag = _zigzag(self._changes)
+        # A simulator's accelerations may be random too, but then its agents report their stop.
+        if self._zigzag > (_NOISY if _report_a_stop(self._before, agents) else _ROUGH):
+            return True
+        if frame.sent is not None:  # then the sensor's motion drags along all but the robot itself
+            with np.errstate(all="ignore"):
+                dragged = np.hypot(agents["x"] - first["x"], agents["y"] - first["y"]) > _FAR
+            self._dragged |= bool((dragged & frame.sent[:, :2].any(axis=1)).mean() > 0.5)
+        seconds = min((frame.stamp - self._changes[-1].stamp) / SECOND, 1.0)
+        moving = (np.hypot(agents["vx"], agents["vy"]) > _FAR / seconds) & (agents["observed"] > 0)
+        # One alone proves nothing: a simulator's agent may keep its velocity when it stops.
+        return self._dragged or bool(moving.sum() > max(len(agents) / 2, 1))
 
 
-def _path_speeds(frame: Frame) -> Array:
-    """The mean speed along each agent's first path, or NaN."""
-    speeds = np.full(len(frame.agents), np.nan)
-    (having,) = np.nonzero(frame.agents["paths"])
-    paths = frame.paths[frame.agents["first_path"][having]]
-    having, paths = having[paths["points"] > 1], paths[paths["points"] > 1]
-    first = paths["first_point"]
-    t, x, y, _ = (frame.points[first + paths["points"] - 1] - frame.points[first]).T
-    speeds[having] = np.hypot(x, y) / np.maximum(t, 1e-9)
-    return speeds
+def _report_a_stop(before: Array, agents: Array) -> bool:
+    """Whether half of the velocities that were not zero now are."""
+    were, are = (np.count_nonzero((a["vx"] == 0) & (a["vy"] == 0)) for a in (before, agents))
+    return bool(are - were >= max((len(before) - were) / 2, 1))
+
+
+def _places_as_sent(frame: Frame) -> bytes:
+    if frame.sent is not None:
+        return frame.sent.T.tobytes()
+    x, y = frame.agents["x"].tobytes(), frame.agents["y"].tobytes()
+    return x + y + bytes(len(x))
+
+
+def _zigzag(changes: deque[_Sent]) -> float:
+    """The share of the present agents' accelerations that reversed, by more than rounding."""
+    ids = np.frombuffer(b"".join(sent.ids for sent in changes), np.uint64).reshape(-1, 2)
+    places = np.hstack([np.frombuffer(sent.places).reshape(3, -1) for sent in changes])
+    times = np.repeat([sent.stamp for sent in changes], [len(sent.ids) // 16 for sent in changes])
+    keys = ids[:, 0] + 3 * ids[:, 1]
+    (rows,) = np.nonzero(np.isin(keys, keys[times == times[-1]]))
+    rows = rows[np.argsort(keys[rows], kind="stable")]  # by agent, and then by time
+    keys, times = keys[rows], times[rows]
+    with np.errstate(all="ignore"):
+        steps = np.where(keys[1:] == keys[:-1], np.diff(places[:, rows]), np.nan)
+        bends, accelerations = np.diff(steps), np.diff(steps / np.diff(times))
+        jerks = abs(np.diff(bends))
+        # On a grid, the smallest bend is one cell, and rounding makes jerks of up to four.
+        cell = abs(bends).min(where=abs(bends) > _ROUNDING, initial=np.inf)
+        reverses = jerks > 4 * cell + _ROUNDING
+        # Uneven sampling or stamps make smooth motion zigzag by message or by time, but not both.
+        for changed in (bends, accelerations):
+            reverses &= changed[:, 1:] * changed[:, :-1] < 0
+    moved = np.isfinite(jerks) & (steps[:, 1:-1] != 0)
+    return np.count_nonzero(reverses & moved) / max(np.count_nonzero(moved), 1)

@@ -6,20 +6,19 @@ from collections.abc import Callable
 import numpy as np
 
 from conformal_ros.core.data.frame import Frame
-from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.data.records import PREDICTION, Batch
+from conformal_ros.core.data.records import Batch
 from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Regions
 from conformal_ros.core.tracking.association import NO_OBSERVER, associate
 from conformal_ros.core.tracking.clock import Clock, Tick
 from conformal_ros.core.tracking.pending import MAX_WAITING_REGIONS, Pending
-from conformal_ros.core.tracking.repeats import repeats_positions, should_have_moved
+from conformal_ros.core.tracking.repeats import Repeats
 from conformal_ros.core.tracking.table import find_missing, tabulate
 from conformal_ros.core.tracking.tracks import MAX_TRACKS, empty_tracks
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array, Record
 
 _MAX_SENDERS = 1000
-_HUNG = 0.5  # seconds of repeats; shorter runs come from a timer that is faster than the tracker
+_HUNG = 1.0  # seconds of stale messages; fewer come from a timer that is faster than the tracker
 
 
 class Source:
@@ -48,7 +47,8 @@ class Source:
         self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)
         self.tracks, self.pending = empty_tracks(memory), Pending(self._steps)
         self._method, self._problems, self._abandon = method, problems, abandon
-        self._frames: dict[object, Frame] = {}  # the last with a trusted stamp, by `_sender`
+        self._senders: defaultdict[object, Repeats] = defaultdict(Repeats)
+        self._repeats = Repeats()  # of the last frame's sender
 
     @property
     def now(self) -> int:
@@ -69,22 +69,16 @@ class Source:
             self._forget()
         self.frame_id = frame_id
 
-    def is_repeat(self, frame: Frame, topic: str | None = None) -> bool:
-        """Whether a frame only re-stamps the last one, although its agents were moving."""
-        last = self._frames.get(_sender(frame, topic))
-        if last is None or not repeats_positions(frame, last):
+    def has_hung(self, frame: Frame, topic: str | None = None) -> bool:
+        """Whether a frame's sender has long been stale. Ask this before `associate`."""
+        if len(self._senders) > _MAX_SENDERS:
+            self._senders.clear()
+        repeats = self._repeats = self._senders[_sender(frame, topic)]
+        repeats.check(frame)
+        if repeats.stale < 2 or (age := repeats.stale_for) < _HUNG:
             return False
-        tracked = np.zeros(len(last.agents), PREDICTION)
-        associate(
-            self.tracks, last.agents, last.stamp, 0, False, NO_OBSERVER, self._method, tracked
-        )
-        if not should_have_moved(frame, last, tracked):
-            return False
-        if (age := (frame.stamp - last.stamp) / SECOND) < _HUNG:
-            self.note("repeat", "a message only re-stamps the last one, and is ignored", 1, topic)
-        else:
-            text = f"the tracker has hung: it has re-stamped the same message for {age:.1f} s"
-            self.note("hung tracker", text, 1, topic)
+        text = f"the tracker has hung: it has re-stamped the same message for {age:.1f} s"
+        self.note("hung tracker", text, 1, topic)
         self.trusted = False
         return True
 
@@ -92,8 +86,8 @@ class Source:
         self, frame: Frame, predictions: Array, observes: bool, topic: str | None = None
     ) -> None:
         """Join the agents to their tracks, and start one of `predictions` for each."""
-        clock = self.clocks[topic]
-        tick = clock.tick(frame.stamp)
+        clock, stale = self.clocks[topic], self._repeats.stale
+        tick = Tick.SUSPECT if stale else clock.tick(frame.stamp)
         if tick is Tick.REWOUND:
             self.note("rewind", "time went back; waiting predictions were dropped", 1, topic)
             self._forget()
@@ -101,7 +95,7 @@ class Source:
             self.clocks[topic] = clock
 
         # Several robots may share an observation topic, so their stamps can interleave.
-        lone = topic is not None and len(frame.agents) == 1
+        lone = topic is not None and len(frame.agents) == 1 and not stale
         observed, without_position, duplicates, untracked = associate(
             self.tracks,
             frame.agents,
@@ -113,10 +107,11 @@ class Source:
             predictions,
         )
         self.trusted = tick is not Tick.SUSPECT or observed > 0
-        if len(self._frames) > _MAX_SENDERS:
-            self._frames.clear()
         if self.trusted:
-            self._frames[_sender(frame, topic)] = frame
+            self._repeats.believe(frame)
+        elif stale:
+            text = "a message only re-stamps the last one, and was not learned from"
+            self.note("repeat", text, 1, topic)
         else:
             text = f"{clock.complaint(frame.stamp)}; that message was not learned from"
             self.note("stamp", text, 1, topic)
@@ -127,7 +122,7 @@ class Source:
     def tabulate(self, frame: Frame, batch: Batch, tubes: int) -> Regions:
         """The rows of a batch's `tubes` published modes, and then those of agents carried on."""
         queue, method, missing, carried = self.pending.queue, self._method, 0, 0
-        if self.trusted:
+        if self.trusted or self._repeats.stale:
             previous = self.regions.stamp if self.regions else 0
             missing, carried = find_missing(self.tracks, queue, frame.stamp, previous, method)
         rows = np.empty((tubes + carried) * (self._steps + 1), KERNEL_ROW)
@@ -155,7 +150,7 @@ class Source:
         self._abandon(self.pending.unfinished())
         self.tracks = empty_tracks(self.tracks.memory.shape[1])
         self.pending = Pending(self._steps)
-        self._frames.clear()
+        self._senders.clear()
 
 
 def _sender(frame: Frame, topic: str | None) -> object:

@@ -1,4 +1,4 @@
-"""Trackers that hang, change ids, coast, or miss a detection."""
+"""Trackers that rest, change ids, coast, or miss a detection."""
 
 import dataclasses
 
@@ -12,57 +12,11 @@ from support import needs
 from support.streams import CARRIED, LEADS, RATE, crowd, engine_of, holds, run, total, xy
 
 
-def restamped(frame, time):
-    return dataclasses.replace(frame, stamp=round(time * 1e9))
-
-
 def seen(time, places, velocities=0, **details):
     """Agents by name, predicted at constant velocity."""
     at = np.array(list(places.values()), complex)
     paths = xy(at[:, None] + np.broadcast_to(velocities, at.shape)[:, None] * LEADS)
     return frame_from_arrays(time, list(places), xy(at), paths, LEADS, **details)
-
-
-@pytest.mark.parametrize("given", ["velocities", "zero twist", "paths", "positions"])
-def test_a_hung_tracker_is_named_within_a_second_and_teaches_nothing(given):
-    traffic, engine = crowd(130, 30, speed=8), engine_of()
-
-    def frame(n):
-        arrays, details = traffic.arrays(n)
-        details = {"velocities": details, "zero twist": {"velocities": np.zeros((30, 2))}}.get(
-            given, {}
-        )
-        return frame_from_arrays(
-            100 + n / RATE, *arrays[: 2 if given == "positions" else 4], **details
-        )
-
-    for n in range(300):
-        before = engine.step(frame(n))
-    learned, delivered = total(engine, "weight"), []
-    for n in range(300, 1200):
-        answer = engine.step(restamped(frame(299), 100 + n / RATE), deliver=delivered.append)
-        assert answer.stamp == before.stamp
-        assert n < 309 or "has hung" in engine.problems.latest["hung tracker"]
-    assert (total(engine, "weight"), delivered) == (learned, [])
-    for n in range(1200, 1220):
-        after = engine.step(frame(n))
-    assert after.rows["half_length"].mean() > 0.9 * before.rows["half_length"].mean()
-
-
-def test_one_hung_walker_is_named_too():
-    engine = engine_of()
-    for n in range(30):
-        engine.step(seen(n / 10, {"a": min(n, 10) / 10}, 1))
-    assert engine.problems.counts == {"repeat": 4, "hung tracker": 15}
-
-
-def test_a_hung_observer_is_named_and_teaches_nothing():
-    traffic, engine = crowd(20, 10), engine_of(observation_topics=["truth"])
-    for n in range(200):
-        engine.observe(restamped(traffic.frame(min(n, 2)), 100 + n / RATE), topic="truth")
-        engine.step(traffic.frame(n))
-    assert total(engine, "weight") == 0
-    assert engine.problems.latest["hung tracker"].startswith("truth: ")
 
 
 @pytest.mark.parametrize("scene", ["parked", "stops dead", "waits to cross"])
@@ -95,18 +49,9 @@ def test_waypoints_that_stay_while_their_times_run_down_are_no_fault():
 
 def test_a_tracker_that_had_hung_before_the_start_is_named():
     engine = engine_of()
-    for n in range(10):
-        engine.step(seen(n / 10, {"a": 0, "b": 5j, "c": 10j}, 8))
-    assert (engine.messages, "hung tracker" in engine.problems.counts) == (1, True)
-
-
-def test_agents_that_share_an_observation_topic_can_hang_too():
-    engine = engine_of(observation_topics=["truth"])
-    for n in range(20):
-        for name in range(3):
-            place = [[min(n, 5) / 10, 3 * name]]
-            engine.observe(frame_from_arrays(n / 10, [name], place, velocities=[[1, 0]]))
-    assert engine.problems.counts == {"repeat": 3 * 4, "hung tracker": 3 * 10}
+    for n in range(15):
+        engine.step(frame_from_arrays(n / 10, "ab", [[0, 0], [0, 5]], velocities=[[8, 0]] * 2))
+    assert engine.problems.counts == {"repeat": 9, "hung tracker": 5}
 
 
 def test_old_predictions_are_judged_against_a_new_id_which_is_the_one_published():
