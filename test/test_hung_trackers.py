@@ -101,6 +101,21 @@ def test_a_doubled_frame_is_answered_with_the_agent_that_it_misses(rate):
     assert "hung tracker" not in engine.problems.counts
 
 
+def test_someone_who_stood_exactly_still_is_no_hang_when_the_others_leave():
+    engine, places = engine_of(), walk(9, 2, noise=0.05)
+    places[50:, 0] = places[50, 0]
+    assert all(answered(engine, n / 10, at[: 2 if n < 55 else 1]) for n, at in enumerate(places))
+    assert not engine.problems.counts
+
+
+def test_someone_who_has_often_stood_exactly_still_may_do_so_again():
+    engine, places = engine_of(), walk(8, 2, speed=0, noise=0.05)
+    places[10:50, 0] = places[10, 0]
+    places[60:, 0] = places[60, 0]
+    assert all(answered(engine, n / 10, at[: 2 if n < 50 else 1]) for n, at in enumerate(places))
+    assert not engine.problems.counts
+
+
 def test_a_noise_free_tracker_that_hangs_is_given_away_by_its_velocities():
     engine, traffic = engine_of(), crowd(5, 30, 0.0, speed=8)
     for n, at in enumerate(frozen(traffic.places, 20)):

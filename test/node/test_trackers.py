@@ -161,6 +161,23 @@ def test_nav2s_mask_forbids_everything_while_tf_is_missing_or_has_stopped(rig, v
     assert {mask.header.frame_id for mask in masks} == {"odom"}
 
 
+def test_nav2s_mask_forbids_everything_when_the_tracker_hangs_on_a_driving_robot(rig, vision):
+    masks = rig.listen(OccupancyGrid, "conformal/keepout", raw=False, **LATCHED)
+    given = {"prediction_topics": "tracks", "use_sim_time": True, "input_timeout": 600}
+    start(rig, "--params-file", needs.ROOT / "config/nav2_keepout.yaml", **given)
+    tf, tracker = rig.publisher(TF, "tf"), rig.publisher(DETECTIONS, "tracks")
+    places = np.random.default_rng(0).normal([3, 1, 0], 0.03, (10, 3))
+    for n, seconds in enumerate(10 + np.arange(30) / 10):
+        rig.set_clock(seconds)
+        rig.tell(tf, odometry(seconds))
+        someone = [Track(1, places[min(n, 9)])]
+        rig.tell(tracker, trackers.tracks(DETECTIONS, seconds, someone, "base_link"))
+        if n == 9:
+            rig.wait(lambda: 0 in masks[-1].data, 30)
+    rig.status("refused input", ERROR, "the tracker has hung")
+    rig.wait(lambda: set(masks[-1].data) == {100}, 30)
+
+
 def test_input_in_a_fixed_frame_ends_the_subscription_to_tf_until_another_frame_comes(rig, vision):
     start(rig, tf_timeout=10)
     tf, tracker = rig.publisher(TF, "tf"), rig.publisher(DETECTIONS, "tracks")

@@ -71,10 +71,11 @@ class Repeats:
         # A simulator's accelerations may be random too, but then its agents report their stop.
         if self._zigzag > (_NOISY if _report_a_stop(self._before, agents) else _ROUGH):
             return True
-        if frame.sent is not None:  # then the sensor's motion drags along all but the robot itself
+        # A moving sensor drags the agents along. One that was always there may be following it.
+        if frame.sent is not None and (len(agents) > 1 or len(self._changes) > 1):
             with np.errstate(all="ignore"):
                 dragged = np.hypot(agents["x"] - first["x"], agents["y"] - first["y"]) > _FAR
-            self._dragged |= bool((dragged & frame.sent[:, :2].any(axis=1)).mean() > 0.5)
+            self._dragged |= bool(dragged.mean() > 0.5)
         seconds = min((frame.stamp - self._changes[-1].stamp) / SECOND, 1.0)
         moving = (np.hypot(agents["vx"], agents["vy"]) > _FAR / seconds) & (agents["observed"] > 0)
         # One alone proves nothing: a simulator's agent may keep its velocity when it stops.
@@ -95,23 +96,30 @@ def _places_as_sent(frame: Frame) -> bytes:
 
 
 def _zigzag(changes: deque[_Sent]) -> float:
-    """The share of the present agents' accelerations that reversed, by more than rounding."""
+    """The share of steps that reversed the acceleration, less the share that stood exactly still.
+
+    Noise does the first and never the second. Only agents that moved in the last change count.
+    """
     ids = np.frombuffer(b"".join(sent.ids for sent in changes), np.uint64).reshape(-1, 2)
     places = np.hstack([np.frombuffer(sent.places).reshape(3, -1) for sent in changes])
     times = np.repeat([sent.stamp for sent in changes], [len(sent.ids) // 16 for sent in changes])
     keys = ids[:, 0] + 3 * ids[:, 1]
-    (rows,) = np.nonzero(np.isin(keys, keys[times == times[-1]]))
-    rows = rows[np.argsort(keys[rows], kind="stable")]  # by agent, and then by time
+    rows = np.argsort(keys, kind="stable")  # by agent, and then by time
     keys, times = keys[rows], times[rows]
     with np.errstate(all="ignore"):
         steps = np.where(keys[1:] == keys[:-1], np.diff(places[:, rows]), np.nan)
-        bends, accelerations = np.diff(steps), np.diff(steps / np.diff(times))
-        jerks = abs(np.diff(bends))
-        # On a grid, the smallest bend is one cell, and rounding makes jerks of up to four.
-        cell = abs(bends).min(where=abs(bends) > _ROUNDING, initial=np.inf)
-        reverses = jerks > 4 * cell + _ROUNDING
-        # Uneven sampling or stamps make smooth motion zigzag by message or by time, but not both.
-        for changed in (bends, accelerations):
-            reverses &= changed[:, 1:] * changed[:, :-1] < 0
-    moved = np.isfinite(jerks) & (steps[:, 1:-1] != 0)
-    return np.count_nonzero(reverses & moved) / max(np.count_nonzero(moved), 1)
+        last_moves = (times[1:] == changes[-1].stamp) & (abs(steps) > 0).any(axis=0)
+        steps[:, ~np.isin(keys[1:], keys[1:][last_moves])] = np.nan
+        by_message, periods = np.diff(steps), np.diff(times)
+        by_time = np.diff(steps / periods) * periods[1:]
+        # On a grid, the smallest change of step is one cell, and rounding explains a swing of four.
+        cell = abs(by_message).min(where=abs(by_message) > _ROUNDING, initial=np.inf)
+        counted = np.isfinite(np.diff(by_message)) & (steps[:, 1:-1] != 0)
+        reverses = counted.copy()
+        # Uneven sampling or stamps make smooth motion zigzag in one of these, but not in both.
+        for bends in (by_message, by_time):
+            reverses &= bends[:, 1:] * bends[:, :-1] < 0
+            reverses &= abs(np.diff(bends)) > 4 * cell + _ROUNDING
+    still = np.isfinite(steps).all(axis=0) & ~steps.any(axis=0)
+    still_share = int(still.sum()) / max(int(np.isfinite(steps[0]).sum()), 1)
+    return (1 - still_share) * int(reverses.sum()) / max(int(counted.sum()), 1) - still_share
