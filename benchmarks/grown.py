@@ -21,8 +21,8 @@ STEP = 0.5
 EGO_PATH = np.arange(0, 3.01, 0.1)  # seconds of the path that an ego went on to drive
 STOP_MARGIN = 0.3  # metres on each side of the ego, as in Autoware's obstacle stop module
 MOVING, TURNING = 0.5, np.radians(10)  # m/s, and the change of heading within the lead
-HEADER = ["Recording", "Held", "Held, moving", "Held in turns", "Stops: standing", "Stops: moving"]
-HEADER += ["Added length", "Added width"]
+HEADER = ["Recording", "Held", "Held, moving", "Held in turns", "Held, setting off"]
+HEADER += ["Stops: standing", "Stops: moving", "Added length", "Added width"]
 
 
 def measure() -> list[list[str]]:
@@ -104,6 +104,7 @@ class Grader:
         self.needed = 2 * corners.max(axis=1)
         self.graded = counted & ~np.isnan(self.needed[:, 0])
         self.turning = self.moving & (abs(np.sin(turns[:, -1])) > np.sin(TURNING))
+        self.setting_off = recording.vehicle & ~self.moving & self.moving[rows[:, -1]]
 
         # Each moving vehicle is an ego twice a second, among the agents ahead of it.
         places, rows = later(recording, EGO_PATH)
@@ -124,7 +125,8 @@ class Grader:
 
     def __call__(self, sizes):
         held = (self.needed <= sizes + 1e-6).all(axis=1)
-        subsets = [self.graded & rows for rows in (True, self.moving, self.turning)]
+        situations = True, self.moving, self.turning, self.setting_off
+        subsets = [self.graded & rows for rows in situations]
         needless, moving = self._clear & self._in_the_way(sizes), self.moving[self.other]
         stopped = [np.unique(self.ego[needless & rows]) for rows in (~moving, moving)]
         return [
