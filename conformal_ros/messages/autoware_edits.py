@@ -34,18 +34,22 @@ def with_boxes(raw: bytes, offsets: Array, sizes: Array, stamp: int) -> bytes:
     return message.tobytes()
 
 
-def with_polygons(raw: bytes, offsets: Array, corners: Array) -> bytes:
-    """The polygons at `offsets` get new `corners`, (objects, corners) complex, at their old height.
+def with_polygons(raw: bytes, offsets: Array, corners: list[Array]) -> bytes:
+    """The polygons at `offsets` get new `corners`, as complex numbers, at their old height.
 
     Dimensions are aligned to 8 bytes, so all that follows a new footprint stays aligned.
     """
     message, copied = bytearray(), 0
-    for (shape, dimensions), outline in zip(PREFIX + offsets[:, 2:], corners, strict=True):
+    for (shape, dimensions), outline in zip(
+        (PREFIX + offsets[:, 2:]).tolist(), corners, strict=True
+    ):
         footprint = PREFIX + aligned(shape + 1 - PREFIX, 4)
         (z,) = struct.unpack_from("<f", raw, footprint + 12)
         message += raw[copied:shape] + bytes([POLYGON]) + raw[shape + 1 : footprint]
         message += struct.pack("<I", len(outline))
-        message += np.array([(p.real, p.imag, z) for p in outline], "<f4").tobytes()
+        points = np.full((len(outline), 3), z, "<f4")
+        points[:, 0], points[:, 1] = outline.real, outline.imag
+        message += points.tobytes()
         message += bytes(-(len(message) - PREFIX) % 8)
         copied = dimensions
     return bytes(message) + raw[copied:]

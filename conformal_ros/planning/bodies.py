@@ -1,102 +1,96 @@
-"""The rectangle that stands for an Autoware object's shape, and how far another overhangs it."""
+"""An Autoware object's shape as sides that can each move out. All is in the frame of its pose.
+
+Points and directions are complex numbers.
+"""
 
 import math
 
 import numpy as np
 
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Record, inlined, outlined
 from conformal_ros.messages.autoware import POLYGON
-from conformal_ros.messages.cdr import aligned, wire_of
-from conformal_ros.planning.support import box_of, box_reach
+from conformal_ros.messages.cdr import Wire, aligned
 
-# A rectangle on a pose. Places are complex numbers.
-BODY = np.dtype(
+SIDE = np.dtype(
     [
-        ("place", "c16"),
-        ("yaw", "f8"),
-        ("centre", "c16"),  # of the rectangle, in the pose's frame
-        ("slant", "f8"),  # of its length, likewise
-        ("half", "f8", (2,)),  # half its length and width
-        ("fitted", "?"),  # to a polygon; otherwise `centre` and `slant` are zero
-    ],
-    align=True,
+        ("normal", "c16"),  # outwards, of length 1
+        ("length", "f8"),  # of the polygon's edge that it comes from
+        ("distance", "f8"),  # from the pose, along the normal
+    ]
 )
-_WASTE = 3.0  # a polygon is fitted if the box on its pose has over this many times the area
-_MOST_EDGES = 64  # that are tried as the direction of the fit
-
-
-def overhang(bodies: Array, others: Array) -> Array:
-    """Metres by which `others` stick out past the ends and the sides of `bodies`, (n, 2)."""
-    metres = np.empty((len(bodies), 2))
-    _overhang(np.ascontiguousarray(bodies), np.ascontiguousarray(others), metres)
-    return metres
-
-
-@kernel
-def _overhang(bodies: Array, others: Array, metres: Array) -> None:
-    for i in range(len(bodies)):
-        body, other = bodies[i], others[i]
-        axis = body.yaw + body.slant
-        apart = (_middle(other) - _middle(body)) * _unit(-axis)
-        box = box_of(other.yaw + other.slant - axis, other.half[0], other.half[1])
-        metres[i, 0] = abs(apart.real) + box_reach(box, 1.0, 0.0) - body.half[0]
-        metres[i, 1] = abs(apart.imag) + box_reach(box, 0.0, 1.0) - body.half[1]
-
-
-def corners(bodies: Array) -> Array:
-    """In the pose's frame and anticlockwise, (n, 4)."""
-    local = bodies["half"] @ np.array([[1, -1, -1, 1], [1j, 1j, -1j, -1j]])
-    return bodies["centre"][:, None] + local * np.exp(1j * bodies["slant"])[:, None]  # type: ignore[no-any-return]
+MOST_SIDES = 64  # a multiple of 4
+_SAME_CORNER = 1e-3  # metres; a shorter edge has no direction once it is rounded to float32
 
 
 @inlined
-def _middle(body: Record) -> complex:
-    return body.place + body.centre * _unit(body.yaw)  # type: ignore[no-any-return]
+def footprint_at(wire: Wire, shape: int) -> tuple[int, int]:
+    """The range of `wire.f32` with x, y and z of each corner; empty unless a finite polygon."""
+    first = (aligned(shape + 1, 4) >> 2) + 1
+    count = wire.u32[first - 1] + 0 if wire.u8[shape] == POLYGON else 0
+    for k in range(count):
+        if not math.isfinite(abs(_point(wire.f32[first:], k))):
+            return first, first
+    return first, first + 3 * count
 
 
-@inlined
-def _unit(angle: float) -> complex:
-    return complex(math.cos(angle), math.sin(angle))
+@outlined
+def find_sides(footprint: Array, sides: Array) -> int:
+    """Write the sides anticlockwise, at a distance of 0, and return how many there are.
 
-
-@kernel
-def fit_polygons(raw: Array, shapes: Array, bodies: Array) -> None:
-    """Give the smallest rectangle around it to each polygon that a box on its pose fits badly.
-
-    `shapes` are offsets into the message. The smallest rectangle lies along an edge of the hull.
+    They are the polygon's edges, and a box's four, which keep a sharp corner from growing a spike.
+    Of those that face the same of `len(sides)` sectors, the longest is kept.
     """
-    wire = wire_of(raw)
-    for i in range(len(bodies)):
-        body, at = bodies[i], aligned(shapes[i] + 1, 4) >> 2
-        if wire.u8[shapes[i]] != POLYGON or math.isnan(body.yaw):
-            continue
-        count = wire.u32[at] + 0
-        points, best = wire.f32[at + 1 : at + 1 + 3 * count], body.half[0] * body.half[1] / _WASTE
-        for k in range(0, count, 1 + count // _MOST_EDGES):
-            edge = _point(points, (k + 1) % count) - _point(points, k)
-            slant = math.atan2(edge.imag, edge.real)
-            centre, along, across = _bounds(points, _unit(slant))
-            if along * across < best and math.isfinite(along + across):
-                if across > along:
-                    along, across, slant = across, along, slant + math.pi / 2
-                best, body.centre, body.slant, body.fitted = along * across, centre, slant, True
-                body.half[0], body.half[1] = along, across
+    corners, area, count = len(footprint) // 3, 0.0, 0
+    for sector in range(len(sides)):
+        sides[sector].length = -1.0
+    normal = 1 + 0j
+    for sector in range(0, len(sides), len(sides) // 4):
+        sides[sector].normal, sides[sector].length, normal = normal, 0.0, normal * 1j
+    for k in range(corners):
+        area += (_point(footprint, k).conjugate() * _point(footprint, (k + 1) % corners)).imag
+    for k in range(corners):
+        edge = _point(footprint, (k + 1) % corners) - _point(footprint, k)
+        normal = edge * (-1j if area > 0 else 1j)
+        turns = math.atan2(normal.imag, normal.real) / (2 * math.pi)
+        side = sides[round(turns * len(sides)) % len(sides)]
+        if abs(edge) > max(side.length, _SAME_CORNER):
+            side.normal, side.length = normal / abs(edge), abs(edge)
+    for side in sides:
+        if side.length >= 0:
+            sides[count].normal, sides[count].distance = side.normal, 0.0
+            count += 1
+    return count
 
 
 @inlined
-def _point(points: Array, k: int) -> complex:
-    return complex(np.float64(points[3 * k]), np.float64(points[3 * k + 1]))
+def body_reach(footprint: Array, row: Record, direction: complex) -> float:
+    """How far the polygon reaches from its pose, or without one, the box of a table's `row`."""
+    if not len(footprint):
+        along, across = row.body_length * abs(direction.real), row.body_width * abs(direction.imag)
+        return (along + across) / 2  # type: ignore[no-any-return]
+    reach = -math.inf
+    for k in range(len(footprint) // 3):
+        reach = max(reach, (_point(footprint, k) * direction.conjugate()).real)
+    return reach
+
+
+@outlined
+def write_corners(sides: Array, corners: Array) -> int:
+    """Where each side meets the next. Returns how many distinct corners that gives."""
+    count = 0
+    for k in range(len(sides)):
+        a, b = sides[k - 1], sides[k]
+        sine = (a.normal.conjugate() * b.normal).imag
+        corner = (b.distance * a.normal - a.distance * b.normal) * (1j / sine)
+        if (
+            not count
+            or min(abs(corner - corners[count - 1]), abs(corner - corners[0])) > _SAME_CORNER
+        ):
+            corners[count] = corner
+            count += 1
+    return count
 
 
 @inlined
-def _bounds(points: Array, axis: complex) -> tuple[complex, float, float]:
-    """The centre and the half sizes of the rectangle along `axis`; NaN if a point is not finite."""
-    left = low = math.inf
-    right = high = -math.inf
-    for k in range(len(points) // 3):
-        local = _point(points, k) * axis.conjugate()
-        if not math.isfinite(local.real + local.imag):
-            return 0j, math.nan, math.nan
-        left, right = min(left, local.real), max(right, local.real)
-        low, high = min(low, local.imag), max(high, local.imag)
-    return complex(left + right, low + high) * axis * 0.5, (right - left) / 2, (high - low) / 2
+def _point(footprint: Array, k: int) -> complex:
+    return complex(np.float64(footprint[3 * k]), np.float64(footprint[3 * k + 1]))

@@ -77,15 +77,15 @@ def test_no_object_is_dropped_or_shrunk_and_nothing_else_changes():
     raw = wire.objects(1, agents)
     before, after = wire.parse(raw, OBJECTS), growing()[1](raw)[1]
     # The fallback at 1 s: 0.3 + 1 + 6 / 2 m where a path gives a velocity, or else top speed.
-    bodies = [(4, 2, 4.3), (0.8, 0.8, 40), (6, 4, 40), (820, 4, 40)]
+    bodies = [(4, 2, 4.3), (0.8, 0.8, 40), (6, 4, 40), (820, 3, 40)]
     for old, new, (length, width, bound) in zip(
         before["objects"], after["objects"], bodies, strict=False
     ):
         size = new["shape"]["dimensions"]
-        assert new["shape"]["type"] == 0
+        assert new["shape"]["type"] == (2 if new is after["objects"][3] else 0)
         assert size["x"] >= length + 2 * bound - 0.01
         assert size["y"] >= width + 2 * bound - 0.01
-        new["shape"]["type"] = old["shape"]["type"]
+        new["shape"].update({part: old["shape"][part] for part in ("type", "footprint")})
         size.update({axis: old["shape"]["dimensions"][axis] for axis in "xy"})
     assert after == before
 
@@ -153,18 +153,6 @@ def drive(grow, places, yaws, period=0.1, start=1.0):
     return np.reshape(held, (-1, places.shape[1])), np.reshape(widths, (-1, places.shape[1]))
 
 
-def wobbling(messages, cars=6):
-    """Straight lines, with a heading that no one could foresee."""
-    places = 2.5 * np.arange(messages)[:, None] + 20j * np.arange(cars)
-    return places, np.random.default_rng(0).normal(0, 0.1, places.shape)
-
-
-@pytest.mark.parametrize("alpha", [0.1, 0.3])
-def test_boxes_learn_to_hold_a_body_whose_heading_is_uncertain(alpha):
-    held, _ = drive(growing(alpha=alpha, scale="lead")[1], *wobbling(400), period=0.5)
-    assert 1 - held[150:].mean() == pytest.approx(0.95 * alpha, abs=0.025)
-
-
 def test_a_turn_under_way_is_held_with_nothing_learned_about_it():
     places, yaws = circling(0.05 * np.arange(60)[:, None])
     straight = places[0] + 0.4j * np.arange(-150, 0)[:, None]
@@ -174,23 +162,79 @@ def test_a_turn_under_way_is_held_with_nothing_learned_about_it():
     assert widths[130, 0] < 2.5 < 3.5 < widths[-1, 0] < 5
 
 
-def test_a_restart_keeps_what_was_learned_about_bodies_and_a_reset_forgets_it():
-    pipeline, grow = growing(scale="lead")
-    first = drive(grow, *wobbling(150), period=0.5)[1]
-    pipeline.restart()
-    assert drive(grow, *wobbling(12), period=0.5)[1][2:].mean() > first[-40:].mean() - 0.2
-    pipeline.reset()
-    assert drive(grow, *wobbling(150), period=0.5)[1] == pytest.approx(first)
-
-
-def test_a_parked_car_gets_no_more_width_than_its_body_needs():
-    """Its regions are 0.4 m in radius, which would stop an ego that passes 0.6 m from it."""
-    _, grow = growing(min_radius=0.4)
-    places = np.zeros((200, 1)) + 10 * np.arange(8) + 0j
-    places += np.random.default_rng(0).normal(0, 0.01, places.shape)
-    held, widths = drive(grow, places, np.zeros(places.shape), period=0.5)
+def test_noise_does_not_swing_a_parked_car():
+    places = np.zeros((60, 1)) + 10 * np.arange(8) + 0j
+    places += np.random.default_rng(0).normal(0, 0.02, (*places.shape, 2)) @ [1, 1j]
+    _, grow = growing(scale="lead", min_radius=0.3)
+    held, widths = drive(grow, places, np.zeros(places.shape))
     assert held.all()
-    assert widths[-1].max() / 2 + 0.3 < 1 + 0.6
+    assert widths[-10:] == pytest.approx(2 + 2 * 0.3, abs=0.05)
+
+
+@pytest.mark.parametrize(("setting", "holds"), [({}, True), ({"set_off_acceleration": 0}, False)])
+def test_a_car_that_sets_off_unforeseen_stays_in_its_box(setting, holds):
+    """Six cars stand, and then one pulls away at 1.8 m/s². Its path says that it will stay."""
+    _, grow = growing(**setting)
+    yaws, held = np.arange(6.0), []
+
+    def place(i, time):
+        return 20 * i + (i == 2) * 0.9 * max(time - 6, 0) ** 2 * np.exp(1j * yaws[i])
+
+    for time in np.arange(61) / 10:
+        cars = [
+            agent(i, place(i, time), [path([place(i, time)] * 3, yaw=yaw)], 0, yaw)
+            for i, yaw in enumerate(yaws)
+        ]
+        car = grow(wire.objects(1 + time, cars))[1]["objects"][2]
+        later = place(2, time + 1)
+        held.append(present(car).contains(body(4, 2, yaws[2], later.real, later.imag)))
+    assert all(held) == holds
+    assert car["shape"]["dimensions"]["y"] < 2.6
+
+
+def test_each_car_keeps_its_own_regions_when_one_that_stands_is_carried_on():
+    _, grow = growing(scale="learned")
+    for n in range(52):
+        cars = [agent(i, 20 * i, [path([20 * i] * 3)]) for i in range(3)]
+        walker = agent("walker", 30j, [path([30j] * 3)], label=7)
+        objects = grow(wire.objects(1 + n / 10, [*cars[n >= 50 :], walker]))[1]["objects"]
+    lengths = [thing["shape"]["dimensions"]["x"] for thing in objects]
+    assert lengths[2] < 5
+    assert min(lengths[:2] + lengths[3:]) >= 4 + 2 * 1.0  # 2 m/s² for 1 s
+    assert len(lengths) == 4
+
+
+POLYGONS = {
+    "3 by 1 m": np.array([1.5 + 0.5j, -1.5 + 0.5j, -1.5 - 0.5j, 1.5 - 0.5j]),
+    "clockwise triangle": np.array([3, -1 - 0.5j, -1 + 0.5j]),
+    "hexagon off its pose": 1 + 2j + np.exp(2j * np.pi * np.arange(6) / 6),
+}
+
+
+@pytest.mark.parametrize("degrees", [0, 5, 20, 45, 110])
+@pytest.mark.parametrize("shape", ["disc", "box"])
+def test_each_side_of_a_polygon_moves_out_by_its_margin_and_no_more(degrees, shape):
+    """They stand exactly still, so each region has its smallest size."""
+    _, grow = growing(scale="lead", shape=shape, min_radius=0.2)
+    rings, things = [ring * np.exp(1j * np.radians(degrees)) for ring in POLYGONS.values()], []
+    for i, ring in enumerate(rings):
+        footprint = {"points": [{"x": p.real, "y": p.imag} for p in ring]}
+        polygon = {"type": 2, "footprint": footprint}
+        things.append(agent(i, 20 * i, [path([20 * i] * 3, yaw=1)], 0, 1, 0, polygon))
+    for n in range(40):
+        after = grow(raw := wire.objects(1 + n / 10, things))[1]["objects"]
+
+    for old, new in zip(wire.parse(raw, OBJECTS)["objects"], after, strict=True):
+        corners = shapely.get_coordinates(shapely.geometry.polygon.orient(present(old))) @ [1, 1j]
+        normals = -1j * np.diff(corners) / abs(np.diff(corners))
+        outer = shapely.get_coordinates(present(new)) @ [1, 1j]
+        moved = ((outer[:, None] - corners[:-1]) * normals.conj()).real.max(axis=0)
+        # With no motion, a box-shaped region lies along the map's axes.
+        margins = 0.2 * (abs(normals.real) + abs(normals.imag) if shape == "box" else 1)
+        assert moved == pytest.approx(margins, abs=2e-3)
+        # No corner grows a spike: a right angle takes it √2 times as far as the region reaches.
+        furthest = 0.2 * (np.sqrt(2) if shape == "box" else 1)
+        assert present(old).buffer(1.5 * furthest).contains(present(new))
 
 
 @pytest.mark.parametrize(

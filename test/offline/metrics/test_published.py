@@ -40,7 +40,7 @@ def replayed(messages, folder, **settings):
     ("shape", "outline", "published_as"),
     [
         (polygon(WALL), WALL, 2),
-        (polygon(KITE), KITE, 0),
+        (polygon(KITE), KITE, 2),
         ({"type": 1, "dimensions": {"x": 2.0}}, np.exp(2j * np.pi * np.arange(720) / 720), 0),
     ],
 )
