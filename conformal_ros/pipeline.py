@@ -51,7 +51,7 @@ def settings_by_output(settings: Settings) -> dict[str, Settings]:
     """Grown objects follow the top mode alone, so they need a calibration of their own."""
     outputs = {REGIONS: settings}
     if lead := settings.grown_objects_lead:
-        top = {"modes": "top", "horizon": lead, "keepout_lead": 0.0, "set_off_acceleration": 0}
+        top = {"modes": "top", "horizon": lead, "keepout_lead": 0.0}
         outputs[GROWN_OBJECTS] = settings.updated(top)
     return outputs
 
@@ -90,8 +90,6 @@ class Pipeline:
         self._waiting.clear()
         for engine in self.engines.values():
             engine.restart()
-        for grower in self._growers.values():
-            grower.calibration.restart()
 
     def output_topic(self, output: str, topic: str) -> str:
         """Where an input is answered, relative to the node."""
