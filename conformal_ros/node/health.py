@@ -1,22 +1,21 @@
-"""Judging the pipeline's health from its running counts. There is no ROS in here."""
+"""The pipeline's health as statuses: refused input, coverage and latency. No ROS is in here."""
 
-import math
 import statistics
 from collections import Counter, deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from conformal_ros.core.data.health import ERROR, OK, WARN, Condition, Monitor, Tally, share
 from conformal_ros.errors import Problems
+from conformal_ros.messages.broken_tracks import BrokenTracks
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import REGIONS
 
-OK, WARN, ERROR = range(3)
-WINDOW = 60.0  # seconds over which coverage is judged
+__all__ = ["ERROR", "OK", "WARN", "Health", "Status"]
+
 _LINGER = 5.0  # seconds for which a problem stays raised
 # With these, the regions were still published in full.
 _MILD = ("stamp", "rewind", "duplicate id", "repeat", "untimed path", "velocity", "heading", "size")
-
-Tally = Mapping[str, float]
 
 
 class Status(NamedTuple):
@@ -28,7 +27,8 @@ class Status(NamedTuple):
 
 class Health:
     def __init__(self) -> None:
-        self._history: deque[tuple[float, dict[str, Tally]]] = deque()
+        self._monitor = Monitor()
+        self._tracks: dict[str, BrokenTracks] = {}  # by output
         self._counts: Counter[str] = Counter()
         self._occurred: dict[str, float] = {}
         self._latencies: deque[float] = deque(maxlen=600)
@@ -38,17 +38,12 @@ class Health:
 
     def start_over(self, pipeline: Pipeline, now: float) -> None:
         """Judge only what comes from now on, as after a change of the target."""
-        self._history = deque([(now, _tallies(pipeline))])
+        self._monitor = Monitor(self._tallies(pipeline))
 
     def statuses(self, pipeline: Pipeline, now: float) -> list[Status]:
-        tallies = _tallies(pipeline)
-        self._history.append((now, tallies if self._history else {}))
-        while len(self._history) > 1 and now - self._history[1][0] >= WINDOW:
-            self._history.popleft()
-        earlier = self._history[0][1]
-        groups = [
-            group_status(name, tally, earlier.get(name, {})) for name, tally in tallies.items()
-        ]
+        tallies = self._tallies(pipeline)
+        conditions = self._monitor.judge(tallies, now).items()
+        groups = [_coverage(name, condition, tallies[name]) for name, condition in conditions]
         return [self._problems(pipeline.problems, now), *groups, self._latency()]
 
     def _problems(self, problems: Problems, now: float) -> Status:
@@ -64,47 +59,27 @@ class Health:
         values = {"median_ms": statistics.median(milliseconds), "max_ms": max(milliseconds)}
         return Status("latency", OK, f"{values['median_ms']:.2f} ms from input to table", values)
 
+    def _tallies(self, pipeline: Pipeline) -> dict[str, Tally]:
+        self._tracks = self._tracks or {o: BrokenTracks(e) for o, e in pipeline.engines.items()}
+        return {
+            name if output == REGIONS else f"{name} ({output})": tally
+            for output, tracks in self._tracks.items()
+            for name, tally in tracks.tallies().items()
+        }
 
-def _tallies(pipeline: Pipeline) -> dict[str, Tally]:
-    return {
-        name if output == REGIONS else f"{name} ({output})": tally
-        for output, engine in pipeline.engines.items()
-        for name, tally in engine.tallies().items()
-    }
 
-
-def group_status(name: str, total: Tally, earlier: Tally) -> Status:
-    """Judge one group by what was counted since `earlier`."""
-    recent = {key: value - earlier.get(key, 0) for key, value in total.items()}
-
-    def share(part: str, whole: str) -> float:
-        return recent[part] / recent[whole] if recent[whole] else math.nan
-
-    alpha, miss_rate = total["alpha"], share("misses", "weight")
-    level, message = OK, f"covering {1 - miss_rate:.1%}, for a target of {1 - alpha:.1%}"
-    if recent["saturated"]:
-        level, message = ERROR, f"adaptation is at its limit: {message}"
-    # One agent that turns a corner misses thirty times in a row, so a few misses prove nothing.
-    elif recent["misses"] >= 1.5 * alpha * recent["weight"] + 100:
-        level, message = ERROR, f"sustained under-coverage: {message}"
-    elif recent["closed"] >= 100 and share("unresolved", "closed") > 0.5:
-        level = WARN
-        message = (
-            "most predictions are never resolved: each agent needs a position under the same id "
-            "at least once a second, and less than 2 s late"
-        )
-    elif recent["issued"] >= 100 and share("fallback", "issued") > 0.5:
-        level, message = WARN, "mostly on the fallback bound"
-    elif not recent["weight"]:
-        message = "no recent outcomes"
+def _coverage(name: str, condition: Condition, total: Tally) -> Status:
+    level, _, message, recent = condition
     values = {
-        "target": 1 - alpha,
-        "coverage": 1 - miss_rate,
-        "coverage_of_complete_futures": 1 - share("complete_missed", "complete"),
+        "target": 1 - total["alpha"],
+        "coverage": 1 - share(recent, "misses", "weight"),
+        "coverage_of_complete_futures": 1 - share(recent, "complete_missed", "complete"),
         "outcomes": recent["weight"],
-        "borrowed_share": share("borrowed", "issued"),
-        "fallback_share": share("fallback", "issued"),
-        "exact_share": share("exact", "moving"),
+        "independent_futures": recent["futures"],
+        "broken_tracks": recent["breaks"],
+        "borrowed_share": share(recent, "borrowed", "issued"),
+        "fallback_share": share(recent, "fallback", "issued"),
+        "exact_share": share(recent, "exact", "moving"),
         "never_resolved": total["unresolved"],
         "fallbacks_missed": total["fallback_misses"],
         "infinite_regions_asked": total["unbounded"],

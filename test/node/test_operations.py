@@ -19,8 +19,7 @@ from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 
 from conformal_ros import read_regions
-from conformal_ros.core.calibration.groups import TALLIES
-from conformal_ros.node.health import ERROR, OK, WARN, group_status
+from conformal_ros.node.health import ERROR, OK, WARN
 from conformal_ros.storage import calibration_file
 from support import needs
 from support.rig import NODE
@@ -307,22 +306,3 @@ def test_nothing_compiles_after_the_warm_up_even_with_nowhere_to_cache(tmp_path)
     during, after = map(int, done.stdout.split())
     assert (during > 10, after) == (True, 0)
     assert not list(tmp_path.rglob("*.nbc"))
-
-
-@pytest.mark.parametrize(
-    ("counts", "level", "words"),
-    [
-        ({"weight": 3000, "misses": 330}, OK, "covering 89.0%"),
-        ({"weight": 60, "misses": 30}, OK, "covering 50.0%"),
-        ({"weight": 3000, "misses": 600}, ERROR, "sustained under-coverage"),
-        ({"weight": 3000, "misses": 300, "saturated": 1}, ERROR, "at its limit"),
-        ({"closed": 500, "unresolved": 260}, WARN, "never resolved"),
-        ({"issued": 500, "fallback": 400}, WARN, "fallback"),
-    ],
-)
-def test_a_group_is_judged_on_its_recent_counts(counts, level, words):
-    earlier = dict.fromkeys(TALLIES, 1e6)
-    status = group_status(
-        "car", {"alpha": 0.1, **{n: 1e6 + counts.get(n, 0) for n in TALLIES}}, earlier
-    )
-    assert (status.level, words in status.message) == (level, True)

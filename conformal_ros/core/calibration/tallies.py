@@ -19,6 +19,7 @@ TALLIES = (
     "unbounded",  # of the fallbacks, those for which ACI asked for an infinite region
     *("closed", "unresolved"),  # predictions that stopped waiting; those with no step seen
     *("weight", "misses"),  # in the terms of `coverage`: futures, or steps
+    "futures",  # independent ones: the same evidence, less the overlap of an agent's predictions
     *("complete", "complete_missed"),  # futures that were seen at every step
     *("moving", "exact"),  # first steps of moving agents; those that were exactly as predicted
     *("stood", "set_off"),  # futures with a region for setting off; those that it alone held
@@ -52,7 +53,7 @@ def count_outcomes(batch: Batch, outcomes: Array, groups: Array, method: Record)
             group.weight += outcome.step != UNSEEN
             group.misses += outcome.missed
         elif outcome.last:
-            group.weight += 1.0 if prediction.missed else prediction.seen / method.steps
+            group.weight += _weight_of(prediction, method)
             group.misses += prediction.missed > 0
         group.fallback_misses += outcome.first_miss and prediction.status == FALLBACK
         if outcome.step == 0 and prediction.speed > _MOVING:
@@ -61,11 +62,18 @@ def count_outcomes(batch: Batch, outcomes: Array, groups: Array, method: Record)
         if outcome.last:
             group.in_flight -= 1
             group.closed += 1
+            group.futures += prediction.novelty * _weight_of(prediction, method)
             group.stood += prediction.first_mode == SETTING_OFF and prediction.seen > 0
             group.set_off += prediction.exceeded > 0 and not prediction.missed
             group.unresolved += prediction.seen == 0
             group.complete += prediction.seen == method.steps
             group.complete_missed += prediction.seen == method.steps and prediction.missed > 0
+
+
+@inlined
+def _weight_of(prediction: Record, method: Record) -> float:
+    """A future that ended early counts as far as it was seen, unless it had missed by then."""
+    return 1.0 if prediction.missed else prediction.seen / method.steps  # type: ignore[no-any-return]
 
 
 @inlined

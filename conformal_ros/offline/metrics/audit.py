@@ -14,6 +14,7 @@ from conformal_ros.core.engine import Engine
 from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record
 from conformal_ros.offline.metrics import grading, situations
+from conformal_ros.offline.metrics.alarms import Alarm, Alarms
 from conformal_ros.offline.metrics.blocking import MARGINS, Blocking, Scenes, joined
 from conformal_ros.offline.metrics.grading import CLUSTERS, HASHES, KINDS, Sums
 from conformal_ros.offline.metrics.situations import FUTURE, Run
@@ -55,6 +56,7 @@ class Findings:
     runs: list[Run]
     blocking: Blocking
     margins: Array  # complete futures with a path that each of MARGINS held
+    alarms: list[Alarm]
     by_alpha: dict[float, Array] = field(default_factory=dict)  # see `OtherAlphas.sums`
     by_alpha_stretch: tuple[float, float] | None = None
     published: dict[str, Array] = field(default_factory=dict)  # see `PublishedOutputs.sums`
@@ -94,6 +96,7 @@ class Audit:
         self._worst: dict[bytes, Case] = {}
         self._futures, self._closed = np.zeros(0, FUTURE), 0
         self._scenes = Scenes(engine.method, moving_speed)
+        self._alarms = Alarms(engine)
         # Chosen by the golden ratio, which no pattern in the messages keeps step with.
         lots = np.arange(messages + 2) * (5**0.5 - 1) / 2 % 1
         self._is_scene = lots * messages < _MOST_SCENES
@@ -109,6 +112,7 @@ class Audit:
         message = self.messages[engine.messages]
         message["elapsed"] = elapsed / SECOND
         message["counted"] = elapsed / SECOND >= self._skip - 1e-6 and engine.messages > self._first
+        self._alarms.record(elapsed / SECOND, bool(message["counted"]))
         kinds = self._kinds[source]
         grading.count_issued(engine.predictions, message, engine.method, self._moving, kinds)
         if not (learnable := engine.predictions["learnable"]).all():
@@ -151,6 +155,7 @@ class Audit:
             runs=situations.longest_runs(futures, starts, counted),
             blocking=self._scenes.result(),
             margins=np.array([np.count_nonzero(held >> m & 1) for m in range(len(MARGINS))]),
+            alarms=self._alarms.finish(),
         )
 
     def _grade(self, source: int, judged: Judged) -> None:

@@ -97,6 +97,9 @@ def _input_checks(replays: Sequence[Findings], summary: Figures) -> Iterator[_Ch
     for replay in replays:
         if replay.losses:  # what is lost may be the part in which the bounds failed
             yield TOO_LITTLE_DATA, f"part of {replay.name} is lost: {'; '.join(replay.losses)}"
+    for alarm in (alarm for replay in replays for alarm in replay.alarms):
+        if alarm.cause == "breaks":  # the intervals leave out the misses that these hide
+            yield TOO_LITTLE_DATA, f"{alarm.group}: {alarm.message}"
     messages = sum(len(replay.messages) for replay in replays)
     for problem in summary["blind_spots"]["input_problems"].values():
         if problem["count"] > _MAX_PROBLEMS * messages:

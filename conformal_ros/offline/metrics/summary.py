@@ -8,6 +8,7 @@ import numpy as np
 
 from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.group_index import group_names
+from conformal_ros.core.data.health import chance
 from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.blocking import MARGINS
@@ -17,7 +18,6 @@ from conformal_ros.offline.metrics.situations import LONGEST_RUNS, SITUATIONS
 from conformal_ros.offline.metrics.verdict import (
     MIN_AGENTS,
     Figures,
-    chance_of_shortfall,
     joint_verdict,
     published_parts,
     verdict,
@@ -51,9 +51,11 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     situations, published = _by_situation(replays), _published(replays)
     promised = pooled | by_group | published_parts(published, promised=True)
     measured = situations | published_parts(published, promised=False)
-    table = verdict(overall, promised, measured, blind_spots, settings)
+    alarms = [{"recording": r.name, **alarm._asdict()} for r in replays for alarm in r.alarms]
+    table = verdict(overall, promised, measured, blind_spots, alarms, settings)
     return {
         "verdict": joint_verdict(table, {name: o["verdict"] for name, o in outputs.items()}),
+        "diagnostics": alarms,
         "overall": overall,
         "with_path": with_path,
         "by_group": by_group,
@@ -137,15 +139,15 @@ class _Pool:
             conflicts = replay.blocking.conflicts
             among = theirs[conflicts["row"], conflicts["kind"]]
             blocked += replay.blocking.blocked(self._settings.steps - 1, among)
-        clusters = np.concatenate(parts)
+        clusters, alpha = np.concatenate(parts), _share(allowed, weights.sum())
+        whole, novelty = self._settings.whole_futures, _novelty(self._replays)
         return {
             "target": _coverage(round(allowed, 9), weights.sum()),
             "coverage": _coverage(sums["misses"], sums["trials"]),
             "interval": _interval(clusters[:, :2], agents),
-            "interval_as_far_as_seen": (
-                _interval(clusters[:, 2:]) if self._settings.whole_futures else None
-            ),
-            "chance": chance_of_shortfall(clusters[:, :2], _share(allowed, weights.sum())),
+            "interval_as_far_as_seen": _interval(clusters[:, 2:]) if whole else None,
+            "chance": _chance(clusters[:, :2], alpha, novelty),
+            "chance_as_far_as_seen": _chance(clusters[:, 2:], alpha, novelty) if whole else None,
             "agents": agents,
             "blocked": _share(blocked, sum(replay.blocking.paths for replay in self._replays)),
             "predictions": int(sums["issued"]),
@@ -162,6 +164,27 @@ class _Pool:
             **{name: _share(sums[name], complete) for name in ("ade", "fde", "min_ade", "min_fde")},
             "pinball_loss": _share(sums["pinball"], complete) if sums["pinball"] else None,
         }
+
+
+def _novelty(replays: Sequence[Findings]) -> float:
+    """The independent futures that one trial is worth."""
+    return _share(_total(replays, "futures"), _total(replays, "weight")) or 0.0
+
+
+def _total(replays: Sequence[Findings], name: str) -> float:
+    return sum(group[name] for replay in replays for group in replay.groups.values())
+
+
+def _chance(clusters: Array, alpha: float | None, novelty: float) -> float | None:
+    """The test of health over whole recordings, from each agent's trials and misses.
+
+    However briefly an agent was seen, it is one future. Their number is Kish's effective one.
+    """
+    trials, misses = clusters.sum(axis=0)
+    if not (trials and alpha):
+        return None
+    agents = trials**2 / (clusters[:, 0] ** 2).sum()
+    return chance(misses / trials, max(trials * novelty, agents), alpha)
 
 
 def _interval(clusters: Array, agents: int = 0) -> list[float] | None:
@@ -181,34 +204,36 @@ def _by_situation(replays: Sequence[Findings]) -> Figures:
     """Of complete futures with a path. No situation has a calibration, so none is promised."""
     sums, figures = np.concatenate([replay.situations for replay in replays], axis=1), {}
     for (name, meaning), clusters in zip(SITUATIONS.items(), sums, strict=True):
-        tally = _tally(clusters[:, :2], clusters[:, 2].sum())
+        tally = _tally(clusters[:, :2], clusters[:, 2].sum(), _novelty(replays))
         figures[name] = {"meaning": meaning, "promised": False, **tally}
     return figures
 
 
 def _published(replays: Sequence[Findings]) -> Figures:
     """Of the grown shapes and the mask. No calibration aims at the graded mask's figure."""
-    alphas, figures = np.array(replays[0].settings.alphas), {}
+    alphas, novelty, figures = np.array(replays[0].settings.alphas), _novelty(replays), {}
     for output in dict.fromkeys(name for replay in replays for name in replay.published):
         sums = np.concatenate([r.published[output] for r in replays if output in r.published], 1)
         allowed = alphas * sums[..., 0].sum(axis=1)
         each = zip(CLASSES, sums, allowed, strict=True)
         figures[output] = {
             "promised": output != GRADED_MASK,
-            "overall": _tally(sums.sum(axis=0), allowed.sum()),
-            "by_class": {name: _tally(theirs, most) for name, theirs, most in each if most},
+            "overall": _tally(sums.sum(axis=0), allowed.sum(), novelty),
+            "by_class": {
+                name: _tally(theirs, most, novelty) for name, theirs, most in each if most
+            },
         }
     return figures
 
 
-def _tally(clusters: Array, allowed: float) -> Figures:
+def _tally(clusters: Array, allowed: float, novelty: float) -> Figures:
     """From each agent's trials and misses, and the misses that alpha allows in all."""
     trials, misses = clusters.sum(axis=0)
     return {
         "target": _coverage(round(allowed, 9), trials),
         "coverage": _coverage(misses, trials),
         "interval": _interval(clusters),
-        "chance": chance_of_shortfall(clusters, _share(allowed, trials)),
+        "chance": _chance(clusters, _share(allowed, trials), novelty),
         "agents": int(np.count_nonzero(clusters[:, 0])),
         "trials": int(trials),
     }
@@ -296,7 +321,7 @@ def _blind_spots(replays: Sequence[Findings], counted: Array, kinds: Array) -> F
     latest = {cause: text for r in replays for cause, text in r.problems.latest.items()}
 
     def total(name: str) -> int:
-        return int(sum(group[name] for replay in replays for group in replay.groups.values()))
+        return int(_total(replays, name))
 
     def seconds(name: str) -> float:
         """For how long at least one agent had a region of this status."""

@@ -1,18 +1,17 @@
 """Whether the bounds held, in plain words."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from conformal_ros.config.settings import Settings
-from conformal_ros.jit import Array
+from conformal_ros.core.data.health import ERROR, UNLIKELY
 from conformal_ros.messages.plausibility import DOUBTS
 
 HOLDS, SHORT, TOO_LITTLE_DATA = "holds", "short", "too little data"
 MIN_AGENTS = 20  # with fewer, a bootstrap interval says little
 _FAR = 2  # a group is far below its target if it misses this many times as often as it may
-_UNLIKELY = 0.005  # a chance below which few agents prove a shortfall; low, as groups are many
-_MANY_FALLBACKS, _MANY_EXACT = 0.05, 0.1
+_MOST_ALARMS = 10  # that are spelled out
+_MANY_UNCALIBRATED, _MANY_EXACT = 0.05, 0.1
 
 Figures = dict[str, Any]  # a part of summary.json
 
@@ -21,29 +20,13 @@ def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{100 * share:.4g}%" if share > 0.999 else f"{share:.1%}"
 
 
-def chance_of_shortfall(clusters: Array, alpha: float | None) -> float | None:
-    """At most how likely so many misses are if the bounds hold, from (agents, 2) trials, misses.
-
-    This is Chernoff's bound, exp(−n KL(miss rate ‖ alpha)). It takes each agent as a single trial,
-    so it serves for any number of them. n is Kish's effective number of agents.
-    """
-    trials, misses = clusters.sum(axis=0)
-    if not (trials and alpha):
-        return None
-    rate, agents = misses / trials, trials**2 / (clusters[:, 0] ** 2).sum()
-    divergence = sum(p * math.log(p / q) for p, q in ((rate, alpha), (1 - rate, 1 - alpha)) if p)
-    return math.exp(-agents * divergence) if rate > alpha else 1.0
-
-
 def is_short(figures: Figures) -> bool:
     """Futures that ended early count too, or agents that miss and then leave would go unseen."""
-    return is_short_when_complete(figures) or _is_below(figures, "interval_as_far_as_seen")
+    return is_short_when_complete(figures) or _is_unlikely(figures.get("chance_as_far_as_seen"))
 
 
 def is_short_when_complete(figures: Figures) -> bool:
-    if figures["interval"] is None:
-        return figures["chance"] is not None and figures["chance"] < _UNLIKELY
-    return _is_below(figures, "interval")
+    return _is_unlikely(figures["chance"])
 
 
 def is_doubtful(figures: Figures) -> bool:
@@ -63,16 +46,26 @@ def shortfall(figures: Figures) -> str:
 
 
 def verdict(
-    overall: Figures, groups: Figures, unpromised: Figures, blind_spots: Figures, settings: Settings
+    overall: Figures,
+    groups: Figures,
+    unpromised: Figures,
+    blind_spots: Figures,
+    alarms: Sequence[Figures],
+    settings: Settings,
 ) -> Figures:
+    """`alarms` are what the node's diagnostics would have raised."""
     short = [name for name, figures in groups.items() if is_short(figures)]
     doubtful = [name for name, figures in groups.items() if is_doubtful(figures)]
     unjudged = [n for n, figures in groups.items() if not (figures["interval"] or n in short)]
-    fallback = blind_spots["fallback_share"] or 0
-    state, headline = _conclusion(overall, bool(short), bool(unjudged), fallback)
-    if state == HOLDS and doubtful:
-        count = "1 group is" if len(doubtful) == 1 else f"{len(doubtful)} groups are"
-        headline = f"No shortfall is proven, but {count} far below the target."
+    alarms = sorted((a for a in alarms if a["cause"] != "fallback"), key=lambda a: -a["level"])
+    state, headline = _failure(overall, bool(short), blind_spots, alarms)
+    caveats = _caveats(len(doubtful), blind_spots, alarms)
+    if state == HOLDS and caveats:
+        headline = f"No shortfall is proven, but {', and '.join(caveats)}."
+    elif state == HOLDS and overall["coverage"] < overall["target"]:
+        headline = "Coverage was below the target, but by no more than chance explains."
+    elif state == HOLDS:
+        headline = f"The bounds held{', where they could be judged' * bool(unjudged)}."
     doubts = [p["latest"] for cause, p in blind_spots["input_problems"].items() if cause in DOUBTS]
     if doubts:
         headline = f"The input may have been misread. As it was read: {headline}"
@@ -80,13 +73,14 @@ def verdict(
     details += [_evidence(overall, settings) + _left_out(overall, blind_spots, settings)]
     details += [_short_group("all agents", overall)] if is_short(overall) else []
     details += [_short_group(name, groups[name]) for name in short]
+    details += [_alarm(alarm) for alarm in alarms[:_MOST_ALARMS]]
     details += [_doubtful_group(name, groups[name]) for name in doubtful]
     if (others := [name for name in unjudged if name not in doubtful]) and overall["interval"]:
         names = ", ".join(f"'{name}'" for name in others)  # they have commas of their own
         details.append(f"Too few agents to judge: {names}.")
     if low := [f"{n} {percent(f['coverage'])}" for n, f in unpromised.items() if shortfall(f)]:
         details.append(f"Not promised, and below the target: {'; '.join(low)}.")
-    if fallback > _MANY_FALLBACKS:
+    if (fallback := blind_spots["fallback_share"] or 0) > _MANY_UNCALIBRATED:
         details.append(
             f"{percent(fallback)} of predictions got the fallback bound, which is very large."
         )
@@ -99,6 +93,7 @@ def verdict(
         "state": state,
         "headline": headline,
         "details": details,
+        "caveats": caveats,
         "short_groups": short,
         "doubtful_groups": doubtful,
         "unjudged_groups": unjudged,
@@ -125,23 +120,53 @@ def joint_verdict(table: Figures, others: Mapping[str, Figures]) -> Figures:
     return joint
 
 
-def _conclusion(overall: Figures, short: bool, unjudged: bool, fallback: float) -> tuple[str, str]:
-    """The state and the headline. `short` and `unjudged` say whether any group is so."""
+def _failure(
+    overall: Figures, short: bool, blind_spots: Figures, alarms: Sequence[Figures]
+) -> tuple[str, str]:
+    """The state, and the headline unless that is HOLDS. `short` says whether any group is."""
     if is_short(overall):
         return SHORT, "The bounds did not hold."
     if short:
         return SHORT, "The bounds did not hold for every group."
+    if "hung tracker" in blind_spots["input_problems"]:
+        return SHORT, "The bounds did not hold throughout: the tracker hung."
+    if any(alarm["level"] == ERROR for alarm in alarms):
+        return SHORT, "The bounds did not hold throughout: the node would have raised an error."
+    if any(alarm["cause"] == "breaks" for alarm in alarms):
+        return TOO_LITTLE_DATA, "Tracks break, so coverage may be far lower than was measured."
     if overall["interval"] is None:
         return TOO_LITTLE_DATA, "There is too little data to tell whether the bounds held."
-    if fallback > 0.5:
+    if (blind_spots["fallback_share"] or 0) > 0.5:
         return TOO_LITTLE_DATA, "There was too little data to calibrate most regions."
-    if overall["coverage"] < overall["target"]:
-        return HOLDS, "Coverage was below the target, but by no more than chance explains."
-    return HOLDS, f"The bounds held{', where they could be judged' * unjudged}."
+    return HOLDS, ""
 
 
-def _is_below(figures: Figures, interval: str) -> bool:
-    return figures.get(interval) is not None and figures[interval][1] < figures["target"] - 1e-12
+def _caveats(doubtful: int, blind_spots: Figures, alarms: Sequence[Figures]) -> list[str]:
+    """What stands in the way of a plain "The bounds held"."""
+    count = "1 group is" if doubtful == 1 else f"{doubtful} groups are"
+    caveats = [f"{count} far below the target"] if doubtful else []
+    caveats += ["the node would have warned"] if alarms else []
+    uncalibrated = {
+        "fallback_share": "were the very large fallback bound",
+        "borrowed_share": "were extrapolated or borrowed, for lack of scores",
+    }
+    return caveats + [
+        f"{percent(blind_spots[key])} of the regions {words}"
+        for key, words in uncalibrated.items()
+        if (blind_spots[key] or 0) > _MANY_UNCALIBRATED
+    ]
+
+
+def _is_unlikely(chance: float | None) -> bool:
+    return chance is not None and chance < UNLIKELY
+
+
+def _alarm(alarm: Figures) -> str:
+    return (
+        f"Live {'error' if alarm['level'] == ERROR else 'warning'} for {alarm['group']}, "
+        f"{alarm['start']:.0f} s into {alarm['recording']} and for {alarm['seconds']:.0f} s in "
+        f"all: {alarm['message']}."
+    )
 
 
 def _evidence(overall: Figures, settings: Settings) -> str:
