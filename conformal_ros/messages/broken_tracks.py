@@ -67,7 +67,7 @@ class _Watch:
             for serial, lost in self._lost.items()
             if serial not in present and lost[0].time > oldest
         }
-        for slot in np.flatnonzero((slots["serial"] > 0) & (slots["last_named"] < now)):
+        for slot in np.flatnonzero((slots["serial"] > 0) & (slots["last_named"] < now)).tolist():
             prediction = waiting[slots["predicted"][slot] % len(waiting)]
             if prediction["serial"] == serials[slot] and (end := self._end(slot, -1)):
                 self._lost[serials[slot]] = end, prediction["group"]

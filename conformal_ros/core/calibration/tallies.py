@@ -73,7 +73,7 @@ def count_outcomes(batch: Batch, outcomes: Array, groups: Array, method: Record)
 @inlined
 def _weight_of(prediction: Record, method: Record) -> float:
     """A future that ended early counts as far as it was seen, unless it had missed by then."""
-    return 1.0 if prediction.missed else prediction.seen / method.steps  # type: ignore[no-any-return]
+    return 1.0 if prediction.missed else prediction.seen / method.steps
 
 
 @inlined

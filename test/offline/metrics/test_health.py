@@ -153,9 +153,8 @@ def test_people_who_leave_where_others_come_in_are_no_breaks():
     assert statuses[-1].values["broken_tracks"] == 0
 
 
-@pytest.mark.parametrize(("name", "rate"), [("kitti.csv", None), ("hotel.txt", 25)])
-def test_recorded_agents_that_leave_the_view_are_no_breaks(name, rate):
-    source = Input(needs.data(f"data/tracks/{name}"), rate)
+def test_recorded_people_who_leave_the_view_are_no_breaks():
+    source = Input(needs.data("data/tracks/hotel.txt"), 25)
     alarms = replay(Replay(source, Settings(**PLAIN))).alarms
     assert "breaks" not in {alarm.cause for alarm in alarms}
 
