@@ -21,7 +21,8 @@ class Motion:
     ids: Array  # -1 while the column is empty
     labels: Array  # (agents,)
     yaws: Array | None = None  # of the bodies, if they do not simply follow the velocity
-    lanes: Callable[[Array, Array], Array] | None = None  # see `roads.Road.lane_points`
+    lanes: Callable[[Array, Array, Array], Array] | None = None  # see `roads.vehicles`
+    drivers: int = 0  # the first agents, which keep to those lanes
 
 
 def joined(*motions: Motion) -> Motion:
@@ -34,6 +35,7 @@ def joined(*motions: Motion) -> Motion:
         np.hstack([m.labels for m in motions]),
         np.hstack([np.angle(m.velocities) if m.yaws is None else m.yaws for m in motions]),
         motions[0].lanes,
+        motions[0].drivers,
     )
 
 

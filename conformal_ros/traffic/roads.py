@@ -34,6 +34,18 @@ class Road:
         beyond = (place - place.clip(0, metres[-1])) * np.where(along < 0, -1, 1)
         return np.interp(place, metres, self.centre) + tangent * (beyond - 1j * offset)  # type: ignore[no-any-return]
 
+    def route_points(
+        self, way: Array, radius: Array, along: Array, offset: Array, turned: Array, side: Array
+    ) -> tuple[Array, Array]:
+        """Places and directions. The last `turned` metres are a quarter circle, then a line."""
+        radius = np.where(side > 0, 1.8, 1) * radius
+        start = self.lane_points(way * (along - turned), offset)
+        ahead = self.lane_points(way * (along - turned + 1), offset) - start
+        ahead, angle = np.exp(1j * np.angle(ahead)), np.minimum(turned / radius, np.pi / 2)
+        aside = side * (radius * (1 - np.cos(angle)) + turned - radius * angle)
+        places = start + ahead * (radius * np.sin(angle) + 1j * aside)
+        return places, ahead * np.exp(1j * side * angle)
+
 
 def random_road(random: np.random.Generator) -> Road:
     limit = log_uniform(random, 6, 33)
@@ -56,34 +68,38 @@ def random_road(random: np.random.Generator) -> Road:
 def vehicles(random: np.random.Generator, seconds: int, road: Road, each_lane: int) -> Motion:
     drivers = _Drivers(random, road, each_lane)
     states = [drivers.drive(n / RATE) for n in range(-15 * RATE, seconds * RATE + 1)][15 * RATE :]
-    along, offset, turned, side, laps = map(np.array, zip(*states, strict=True))
-
-    # Past a junction, a vehicle that turns off drives a quarter circle and then straight on.
-    sign, radius = drivers.way, np.where(side > 0, 1.8, 1) * drivers.radius
-    start = road.lane_points(sign * (along - turned), offset)
-    ahead = road.lane_points(sign * (along - turned + 1), offset) - start
-    angle = np.minimum(turned / radius, np.pi / 2)
-    aside = side * (radius * (1 - np.cos(angle)) + turned - radius * angle)
-    places = start + ahead / abs(ahead) * (radius * np.sin(angle) + 1j * aside)
-
+    along, offset, turned, side, laps, to_junction = map(np.array, zip(*states, strict=True))
+    places, ahead = road.route_points(drivers.way, drivers.radius, along, offset, turned, side)
     velocities = np.diff(places, axis=0) * RATE
     seen = (turned[:-1] < _SIDE_ROAD) & (np.diff(laps, axis=0) == 0)
-    ids = np.where(seen, laps[:-1] * len(sign) + np.arange(len(sign)), -1)
-    facing = np.where(
-        abs(velocities) > 0.1, velocities, ahead[:-1] * np.exp(1j * side * angle)[:-1]
-    )
+    ids = np.where(seen, laps[:-1] * len(drivers.way) + np.arange(len(drivers.way)), -1)
+    facing = np.where(abs(velocities) > 0.1, velocities, ahead[:-1])
 
-    def lanes(metres: Array, blend: Array) -> Array:
-        """Moves by `metres` (frames, vehicles, modes, steps), and `blend` lanes to the right."""
-        here = along[:-1, :, None, None]
-        beside = offset[:-1, :, None, None]
-        way = sign[:, None, None]
-        moved = road.lane_points(way * (here + metres), beside + LANE * blend)
-        moved -= road.lane_points(way * here, beside)
-        return np.where(turned[:-1, :, None, None] > 3, np.nan, moved)
+    def lanes(metres: Array, blend: Array, turn: Array) -> Array:
+        """How each vehicle would move by driving `metres`, (frames, vehicles, modes, steps).
 
-    labels = np.where(random.random(len(sign)) < 0.1, _TRUCK, _CAR)
-    return Motion(places[:-1], velocities * seen, ids, labels, np.angle(facing), lanes)
+        It gets `blend` lanes to the right. At the next junction, a `turn` of 1 is to the left and
+        -1 to the right; but a vehicle that is well into its own turn keeps to that.
+        """
+        here, beside, gone, own, fork = (
+            a[:-1, :, None, None] for a in (along, offset, turned, side, to_junction)
+        )
+        route = drivers.way[:, None, None], drivers.radius[:, None, None]
+        turn, past = np.where(gone > 4, own, turn), np.where(gone > 0, gone, -fork)
+        start, end = (
+            road.route_points(
+                *route,
+                here + m,
+                beside + LANE * b * (turn == 0),
+                (past + m).clip(0) * abs(turn),
+                turn,
+            )[0]
+            for m, b in ((0, 0), (metres, blend))
+        )
+        return end - start  # type: ignore[no-any-return]
+
+    labels = np.where(random.random(len(drivers.way)) < 0.1, _TRUCK, _CAR)
+    return Motion(places[:-1], velocities * seen, ids, labels, np.angle(facing), lanes, len(labels))
 
 
 class _Drivers:
@@ -104,6 +120,7 @@ class _Drivers:
         self._power, self._headway = random.uniform(1, 2.6, n), random.uniform(0.8, 2, n)
         self._rough, self._wobble = random.uniform(0.08, 0.8), log_uniform(random, 0.03, 0.35)
         self._moody, self._turning = log_uniform(random, 5e-4, 0.01), random.uniform(0, 0.5)
+        self._cornering = log_uniform(random, 2, 12)  # m/s² sideways, in turning off
         self._signals = (
             random.uniform(20, 50, len(road.junctions)),
             random.random(len(road.junctions)),
@@ -112,7 +129,7 @@ class _Drivers:
         self._bend_speed = np.sqrt(2.2 / (bend + 1e-5))  # for 2.2 m/s² sideways
 
     def drive(self, time: float) -> tuple[Array, ...]:
-        """One frame on. Returns each vehicle's along, offset, metres turned off, side and lap."""
+        """One frame on. Returns along, offset, metres turned off, side, lap and metres to go."""
         random, v, dt = self._random, self._speed, 1 / RATE
         lots, jolts = random.random((4, len(v))), noise(random, len(v))
         self._mood = np.where(lots[0] < self._moody, np.minimum(0.2 + 1.5 * lots[1], 1), self._mood)
@@ -140,9 +157,8 @@ class _Drivers:
         ends = self._along > self._length
         self._along[ends], self._turned[ends], self._side[ends] = 1e-3, 0, 0
         self._laps += ends
-        return tuple(
-            a.copy() for a in (self._along, self._offset, self._turned, self._side, self._laps)
-        )
+        state = self._along, self._offset, self._turned, self._side, self._laps
+        return *(a.copy() for a in state), self._next_junction(time)[0]
 
     def _next_junction(self, time: float) -> tuple[Array, Array]:
         """Metres to where each vehicle would start to turn off, and whether the signal is red."""
@@ -168,7 +184,7 @@ class _Drivers:
         places = self._along[:, None] + ahead
         places = np.where(self.way[:, None] > 0, places, self._length - places)
         bends = self._bend_speed[places.clip(0, self._length).astype(int)] ** 2 + 2.5 * ahead
-        turn = 2.5 * self.radius + 3 * np.where(
+        turn = self._cornering * self.radius + 3 * np.where(
             self._turned > 0, (self._turned - 10).clip(0), to_junction
         )
         return np.sqrt(np.minimum(bends.min(axis=1), np.where(self._side != 0, turn, np.inf)))  # type: ignore[no-any-return]

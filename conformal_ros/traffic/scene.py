@@ -20,6 +20,8 @@ class Predictor:
 
     modes: int = 1
     follows_lanes: bool = False  # and its other modes change lanes
+    forks: bool = False  # or they turn off at junctions; off the road, they fan out
+    ties: bool = False  # all modes are equally probable
     foresight: float = 0.0  # the share of the true change of course that it foresees
     scatter: float = 0.0  # of its paths, as a share of their length
     bias: float = 0.0  # of its speed, likewise
@@ -57,14 +59,15 @@ def xy(points: npt.ArrayLike) -> Array:
 
 def random_predictor(random: np.random.Generator) -> Predictor:
     kind, modes = random.random(), int(random.integers(2, 5))
-    if kind < 0.45:
+    if kind < 0.35:
         return Predictor()
-    if kind < 0.65:
+    if kind < 0.5:
         return Predictor(modes - 1, follows_lanes=True)
+    if kind < 0.75:
+        return Predictor(modes + 1, follows_lanes=True, forks=True, ties=random.random() < 0.4)
     foresight = random.choice([0, 0, random.uniform(0, 0.6)])
-    return Predictor(
-        modes, False, foresight, log_uniform(random, 0.02, 0.25), random.normal(0, 0.05)
-    )
+    scatter, bias = log_uniform(random, 0.02, 0.25), random.normal(0, 0.05)
+    return Predictor(modes, foresight=foresight, scatter=scatter, bias=bias)
 
 
 def scene_of(
@@ -77,14 +80,18 @@ def scene_of(
     tracked = track(random, motion, tracker)
     shape, velocities = (*motion.ids.shape, predictor.modes), tracked.velocities[..., None, None]
     moves = velocities * leads * np.ones((predictor.modes, 1))
+    if predictor.forks:  # each agent has its own other ways to go
+        angles = random.uniform(-1.6, 1.6, shape[1:]) * (np.arange(predictor.modes) > 0)
+        moves *= np.exp(1j * angles)[..., None]
     if predictor.follows_lanes and motion.lanes:
-        change = np.array([0, -1, 1])[: predictor.modes, None] * np.minimum(leads / 4, 1) ** 2
-        drivers = np.isin(motion.labels, (1, 2)) & abs(motion.velocities).any(axis=0)
-        metres = np.nan_to_num(abs(moves[:, : np.count_nonzero(drivers)]))
-        on_lanes = motion.lanes(metres, change * np.minimum(metres / 10, 1))
-        moves[:, drivers] = np.where(
-            np.isnan(on_lanes + moves[:, drivers]), moves[:, drivers], on_lanes
+        # With forks, the modes are straight on, left, right, straight on again, and a lane change.
+        turn, change = (
+            ([0, 1, -1, 0, 0], [0, 0, 0, 0, 1]) if predictor.forks else ([0] * 3, [0, -1, 1])
         )
+        turns, changes = np.array([turn, change])[:, : predictor.modes, None]
+        metres = abs(moves[:, : motion.drivers])
+        blend = changes * np.minimum(leads / 4, 1) ** 2 * np.minimum(metres / 10, 1)
+        moves[:, : motion.drivers] = motion.lanes(metres, blend, turns)
     if predictor.foresight:
         moves += predictor.foresight * np.nan_to_num(_true_moves(motion, leads)[:, :, None] - moves)
     scatter = (
@@ -94,6 +101,11 @@ def scene_of(
         moves + 0.1 * leads
     )
     probabilities = -np.sort(-random.dirichlet(np.ones(predictor.modes), shape[:2]), axis=-1)
+    if predictor.ties:  # then any of them may come first
+        moves = moves[:, :, random.permutation(predictor.modes)]
+        probabilities[:] = 1 / predictor.modes
+    if predictor.forks:  # and each agent is offered only some
+        moves[:, :, 1:][:, random.random(shape[1:])[:, 1:] < 0.25] = np.nan
     return Scene(
         motion, tracker, tracked, leads, tracked.places[..., None, None] + moves, probabilities
     )
