@@ -6,7 +6,7 @@ from conformal_ros.config.settings import PARAMETERS
 from support.needs import ROOT
 
 COMMON = {"errors", "jit", "config"}
-DRIVEN = COMMON | {"core", "messages", "planning", "pipeline", "storage"}
+DRIVEN = COMMON | {"core", "messages", "planning", "pipeline", "storage", "health"}
 MAY_IMPORT = {
     "core": COMMON,
     "messages": COMMON | {"core"},

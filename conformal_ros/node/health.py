@@ -5,8 +5,8 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from conformal_ros.core.data.health import ERROR, OK, WARN, Condition, Monitor, Tally, share
 from conformal_ros.errors import Problems
+from conformal_ros.health import ERROR, OK, WARN, Condition, Monitor, Tally, share
 from conformal_ros.messages.broken_tracks import BrokenTracks
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import REGIONS

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from conformal_ros.core.data.health import Monitor
 from conformal_ros.core.engine import Engine
+from conformal_ros.health import Monitor
 from conformal_ros.messages.broken_tracks import BrokenTracks
 
 _PERIOD = 0.95  # seconds, as in the node

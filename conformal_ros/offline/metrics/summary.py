@@ -8,7 +8,7 @@ import numpy as np
 
 from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.group_index import group_names
-from conformal_ros.core.data.health import chance
+from conformal_ros.health import chance
 from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.blocking import MARGINS

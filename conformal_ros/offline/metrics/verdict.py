@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from conformal_ros.config.settings import Settings
-from conformal_ros.core.data.health import ERROR, UNLIKELY
+from conformal_ros.health import ERROR, UNLIKELY
 from conformal_ros.messages.plausibility import DOUBTS
 
 HOLDS, SHORT, TOO_LITTLE_DATA = "holds", "short", "too little data"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from conformal_ros import Settings
-from conformal_ros.core.data.health import ERROR
+from conformal_ros.health import ERROR
 from conformal_ros.offline.metrics.gate import Requirements, coverage_check, sign_off
 from conformal_ros.offline.metrics.summary import _interval, summarise
 from conformal_ros.offline.recordings.recording import Input

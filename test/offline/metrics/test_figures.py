@@ -139,6 +139,7 @@ def test_nothing_is_said_of_blocking_if_nobody_moves(figures_of):
 def test_a_small_group_far_below_its_target_is_named_and_weighed(figures_of, trucks, state):
     noise, labels = np.repeat([0.02, 1.0], [90, trucks]), [1] * 90 + [2] * trucks
     traffic = crowd(25, 90 + trucks, noise, labels=labels, speed=15)
+    traffic.ids[: -6 * RATE, 90:] = -1  # two independent futures each
     summary = figures_of(traffic, group_by=[], scale="lead")
     verdict, theirs = summary["verdict"], summary["pooled_classes"]["truck, moving"]
     assert verdict["state"] == state

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from conformal_ros import Settings
-from conformal_ros.core.data.health import ERROR, OK, WARN, Monitor, chance
+from conformal_ros.health import ERROR, OK, WARN, Monitor, chance
 from conformal_ros.node.health import Health
 from conformal_ros.offline.metrics.summary import summarise
 from conformal_ros.offline.recordings.recording import Input
