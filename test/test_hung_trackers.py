@@ -43,6 +43,17 @@ def test_a_noisy_tracker_that_hangs_is_named_and_teaches_nothing(rate, agents, s
     assert engine.sources[0].trusted
 
 
+@pytest.mark.parametrize("details", [{}, {"velocities": np.zeros((5, 2))}])
+def test_smooth_tracks_that_freeze_while_their_paths_lead_on_have_hung(details):
+    engine, places = engine_of(scale="lead"), walk(4, 5, speed=8)
+    paths = places[..., None] + np.gradient(places, axis=0)[..., None] * 10 * LEADS
+    answers = [
+        answered(engine, n / 10, places[last], paths=xy(paths[last]), leads=LEADS, **details)
+        for n, last in enumerate(np.minimum(np.arange(60), 39))
+    ]
+    assert answers == [n < 49 for n in range(60)]
+
+
 @pytest.mark.parametrize("rate", [2, 10, 50])
 @pytest.mark.parametrize(("agents", "stale"), [(1, 1), (2, 1), (6, 1), (6, 0), (6, None)])
 @pytest.mark.parametrize("rounded", [np.complex128, np.complex64, lambda at: at.round(3)])

@@ -310,4 +310,4 @@ def test_a_hung_tracker_is_named_and_counts_as_silent(rig):
         rig.idle(0.1)
     assert rig.statuses[f"input {rig.namespace}/predictions"].message.startswith("silent")
     rig.status("refused input", ERROR, "the tracker has hung")
-    assert len(rig.tables) == 1
+    assert len(rig.tables) == 10  # the first second of repeats is answered

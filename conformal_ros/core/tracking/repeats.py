@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.data.frame import AGENT, Frame
+from conformal_ros.core.data.history import MAX_GAP
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.jit import Array
 
@@ -53,6 +54,8 @@ class Repeats:
 
     def believe(self, frame: Frame) -> None:
         """The frame that was last checked has been learned from."""
+        if frame.stamp - self._believed > MAX_GAP:  # every track has ended
+            self._changes.clear()
         self._believed = frame.stamp
         if not self._is_unchanged():
             self._changes.append(_Sent(frame.stamp, frame.agents["id"].tobytes(), self._places))
@@ -77,9 +80,26 @@ class Repeats:
                 dragged = np.hypot(agents["x"] - first["x"], agents["y"] - first["y"]) > _FAR
             self._dragged |= bool(dragged.mean() > 0.5)
         seconds = min((frame.stamp - self._changes[-1].stamp) / SECOND, 1.0)
-        moving = (np.hypot(agents["vx"], agents["vy"]) > _FAR / seconds) & (agents["observed"] > 0)
+        speeds = np.where(agents["observed"] > 0, np.hypot(agents["vx"], agents["vy"]), 0.0)
+        if len(self._changes) > 1:
+            # A path says so too, but only of one who was under way, and not waiting to cross.
+            now, before = (a["x"] + 1j * a["y"] for a in (first, self._before))
+            speeds = np.where(np.isin(now, before), speeds, np.fmax(speeds, _path_speeds(frame)))
+        moving = speeds > _FAR / seconds
         # One alone proves nothing: a simulator's agent may keep its velocity when it stops.
         return self._dragged or bool(moving.sum() > max(len(agents) / 2, 1))
+
+
+def _path_speeds(frame: Frame) -> Array:
+    """The mean speed along each agent's first path, or NaN."""
+    speeds = np.full(len(frame.agents), np.nan)
+    (having,) = np.nonzero(frame.agents["paths"])
+    paths = frame.paths[frame.agents["first_path"][having]]
+    having, paths = having[paths["points"] > 1], paths[paths["points"] > 1]
+    first = paths["first_point"]
+    t, x, y, _ = (frame.points[first + paths["points"] - 1] - frame.points[first]).T
+    speeds[having] = np.hypot(x, y) / np.maximum(t, 1e-9)
+    return speeds
 
 
 def _report_a_stop(before: Array, agents: Array) -> bool:
