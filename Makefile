@@ -1,5 +1,6 @@
 PYTHON ?= python3
 PYTHON310 ?= python3.10
+SEED ?= 0
 VENV := .venv
 OLDEST := .venv-oldest
 BARE := .venv-bare
@@ -41,9 +42,9 @@ lint: $(VENV)/has-tests
 bench: $(VENV)/has-tests
 	PYTHONPATH=test $(VENV)/bin/python -m benchmarks $(ONLY)
 
-# Trains the weights that the network starts from, in a few minutes.
+# Trains the weights that the network starts from, in five minutes.
 prior: $(VENV)/has-ros
-	$(VENV)/bin/python -m conformal_ros.traffic.prior
+	$(VENV)/bin/python -m conformal_ros.traffic.prior $(SEED)
 
 fuzz: $(VENV)/has-tests
 	PYTHONPATH=test NUMBA_BOUNDSCHECK=1 $(VENV)/bin/python -m support.fuzz 1000000

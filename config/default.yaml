@@ -120,7 +120,7 @@
     # Seconds between regions. (0.01 to 60)
     step: 0.5
 
-    # Scores kept per group. (30 to 1e+06)
+    # Most scores kept per group. (30 to 1e+06)
     window: 20000
 
     # What alpha bounds: a miss at any step (by one score, or at alpha / steps a step), a miss at
@@ -133,7 +133,7 @@
 
     # Speed of adaptation: the growth of the log size if every prediction in flight misses. (0.01 to
     # 10)
-    gain: 0.5
+    gain: 0.8
 
     # With frozen adaptation, the chance that the calibration reaches its coverage; 0 is off. (0 to
     # 0.9999)
@@ -200,8 +200,8 @@
       over_drivable: 6.0
       under_drivable: 6.0
 
-    # In m/s². A vehicle that stands gets one more region, up to where this would take it; 0 is off.
-    # (0 to 20)
+    # In m/s². A vehicle that stands gets one more region, up to where this would take it, and a
+    # little in reverse; 0 is off. (0 to 20)
     set_off_acceleration: 2.0
 
     # Seconds for which an established agent that is missing from the messages keeps its regions; 0

@@ -225,7 +225,7 @@ class Settings:
         limits=(0.01, MAX_HORIZON),
     )
     step: float = _declare(float, 0.5, "Seconds between regions.", limits=(0.01, MAX_HORIZON))
-    window: int = _declare(int, 20000, "Scores kept per group.", limits=(30, 1e6))
+    window: int = _declare(int, 20000, "Most scores kept per group.", limits=(30, 1e6))
     coverage: str = _declare(
         str,
         "tube",
@@ -242,7 +242,7 @@ class Settings:
     )
     gain: float = _declare(
         float,
-        0.5,
+        0.8,
         "Speed of adaptation: the growth of the log size if every prediction in flight misses.",
         limits=(0.01, 10),
         live=True,
@@ -312,8 +312,8 @@ class Settings:
     set_off_acceleration: float = _declare(
         float,
         2.0,
-        "In m/s². A vehicle that stands gets one more region, up to where this would take it; "
-        "0 is off.",
+        "In m/s². A vehicle that stands gets one more region, up to where this would take it, "
+        "and a little in reverse; 0 is off.",
         limits=(0, 20),
         live=True,
     )

@@ -59,9 +59,7 @@ class Engine:
         names = [sources] if isinstance(sources, str) else sources
         scale = scale_class(settings.scale)
         self.method, self.problems = method_of(settings, scale.signed_scores), Problems()
-        # At a small alpha, even a long run of hits is no sign that the regions are too wide.
-        lowest_theta = scale.lowest_theta if settings.alpha >= 0.05 else 0.0
-        self.calibration = Calibration(settings, self.method, len(names), lowest_theta)
+        self.calibration = Calibration(settings, self.method, len(names))
         self.scale = scale(self.calibration, self.problems)
         self.mode_sets = (
             ModeSets(self.calibration, settings.window) if settings.modes == "aps" else None
@@ -101,14 +99,14 @@ class Engine:
         batch = self._next_batch(frame)
         stream.associate(frame, batch.predictions, observes=not self.settings.observation_topics)
         if frame.tracks_only and not self.scale.spread:  # our predictor gives no spread
-            estimate_velocities(batch.predictions, stream.tracks.history)
+            estimate_velocities(batch.predictions, stream.tracks.motions)
         unplaced = resample(frame.agents, paths, self.messages, self.method, batch)
         stream.note("position", _UNPLACED, unplaced)
         self.calibration.update_thresholds(batch, source, stream.tracks, stream.now)
         if self.mode_sets:  # only the likeliest modes are published
             self.mode_sets.select(batch)
         self.scale.predict(batch, paths, stream.tracks)  # sigma, and a shift of each centre
-        published = self.calibration.size(batch)  # half axes = threshold × sigma
+        published = self.calibration.size(batch, stream.tracks)  # half axes = threshold × sigma
         regions = stream.tabulate(frame, batch, published)
         if deliver:
             deliver(regions)

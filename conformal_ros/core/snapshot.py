@@ -9,13 +9,20 @@ from conformal_ros.core.calibration.quantiles import window_of
 from conformal_ros.core.calibration.windows import Windows, fill, scores_of
 from conformal_ros.core.data.group_index import group_count
 from conformal_ros.core.engine import Engine
+from conformal_ros.core.model.network import features
+from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
+
+# A network of version 1 has scores from its own training data, which are too small. Where hits can
+# wear a margin away, theta starts this much higher. Elsewhere the scores grow by this factor.
+_OLD_THETA, _OLD_SCORES = 1.0, 1.4
 
 
 def snapshot(engine: Engine) -> dict[str, Array]:
     """A copy, for the groups in use. Each has a row in every array but `scores` and the model's."""
     records = engine.calibration.groups.records
-    groups = np.flatnonzero(records["issued"] + records["peak"])  # a restored group has only a peak
+    restored = engine.calibration.quantiles.windows.pushed.reshape(len(records), -1).any(axis=1)
+    groups = np.flatnonzero(records["issued"] + records["peak"] + restored)
     scores = [[scores_of(*window) for window in _windows(engine, g)] for g in groups.tolist()]
     counts = np.array([[*map(len, windows)] for windows in scores], int)
     return {
@@ -29,7 +36,7 @@ def snapshot(engine: Engine) -> dict[str, Array]:
 
 def restore(engine: Engine, arrays: Mapping[str, Array], sources: Sequence[int]) -> None:
     """Put a snapshot into a new engine. `sources` has the engine's index of each of its sources."""
-    each = group_count(engine.settings, 1)
+    arrays, each = _migrated(arrays, engine), group_count(engine.settings, 1)
     groups = [sources[g // each] * each + g % each for g in arrays["group"].tolist()]
     for name, array in _state(engine).items():
         if name in arrays or name in engine.scale.state:  # the rest have good starting values
@@ -40,6 +47,30 @@ def restore(engine: Engine, arrays: Mapping[str, Array], sources: Sequence[int])
     parts = np.split(arrays["scores"].astype(float), np.cumsum(arrays["counts"]))[:-1]
     for window, scores in zip(windows, parts, strict=True):
         fill(*window, scores)
+
+
+def _migrated(arrays: Mapping[str, Array], engine: Engine) -> Mapping[str, Array]:
+    """With a network for today's features. One that names no version has the first."""
+    if "network" not in arrays or features.VERSION in arrays.get("features", ()):
+        return arrays
+    if "features" in arrays:
+        raise InputError(f"its network has features of version {arrays['features'][0]}")
+    newer = {
+        "network": features.from_version_1(arrays["network"]),
+        "features": np.array([features.VERSION]),
+    }
+    if "theta" in engine.calibration.adaptation.state:
+        newer["theta"] = np.full((len(arrays["group"]), engine.settings.thresholds), _OLD_THETA)
+    else:
+        newer["scores"] = _OLD_SCORES * arrays["scores"]
+    return {**arrays, **newer}
+
+
+def shuffle_scores(arrays: Mapping[str, Array]) -> None:
+    """Put each window of a snapshot in random order, so that its newest scores stand for all."""
+    random = np.random.default_rng(0)
+    for scores in np.split(arrays["scores"], np.cumsum(arrays["counts"])):
+        random.shuffle(scores)
 
 
 def adopt_shape(engine: Engine, teacher: Engine) -> None:

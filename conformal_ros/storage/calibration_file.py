@@ -23,7 +23,7 @@ from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 
 REGIONS, GROWN_OBJECTS = "regions", "grown_objects"  # the outputs with a calibration of their own
-FORMAT, VERSION = "conformal_ros calibration", 2
+FORMAT, VERSION = "conformal_ros calibration", 3
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,8 @@ def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = R
     sources = _matching_sources(path, part, engine)
     try:
         restore(engine, part.arrays, sources)
+    except InputError as error:
+        raise InputError(f"{path}: {error}, which a later release made") from error
     except (ValueError, LookupError, TypeError) as error:
         raise _damaged(path) from error
 

@@ -1,5 +1,6 @@
 """`make prior`: train the network that the package ships, on generated traffic alone."""
 
+import sys
 from collections.abc import Iterable
 
 import numpy as np
@@ -19,12 +20,12 @@ from conformal_ros.traffic.roads import LANE, random_road, vehicles
 from conformal_ros.traffic.scene import Scene, random_predictor, scene_of
 from conformal_ros.traffic.trackers import random_tracker
 
-SCENES, SECONDS, STEPS = 900, 30, 300_000
-_SAMPLES_A_SCENE = 600
+SCENES, SECONDS, STEPS = 900, 30, 400_000
+_SAMPLES_A_SCENE, _DECAY = 600, 0.05
 _GRIDS = (
-    ((0.5, 6),) * 4
+    ((0.5, 6), (0.5, 7), (0.5, 10)) * 2
     + ((0.4, 12),) * 3
-    + ((0.5, 10), (0.1, 20), (0.5, 2), (0.2, 8), (1.0, 8), (1.0, 1), (0.25, 14))
+    + ((0.1, 20), (0.5, 2), (0.2, 8), (1.0, 8), (1.0, 1), (0.25, 14))
 )
 _UNKNOWN, _CAR, _BICYCLE, _PEDESTRIAN = map(
     CLASSES.index, ("unknown", "car", "bicycle", "pedestrian")
@@ -69,27 +70,28 @@ def samples_of(frames: Iterable[Frame], settings: Settings) -> Array:
     return samples[:: -(-len(samples) // _SAMPLES_A_SCENE) or 1].copy()
 
 
-def train(samples: Array, steps: int) -> Array:
+def train(samples: Array, steps: int, seed: int = 0) -> Array:
     """From random hidden units and zero outputs, with a learning rate that rises and then falls."""
     start = np.zeros(WEIGHTS, np.float32)
     hidden = layers_of(start).hidden
-    hidden[:] = np.random.default_rng(0).uniform(-0.15, 0.15, hidden.shape)
+    hidden[:] = np.random.default_rng(seed).uniform(-0.15, 0.15, hidden.shape)
     learner, work = new_learner(np.zeros_like(start), samples), new_workspace()
     learner.weights[:] = start
     learner.state["stored"] = len(samples), 0
     for progress in tqdm(np.arange(0.5, 100) / 100, unit="%", disable=None):
         rate = 4e-3 * min(10 * progress, 1 - progress)
-        descend(learner, work, rate, steps // 100)
+        descend(learner, work, rate, _DECAY, steps // 100)
     return learner.average
 
 
-def main() -> None:
+def prior(seed: int) -> Array:
+    """Each seed has scenes of its own, and other starting weights."""
     found = []
-    for seed in tqdm(range(SCENES), unit=" scenes", disable=None):
-        scene, settings = random_scene(seed)
+    for number in tqdm(range(seed * SCENES, (seed + 1) * SCENES), unit=" scenes", disable=None):
+        scene, settings = random_scene(number)
         found.append(samples_of(scene.frames(), settings))
-    np.save(PRIOR, train(np.concatenate(found, dtype=SAMPLE), STEPS))
+    return train(np.concatenate(found, dtype=SAMPLE), STEPS, seed)
 
 
 if __name__ == "__main__":
-    main()
+    np.save(PRIOR, prior(seed=int(sys.argv[1])))

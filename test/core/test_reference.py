@@ -19,14 +19,14 @@ class Reference:
     def __init__(self):
         self.tracks, self.waiting, self.scores = {}, [], []
         self.novelty = 1.0
-        self.theta, self.crest, self.threshold = 0.25, 0.0, math.inf
+        self.theta, self.debt, self.quantile, self.threshold = 0.0, 0.0, math.inf, math.inf
         self.peak = self.growth = self.aspect = 0.0
         self.gram, self.moment = np.zeros((STEPS, 3, 3)), np.zeros((STEPS, 3))
 
     def step(self, n, ids, places, paths):
         for name, place in zip(ids, places, strict=True):
             self.see(n, name, place)
-        self.peak *= math.exp(-1 / RATE / 120)
+        self.peak *= math.exp(-1 / RATE / 3)
         self.calibrate()
         ridge = 0.01 * max(self.peak, 10) * np.eye(3)
         weights = np.linalg.solve(self.gram + ridge, self.moment[..., None])[..., 0]
@@ -49,7 +49,7 @@ class Reference:
         track.at[n] = place
 
     def resolve(self, n, p):
-        k, gain = len(p.scores), 0.5 / max(self.peak, 16)
+        k, gain = len(p.scores), 0.8 / max(self.peak, 8)
         due = p.n + 5 * (k + 1)
         if due == n and n in p.track.at:
             error = p.track.at[n] - p.centres[:, k]
@@ -64,19 +64,28 @@ class Reference:
                 p.track.error = before + (abs(error[0]) / LEADS[0] - before) * (1 - math.exp(-0.1))
             size = np.hypot(local.real / p.axes[:, k, 0], local.imag / p.axes[:, k, 1])
             if size.min() > 1 and not p.missed:
-                p.missed, self.theta = True, min(self.theta + gain * (1 - ALPHA), 2)
+                p.missed = True
+                self.adapt(1 - ALPHA, gain)
         p.closed = len(p.scores) == STEPS or (due <= n and n - max(p.track.at) > RATE)
         if p.closed and not p.missed:
-            self.theta = max(self.theta - gain * ALPHA * len(p.scores) / STEPS, 0)
+            self.adapt(-ALPHA * len(p.scores) / STEPS, gain)
         if len(p.scores) == STEPS:
             self.scores.append(max(p.scores))
             self.novelty += (p.novelty - self.novelty) / min(len(self.scores), WINDOW)
             if self.lack <= 1 + 1e-9 and abs(
                 math.log(max(p.scores) / self.threshold + 1e-300)
             ) < math.log(1.35):
-                worst, rate = np.argmax(p.scores), 0.05 * gain / ALPHA
+                worst, rate = np.argmax(p.scores), 0.03 * gain / ALPHA
                 self.aspect += rate * (p.leans[worst] - 0.2 * self.aspect)
                 self.growth += rate * (math.log(worst + 1) - self.mean_log_step - 0.2 * self.growth)
+
+    def owes(self):
+        return self.debt > 2 * max(self.peak, 8)
+
+    def adapt(self, excess, gain):
+        self.debt = max(self.debt + excess, min(self.debt, -2 * max(self.peak, 8)))
+        if excess > 0 or not self.owes():
+            self.theta = min(max(self.theta + gain * excess, 0), 3)
 
     def fit(self, p, k, residual):
         cues, keep = p.cues[k], 1 - 1 / max(5000, 20 * self.peak)
@@ -91,11 +100,11 @@ class Reference:
         if len(window) >= 30:
             quantile = max(window[-(-(len(window) + 1) * 9 // 10) - 1], 0.05)
             quantile *= max(self.lack, 1) ** 0.5
-            if self.theta > 0.25 and quantile > self.crest:
-                self.theta = max(self.theta - (1 - self.crest / quantile), 0.25)
-                self.crest = quantile
-            elif self.theta <= 0.25:
-                self.crest = quantile
+            if quantile > self.quantile and self.theta > 0.2 and not self.owes():
+                self.theta = max(self.theta - (1 - self.quantile / quantile), 0.2)
+            if self.quantile == math.inf:
+                self.theta = max(self.theta, 0.4)
+            self.quantile = quantile
             self.threshold = quantile * math.exp(self.theta)
         self.sigma = 2.25 * (LEADS / 2.25) ** (0.9 + self.growth)
         self.mean_log_step = np.average(np.log(np.arange(1, STEPS + 1)), weights=self.sigma**2)

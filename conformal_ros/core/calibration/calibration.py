@@ -30,9 +30,7 @@ MAX_SCORES = 150_000_000  # in the windows of one source; only those in use take
 
 
 class Calibration:
-    def __init__(
-        self, settings: Settings, method: Record, sources: int, lowest_theta: float
-    ) -> None:
+    def __init__(self, settings: Settings, method: Record, sources: int) -> None:
         groups, each, window = group_count(settings, 1), settings.thresholds, settings.window
         if groups * each * window > MAX_SCORES:
             raise InputError(
@@ -43,9 +41,7 @@ class Calibration:
         self.quantiles = empty_quantiles(count, each, settings.shares, window)
         self._records, self._in_use = np.zeros(count, GROUP), np.zeros(count, np.int64)
         self.groups = Groups(self._records, self.quantiles.thresholds, self._in_use[:0])
-        self.adaptation = adaptation_class(settings.adaptation)(
-            self.quantiles, settings, method, lowest_theta
-        )
+        self.adaptation = adaptation_class(settings.adaptation)(self.quantiles, settings, method)
         self._feedback = np.zeros(0, FEEDBACK)
 
     def update_thresholds(self, batch: Batch, source: int, tracks: Tracks, now: int) -> None:
@@ -65,9 +61,9 @@ class Calibration:
         self.groups = Groups(records, self.quantiles.thresholds, self._in_use[:count])
         self.adaptation.adjust(self.groups)
 
-    def size(self, batch: Batch) -> int:
+    def size(self, batch: Batch, tracks: Tracks) -> int:
         """Half axis = threshold × sigma. Returns the number of modes to publish."""
-        return size_regions(batch, self.groups, self.method)
+        return size_regions(batch, self.groups, tracks.motions, self.method)
 
     def count_published(self, batch: Batch) -> None:
         count_published(batch.predictions, self._records, self.groups.thresholds)

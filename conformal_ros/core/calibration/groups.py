@@ -11,14 +11,13 @@ from conformal_ros.core.data.method import LABELS, SECOND
 from conformal_ros.core.data.records import NO_TRACK, Batch
 from conformal_ros.jit import Array, Record, inlined
 
-_PEAK_MEMORY = 120.0  # seconds
-_FEWEST_IN_FLIGHT = 16
+_FEWEST_IN_FLIGHT = 8
 
 GROUP = np.dtype(
     [
         *((name, "f8") for name in TALLIES),
         ("in_flight", "f8"),
-        ("peak", "f8"),  # the recent maximum of in_flight
+        ("peak", "f8"),  # the maximum of in_flight, fading over a horizon
         ("stamp", "i8"),  # of the last message that used the group,
         ("message", "i8"),  # and that message's number
     ]
@@ -45,16 +44,22 @@ def assign_groups(
         group = groups[prediction.group]
         if group.message != prediction.message:
             elapsed = max(now - group.stamp, 0) if group.stamp else 0
-            group.peak *= math.exp(-elapsed / SECOND / _PEAK_MEMORY)
+            group.peak *= math.exp(-elapsed / SECOND / (method.steps * method.step))
             group.stamp, group.message, in_use[count] = now, prediction.message, prediction.group
             count += 1
     return count
 
 
 @inlined
+def in_flight_of(group: Record) -> float:
+    """How many predictions of the agents now in view wait at a time."""
+    return max(group.peak, _FEWEST_IN_FLIGHT)  # type: ignore[no-any-return]
+
+
+@inlined
 def gain_of(group: Record, method: Record) -> float:
     """A step size. Overlapping predictions are correlated, so `gain` is divided by their number."""
-    return method.gain / max(group.peak, _FEWEST_IN_FLIGHT)  # type: ignore[no-any-return]
+    return method.gain / in_flight_of(group)  # type: ignore[no-any-return]
 
 
 @inlined

@@ -7,7 +7,14 @@ import numpy as np
 
 from conformal_ros.core.calibration.groups import Groups, alpha_of
 from conformal_ros.core.calibration.rank import confident_rank, conformal_rank
-from conformal_ros.core.calibration.windows import Windows, empty_windows, push, select, window_size
+from conformal_ros.core.calibration.windows import (
+    Windows,
+    empty_windows,
+    evict,
+    push,
+    select,
+    window_size,
+)
 from conformal_ros.core.data.group_index import band_of, label_of
 from conformal_ros.core.data.method import PEDESTRIAN
 from conformal_ros.core.data.records import BORROWED, CALIBRATED, FALLBACK
@@ -71,6 +78,21 @@ def add_to_window(quantiles: Quantiles, feedback: Record) -> None:
     if feedback.threshold == 0:
         share = 1 / window_size(quantiles.windows, window)
         quantiles.novelty[g] += share * (feedback.novelty - quantiles.novelty[g])
+
+
+@inlined
+def age_window(quantiles: Quantiles, g: int, t: int, in_flight: float, method: Record) -> None:
+    """Keep only as many scores as the agents now in view would give in `method.memory`.
+
+    So evidence ages in time, and goes with a crowd that leaves. Twice what alpha needs is kept.
+    """
+    window = window_of(quantiles, g, t)
+    size = window_size(quantiles.windows, window)
+    each = 1 if method.tube or method.thresholds > 1 else method.steps  # scores of a prediction
+    recent = each * in_flight * method.memory / (method.steps * method.step)
+    if size > recent:
+        needed = 2 * size / evidence(quantiles, g, t, method)
+        evict(quantiles.windows, window, int(size - max(recent, needed, MIN_SCORES)))
 
 
 @inlined

@@ -6,9 +6,16 @@ agent. A prediction's score is the largest of its steps'.
 
 import math
 
-from conformal_ros.core.data.geometry import along_and_across, norm, relative_distance
+from conformal_ros.core.data.geometry import (
+    along_and_across,
+    norm,
+    predictor_error,
+    relative_distance,
+)
 from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
 from conformal_ros.jit import Record, inlined
+
+_EXACT = 0.002  # metres, which allows for positions that are rounded to millimetres
 
 
 @inlined
@@ -52,3 +59,12 @@ def score_step(batch: Batch, prediction: Record, outcome: Record, method: Record
         prediction.score = outcome.score
         prediction.worst_step = outcome.step
         prediction.worst_along_share = outcome.along_share
+
+
+@inlined
+def came_true(batch: Batch, prediction: Record) -> bool:
+    """Whether the first step was exactly as predicted: in a simulator, or as a tracker coasts."""
+    exact = False
+    for mode in range(prediction.modes):
+        exact |= predictor_error(region_of(batch, prediction, 0, mode)) < _EXACT
+    return exact

@@ -12,14 +12,14 @@ from conformal_ros.core.data.method import lead_of, threshold_index
 from conformal_ros.core.data.records import CALIBRATED, FALLBACK, SETTING_OFF, Batch, region_of
 from conformal_ros.core.data.regions import tubes_of
 from conformal_ros.core.model.setting_off import place_setting_off
-from conformal_ros.jit import Record, inlined, outlined, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, outlined, unchecked_kernel
 
 ROUND_UP = 1 + 1e-6  # so that float32 never moves a score on the boundary outside
 _POSITION_ERROR, _VELOCITY_ERROR = 0.3, 1.0  # metres and m/s that the fallback allows a tracker
 
 
 @unchecked_kernel
-def size_regions(batch: Batch, groups: Groups, method: Record) -> int:
+def size_regions(batch: Batch, groups: Groups, motions: Array, method: Record) -> int:
     """Move each centre by its shift, and size the published modes. Returns how many those are."""
     tubes, thresholds = 0, groups.thresholds
     for prediction in batch.predictions:
@@ -42,7 +42,7 @@ def size_regions(batch: Batch, groups: Groups, method: Record) -> int:
                     length = width = bound if bound < cap else cap
                 _set_axes(region, length, width, method.min_radius, cap)
         if prediction.first_mode == SETTING_OFF:
-            place_setting_off(batch, prediction, groups.records[prediction.group], method)
+            place_setting_off(batch, prediction, motions, groups.records[prediction.group], method)
     return tubes
 
 

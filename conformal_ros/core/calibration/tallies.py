@@ -1,18 +1,16 @@
 """Running counts of what was published and how it did, for whoever watches the node."""
 
-from conformal_ros.core.data.geometry import predictor_error
+from conformal_ros.core.calibration.scores import came_true
 from conformal_ros.core.data.records import (
     BORROWED,
     FALLBACK,
     SETTING_OFF,
     UNSEEN,
     Batch,
-    region_of,
 )
 from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
 
 _MOVING = 0.5  # m/s
-_EXACT = 0.002  # metres, which allows for positions that are rounded to millimetres
 
 TALLIES = (
     *("issued", "borrowed", "fallback"),  # predictions published
@@ -58,7 +56,7 @@ def count_outcomes(batch: Batch, outcomes: Array, groups: Array, method: Record)
         group.fallback_misses += outcome.first_miss and prediction.status == FALLBACK
         if outcome.step == 0 and prediction.speed > _MOVING:
             group.moving += 1
-            group.exact += _repeats_a_path(batch, prediction)
+            group.exact += came_true(batch, prediction)
         if outcome.last:
             group.in_flight -= 1
             group.closed += 1
@@ -83,12 +81,3 @@ def _asks_for_infinity(thresholds: Array, g: int) -> bool:
     for threshold in thresholds:
         asks |= threshold.status == FALLBACK and threshold.lender == g
     return asks
-
-
-@inlined
-def _repeats_a_path(batch: Batch, prediction: Record) -> bool:
-    """Whether the first step came true exactly, as when a tracker coasts along the prediction."""
-    exact = False
-    for mode in range(prediction.modes):
-        exact |= predictor_error(region_of(batch, prediction, 0, mode)) < _EXACT
-    return exact

@@ -30,6 +30,12 @@ def direction(y: float, x: float) -> float:
 
 
 @inlined
+def length_of(vector: complex) -> float:
+    """Several times quicker than `abs`, which guards against overflow."""
+    return math.sqrt(vector.real * vector.real + vector.imag * vector.imag)
+
+
+@inlined
 def along_and_across(region: Record, dx: float, dy: float) -> tuple[float, float]:
     """The distances, on a region's two axes, of an offset from its centre."""
     return abs(region.cos * dx + region.sin * dy), abs(region.cos * dy - region.sin * dx)

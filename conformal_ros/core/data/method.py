@@ -18,6 +18,7 @@ METHOD = np.dtype(
     [
         *((name, "f8") for name in _NUMBERS),
         *((name, "i8") for name in (*_COUNTS, "step_ns", "bands", "by_source", "by_class")),
+        ("memory", "f8"),  # seconds for which scores are kept
         ("cuts", "f8", (MAX_SPEED_BANDS + 1,)),  # m/s between speed bands
         ("alpha", "f8", (LABELS,)),
         *((name, "f8", (LABELS,)) for name in _BY_CLASS),
@@ -43,6 +44,7 @@ def method_of(settings: Settings, signed_scores: bool) -> Record:
     for name in (*_NUMBERS, *_COUNTS, "frozen", "whole_futures"):
         method[name] = getattr(settings, name)
     method["step_ns"] = round(settings.step * SECOND)
+    method["memory"] = 60.0
     method["bands"] = len(settings.speed_cuts) + 1
     method["by_source"] = "source" in settings.group_by
     method["by_class"] = "class" in settings.group_by

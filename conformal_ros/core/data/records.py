@@ -39,7 +39,6 @@ PREDICTION = np.dtype(
         ("course_y", "f4"),
         ("heading", "f4"),  # the yaw without a tracker's flips by half a turn, or NaN
         ("novelty", "f4"),  # the share of its horizon that its track's last prediction lacked
-        ("surge", "f4"),  # the factor by which a surge of errors widened its sigma
         ("sample", "i8"),  # the network's training sample that awaits its errors, or NO_SAMPLE
         ("track", "i4"),
         ("group", "i4"),

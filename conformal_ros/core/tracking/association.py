@@ -7,9 +7,11 @@ worst misses would never be counted.
 import math
 
 from conformal_ros.core.data.frame import is_angle, is_place
+from conformal_ros.core.data.geometry import length_of
 from conformal_ros.core.data.history import observation
 from conformal_ros.core.data.method import LABELS, PEDESTRIAN, SECOND
 from conformal_ros.core.data.records import NO_TRACK
+from conformal_ros.core.tracking.motion import RECENT
 from conformal_ros.core.tracking.tracks import (
     Tracks,
     add_observation,
@@ -65,12 +67,10 @@ def associate(
             duplicates += 1
         else:
             if observes and prediction.seen_at == 0:
-                observed += add_observation(
-                    tracks, prediction, observer, method.top_speed[prediction.label]
-                )
+                observed += add_observation(tracks, prediction, observer, method)
             recall(tracks, prediction)
             prediction.learnable = trusted
-            unflip(tracks.slots[prediction.track], prediction)
+            unflip(tracks.slots[prediction.track], tracks.motions[prediction.track], prediction)
         without_position += not is_place(agent.x, agent.y) and (
             agent.observed != 0 or math.isnan(prediction.seen_at)
         )
@@ -107,7 +107,7 @@ def _follow_id_switches(tracks: Tracks, observer: int, predictions: Array) -> No
     for slot in range(counters.used):
         track = tracks.slots[slot]
         absent = track.serial != 0 and track.last_message != counters.messages
-        if absent and track.observer == observer and track.age > 0:
+        if absent and track.observer == observer and tracks.motions[slot].age > 0:
             tracks.missing[count] = slot
             count += 1
     for i in range(len(predictions) if count else 0):
@@ -149,10 +149,6 @@ def _mismatch(tracks: Tracks, slot: int, prediction: Record) -> float:
     unlike = known and (track.label == PEDESTRIAN) != (prediction.label == PEDESTRIAN)
     if unlike or gap <= 0 or track.last_message == tracks.counters[0].messages:
         return math.inf
-    vx, vy = (track.last_vx + track.mean_vx) / 2, (track.last_vy + track.mean_vy) / 2
-    dx, dy = prediction.x - seen.x - vx * gap, prediction.y - seen.y - vy * gap
-    gate = (
-        0.75 * min(prediction.body_length, prediction.body_width)
-        + 0.1 * math.sqrt(vx * vx + vy * vy) * gap
-    )
-    return math.sqrt(dx * dx + dy * dy) / gate  # type: ignore[no-any-return]
+    travel = tracks.motions[slot].velocities[RECENT] * gap
+    gate = 0.75 * min(prediction.body_length, prediction.body_width) + 0.1 * length_of(travel)
+    return length_of(complex(prediction.x - seen.x, prediction.y - seen.y) - travel) / gate  # type: ignore[no-any-return]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.data.frame import id_hash
-from conformal_ros.core.data.geometry import direction
+from conformal_ros.core.data.geometry import direction, length_of
 from conformal_ros.core.data.history import (
     FOUND,
     KEPT,
@@ -17,14 +17,13 @@ from conformal_ros.core.data.history import (
     position_at,
 )
 from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.tracking.motion import MEAN, MOTION, follow, start
 from conformal_ros.jit import Array, Record, inlined, outlined
 from conformal_ros.jit.sparse import sparse_zeros
 
 MAX_TRACKS = 16384
-_BASELINE = 0.09  # seconds: over less, a velocity is mostly the tracker's noise
-_AVERAGING = 1.0  # seconds, for the mean velocity
 _MAX_VOTES = 50  # messages that it takes, at most, to turn a standing agent round
-_FORWARDS = 2.0  # m/s: nobody reverses faster for long
+FORWARDS = 4.0  # m/s: nobody reverses faster
 
 TRACK = np.dtype(
     [
@@ -35,15 +34,13 @@ TRACK = np.dtype(
         ("last_named", "i8"),  # when a message last named it
         ("last_message", "i8"),  # the last message that named it,
         ("duplicate_in", "i8"),  # and the last that named it twice
-        ("anchor", "i8"),  # where and when the velocity's finite difference starts
         ("band", "i8"),
         ("observer", "i8"),  # the topic that last observed it
         ("label", "i8"),
         ("votes", "i8"),  # reported yaws that agreed with its heading, less those that did not
         ("predicted_at", "i8"),  # the stamp of its last prediction
         ("predicted", "i8"),  # the running index of its last prediction in the queue, or -1
-        *((name, "f8") for name in ("anchor_x", "anchor_y", "age", "heading")),
-        *((name, "f8") for name in ("last_vx", "last_vy", "mean_vx", "mean_vy")),
+        ("heading", "f8"),
     ]
 )
 COUNTERS = np.dtype([(name, "i8") for name in ("serials", "messages", "used", "free")])
@@ -52,6 +49,7 @@ COUNTERS = np.dtype([(name, "i8") for name in ("serials", "messages", "used", "f
 class Tracks(NamedTuple):
     slots: Array  # (MAX_TRACKS,) TRACK
     history: History
+    motions: Array  # (MAX_TRACKS,) MOTION
     memory: Array  # (MAX_TRACKS, any) bytes for the scale to use; zeros in a new track
     buckets: Array  # (2 * MAX_TRACKS,) slot + 1, by the hash of the id, with linear probing
     free: Array  # (MAX_TRACKS,) a stack of slots to reuse
@@ -63,6 +61,7 @@ def empty_tracks(memory: int) -> Tracks:
     return Tracks(
         sparse_zeros((MAX_TRACKS,), TRACK),
         History(sparse_zeros((MAX_TRACKS,), "i8"), sparse_zeros((MAX_TRACKS, KEPT), OBSERVATION)),
+        sparse_zeros((MAX_TRACKS,), MOTION),
         sparse_zeros((MAX_TRACKS, memory), np.uint8),
         sparse_zeros((2 * MAX_TRACKS,), np.int32),
         sparse_zeros((MAX_TRACKS,), np.int32),
@@ -74,13 +73,14 @@ def empty_tracks(memory: int) -> Tracks:
 @inlined
 def recall(tracks: Tracks, prediction: Record) -> None:
     """Give a prediction what its track knows."""
-    track = tracks.slots[prediction.track]
+    track, motion = tracks.slots[prediction.track], tracks.motions[prediction.track]
     prediction.serial = track.serial
     prediction.first_id[0] = track.first_id[0]
     prediction.first_id[1] = track.first_id[1]
-    if track.age > 0:
-        prediction.last_vx, prediction.last_vy = track.last_vx, track.last_vy
-        prediction.mean_vx, prediction.mean_vy = track.mean_vx, track.mean_vy
+    if motion.age > 0:
+        last, mean = motion.velocity, motion.velocities[MEAN]
+        prediction.last_vx, prediction.last_vy = last.real, last.imag
+        prediction.mean_vx, prediction.mean_vy = mean.real, mean.imag
     if prediction.seen_at != 0 and tracks.history.counts[prediction.track]:
         state, x, y = position_at(tracks.history, prediction.track, prediction.stamp)
         newest = observation(tracks.history, prediction.track, 0)
@@ -93,12 +93,13 @@ def recall(tracks: Tracks, prediction: Record) -> None:
 
 
 @inlined
-def unflip(track: Record, prediction: Record) -> None:
+def unflip(track: Record, motion: Record, prediction: Record) -> None:
     """Trackers confuse front and back. Keep the heading near the course, or the usual one."""
     if math.isnan(prediction.heading):
         return
-    forwards = track.age > _AVERAGING and track.mean_vx**2 + track.mean_vy**2 > _FORWARDS**2
-    expected = direction(track.mean_vy, track.mean_vx) if forwards else track.heading
+    course = motion.velocities[MEAN]
+    forwards = min(motion.top_speed, length_of(course)) > FORWARDS
+    expected = direction(course.imag, course.real) if forwards else track.heading
     flipped = math.cos(prediction.heading - expected) < 0
     votes = _MAX_VOTES if forwards else min(track.votes + (-1 if flipped else 1), _MAX_VOTES)
     if flipped and votes >= 0:
@@ -108,7 +109,7 @@ def unflip(track: Record, prediction: Record) -> None:
 
 
 @inlined
-def add_observation(tracks: Tracks, prediction: Record, observer: int, top_speed: float) -> bool:
+def add_observation(tracks: Tracks, prediction: Record, observer: int, method: Record) -> bool:
     """Add an observation to its track, unless that has a newer one."""
     track, history = tracks.slots[prediction.track], tracks.history
     if (
@@ -122,19 +123,9 @@ def add_observation(tracks: Tracks, prediction: Record, observer: int, top_speed
     track.observer, track.label = observer, prediction.label
 
     if history.counts[prediction.track] > 1:
-        dt = (prediction.stamp - track.anchor) / SECOND
-        if dt < _BASELINE:
-            return True
-        vx, vy = (prediction.x - track.anchor_x) / dt, (prediction.y - track.anchor_y) / dt
-        if vx * vx + vy * vy > top_speed * top_speed:
-            track.age = 0.0  # the tracker jumped, so the velocities start again
-        else:
-            track.age += dt
-            share = max(-math.expm1(-dt / _AVERAGING), dt / track.age)
-            track.last_vx, track.last_vy = vx, vy
-            track.mean_vx += share * (vx - track.mean_vx)
-            track.mean_vy += share * (vy - track.mean_vy)
-    track.anchor, track.anchor_x, track.anchor_y = prediction.stamp, prediction.x, prediction.y
+        follow(tracks.motions[prediction.track], prediction, method)
+    else:
+        start(tracks.motions[prediction.track], prediction)
     return True
 
 
@@ -169,7 +160,7 @@ def find(tracks: Tracks, agent: Record, create: bool) -> int:
         tracks.history.counts[slot], track.band, track.predicted = 0, 0, -1
         for i in range(tracks.memory.shape[1]):
             tracks.memory[slot, i] = 0
-        track.age = track.mean_vx = track.mean_vy = 0.0
+        tracks.motions[slot].age = tracks.motions[slot].top_speed = 0.0
         track.heading, track.votes = math.nan, 0
         tracks.buckets[bucket] = slot + 1
     return tracks.buckets[bucket] - 1  # type: ignore[no-any-return]

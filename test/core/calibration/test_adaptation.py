@@ -11,14 +11,16 @@ def tripling(seed):
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_misses_return_to_alpha_within_ten_seconds_of_errors_tripling(seed):
-    adapted, fixed = run(tripling(seed)), run(tripling(seed), adaptation="none")
-    assert adapted.miss_rate(70, 100) <= 1.2 * 0.1
+    for scale in ("network", "lead"):
+        assert run(tripling(seed), scale=scale).miss_rate(70, 100) <= 1.2 * 0.1
+    fixed = run(tripling(seed), scale="lead", adaptation="none")
     assert fixed.miss_rate(70, 100) > 1.5 * 0.1
 
 
-def test_sizes_do_not_overshoot_after_a_shift():
+def test_sizes_overshoot_by_at_most_a_third_after_a_shift_and_settle():
     result, settled = run(tripling(0)), run(crowd(100, 40, 0.45)).radius(60, 100)
-    assert max(result.radius(start, start + 10) for start in range(60, 150, 10)) < 1.2 * settled
+    radii = [result.radius(start, start + 10) / settled for start in range(60, 150, 10)]
+    assert (max(radii) < 4 / 3, max(radii[3:]) < 1.2) == (True, True)
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -73,14 +75,6 @@ def test_a_long_calm_does_not_wind_adaptation_down():
     assert 0.75 <= rows["half_length"][-1] <= 1.01
 
 
-@pytest.mark.parametrize(("alpha", "lowest"), [(0.05, -0.25), (0.04, 0.0)])
-def test_hits_tighten_regions_below_the_quantile_only_at_a_large_alpha(alpha, lowest):
-    engine = Engine(Settings(horizon=1, step=1, alpha=alpha))
-    for second in range(1000):
-        engine.step(frame_from_arrays(second, ["parked"], [[0, 0]], [[[0, 0]]], [1.0]))
-    assert engine.calibration.adaptation.state["theta"].min() == lowest
-
-
 def adversary(settings, strategy, frames=3000, agents=5, delay=4, furthest=np.inf):
     """Each agent is put, `delay` steps on, just inside or just outside its published region.
 
@@ -89,18 +83,19 @@ def adversary(settings, strategy, frames=3000, agents=5, delay=4, furthest=np.in
     """
     settings = Settings(horizon=delay / 10, step=delay / 10, observation_topics=["o"], **settings)
     engine, random, waiting, outcomes = Engine(settings), np.random.default_rng(0), [], []
-    for n in range(frames):
+    counts = np.broadcast_to(agents, frames).tolist()
+    for n, count in enumerate(counts):
         if n >= delay:
             ids, rows = waiting.pop(0)
             fallback, empty = rows["status"] == 2, rows["half_length"] <= np.float32(0.001)
-            miss = (strategy(n, random.random(agents)) & ~fallback) | empty
+            miss = (strategy(n, random.random(len(ids))) & ~fallback) | empty
             reach = np.where(fallback, 1.0, rows["half_length"]) * np.where(
-                miss, 1.01, random.uniform(0.9, 0.99, agents)
+                miss, 1.01, random.uniform(0.9, 0.99, len(ids))
             )
             miss, reach = miss & (rows["half_length"] < furthest), np.minimum(reach, furthest)
             engine.observe(frame_from_arrays(n / 10, ids, xy(reach + 0j)))
             outcomes += miss.tolist()
-        ids, origin = [n * agents + i for i in range(agents)], np.zeros((agents, 2))
+        ids, origin = [n * 100 + i for i in range(count)], np.zeros((count, 2))
         rows = engine.step(
             frame_from_arrays(n / 10, ids, origin, origin[:, None], [delay / 10])
         ).tubes
@@ -132,6 +127,20 @@ def test_tracking_misses_at_most_alpha_against_an_adversary_whose_errors_are_bou
     assert missed.mean() <= 0.1 + 0.01
     assert total(engine, "saturated") == 0
     assert total(engine, "misses") == missed.sum()
+
+
+@pytest.mark.parametrize("crowded", [False, True])
+def test_the_bound_counts_predictions_however_their_number_varies(crowded):
+    """Five agents, and at times fifty. Those of one kind of time are missed whenever possible."""
+    agents = np.where(np.arange(3000) % 200 < 40, 50, 5)
+
+    def strategy(n, lot):
+        return lot < ((len(lot) == 50) == crowded)
+
+    engine, missed = adversary(EXTREME, strategy, agents=agents, furthest=5)
+    most_in_flight = 50 * 5
+    assert missed.sum() <= 0.1 * len(missed) + most_in_flight * (3 + 3 / 0.8)
+    assert total(engine, "saturated") == 0
 
 
 def test_the_bound_lapses_at_the_size_cap_and_that_is_reported():

@@ -21,8 +21,10 @@ def test_two_agents_recover_within_minutes_of_a_bad_spell(scale):
     assert result.miss_rate(1000) < 0.13
 
 
-def test_steady_traffic_keeps_its_whole_window():
-    assert run(crowd(600, 3)).engine.tallies()["car, moving"]["scores"] == 3 * (600 - 3) * RATE
+@pytest.mark.parametrize(("alpha", "seconds"), [(0.1, 60), (0.01, 2 / 0.01)])
+def test_a_window_keeps_a_minute_of_scores_or_twice_the_futures_that_alpha_needs(alpha, seconds):
+    scores = run(crowd(300, 3), alpha=alpha).engine.tallies()["car, moving"]["scores"]
+    assert scores == pytest.approx(3 * seconds * RATE, rel=0.05)
 
 
 def test_a_group_is_calibrated_only_once_it_has_one_over_alpha_futures_that_do_not_overlap():

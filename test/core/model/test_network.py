@@ -1,6 +1,8 @@
 """`scale: network`: its gradients, what it earns, and that it cannot go wild."""
 
 import dataclasses
+import hashlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from conformal_ros.core.model.network.training import batch_loss, draw_batch, ne
 from conformal_ros.core.model.scales.network import PRIOR
 from conformal_ros.jit import kernel
 from conformal_ros.traffic import prior
+from support import needs
 from support.streams import LEADS, RATE, crowd, engine_of, run, total, xy
 
 
@@ -23,9 +26,9 @@ def samples():
 
 
 @kernel
-def loss_and_gradient(learner, work, count, columns, yardsticks):
-    loss = batch_loss(learner.layers, learner, work, count, columns, yardsticks)
-    backward(learner.layers, work, columns, learner.gradient_layers)
+def loss_and_gradient(learner, work, count, yardsticks):
+    loss = batch_loss(learner.layers, learner, work, count, yardsticks)
+    backward(learner.layers, work, count, learner.gradient_layers)
     return loss
 
 
@@ -37,11 +40,11 @@ def drawn(learner, work):
 def batch_of(weights, samples):
     learner, work = new_learner(weights, samples), new_workspace(weights.dtype)
     learner.state["stored"] = len(samples), 0
-    return learner, work, *drawn(learner, work)
+    return learner, work, drawn(learner, work)
 
 
 def test_the_gradient_is_that_of_finite_differences(samples):
-    assert len(set(samples["modes"])) > 1 < len(set(samples["steps"]))
+    assert len(set(samples["steps"])) > 1
     random = np.random.default_rng(0)
     learner, *batch = batch_of(random.normal(0, 0.04, WEIGHTS), samples)
     loss_and_gradient(learner, *batch, learner.terms)
@@ -64,7 +67,7 @@ def test_training_lowers_the_loss_and_the_shipped_prior_fits_new_scenes(samples)
     def loss(weights):
         learner, *batch = batch_of(weights.astype(float), samples)
         losses = [
-            loss_and_gradient(learner, *batch[:1], *drawn(learner, batch[0]), learner.terms)
+            loss_and_gradient(learner, *batch[:1], drawn(learner, batch[0]), learner.terms)
             for _ in range(50)
         ]
         return np.mean(losses)
@@ -72,6 +75,11 @@ def test_training_lowers_the_loss_and_the_shipped_prior_fits_new_scenes(samples)
     trained = prior.train(samples, 500)
     assert np.array_equal(trained, prior.train(samples, 500))
     assert max(loss(trained), loss(np.load(PRIOR))) < loss(np.zeros(WEIGHTS)) - 1
+
+
+def test_the_shipped_prior_is_the_one_that_the_manual_names():
+    digest = hashlib.sha256(Path(PRIOR).read_bytes()).hexdigest()
+    assert digest in (needs.ROOT / "docs/development.md").read_text(encoding="utf-8")
 
 
 def test_two_runs_give_the_same_bytes():

@@ -68,9 +68,12 @@ def test_a_wrong_first_heading_is_outvoted():
     engine = engine_of()
     for n in range(5):
         tubes = engine.step(standing(n / 10, 0.001j * n, yaw=0.0 if n else np.pi)).tubes
-    assert tubes[-1, -1]["x"] > 4
+    assert tubes[-1, -1]["x"] + tubes[-1, -1]["half_length"] > 9
 
 
 def test_reversing_does_not_lengthen_the_box_ahead():
     still, reversing = (engine_of().step(standing(0, speed=v)).tubes[-1] for v in (0.0, -1.4))
-    assert reversing["half_length"] == pytest.approx(still["half_length"])
+    fronts = [
+        (box["x"] + 1j * box["y"]) / np.exp(0.7j) + box["half_length"] for box in (still, reversing)
+    ]
+    assert fronts[1] == pytest.approx(fronts[0], abs=1e-5)

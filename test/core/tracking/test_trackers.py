@@ -55,7 +55,7 @@ def test_a_tracker_that_had_hung_before_the_start_is_named():
 
 
 def test_old_predictions_are_judged_against_a_new_id_which_is_the_one_published():
-    engine = engine_of()
+    engine = engine_of(scale="lead")
     for n in range(200):
         x = n / 2 + 0.3 * (n >= 150)
         tubes = engine.step(seen(n / 10, {"old" if n < 150 else "new": x}, 5, labels=["car"])).tubes

@@ -22,13 +22,10 @@ class BaseAdaptation:
         state: What it has learned, by name, with a row for each group. It is saved and restored.
     """
 
-    scores_early_exits = (
-        False  # whether an agent with no path gives a score even if it leaves early
-    )
+    # Whether an agent with no path gives a score even if it leaves early.
+    scores_early_exits = False
 
-    def __init__(
-        self, quantiles: Quantiles, settings: Settings, method: Record, lowest_theta: float
-    ) -> None:
+    def __init__(self, quantiles: Quantiles, settings: Settings, method: Record) -> None:
         self.method = method
         self.alpha_shift = np.zeros(quantiles.thresholds.shape)
         self.state: dict[str, Array] = {}

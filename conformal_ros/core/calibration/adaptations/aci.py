@@ -8,10 +8,8 @@ from conformal_ros.jit import Array, Record, kernel
 
 
 class Adaptation(BaseAdaptation):
-    def __init__(
-        self, quantiles: Quantiles, settings: Settings, method: Record, lowest_theta: float
-    ) -> None:
-        super().__init__(quantiles, settings, method, lowest_theta)
+    def __init__(self, quantiles: Quantiles, settings: Settings, method: Record) -> None:
+        super().__init__(quantiles, settings, method)
         self.state = {"alpha_shift": self.alpha_shift}
 
     def learn(self, feedback: Array, groups: Groups) -> None:

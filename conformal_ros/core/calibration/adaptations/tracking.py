@@ -1,4 +1,9 @@
-"""`adaptation: tracking`: the threshold is Q × exp(theta), and theta += gain × (miss − alpha)."""
+"""`adaptation: tracking`: the threshold is Q × exp(theta), and theta += gain × (miss − alpha).
+
+theta is the part of a change that Q has not caught up with. A group's *debt* is its misses beyond
+alpha. While that is high, nothing lowers theta and nothing is forgotten, and each miss still raises
+theta. So the debt is bounded for any data, unless theta reaches its limit, which is counted.
+"""
 
 import math
 
@@ -6,103 +11,77 @@ import numpy as np
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.calibration.adaptations import BaseAdaptation
-from conformal_ros.core.calibration.groups import Groups, alpha_of, gain_of
-from conformal_ros.core.calibration.quantiles import Quantiles, evidence, window_of
-from conformal_ros.core.calibration.windows import evict, window_size
+from conformal_ros.core.calibration.groups import Groups, alpha_of, gain_of, in_flight_of
+from conformal_ros.core.calibration.quantiles import Quantiles, age_window
 from conformal_ros.core.data.records import FALLBACK
-from conformal_ros.jit import Array, Record, outlined, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
 
-MAX_THETA = 2.0
-_HANDOVER = 0.25  # above this, theta falls by as much as Q rises
-_PATIENCE, _FORGETTING = 0.1, 3.0  # see `_forget`
-_FEWEST_KEPT, _EVIDENCE_KEPT = 500, 4  # scores; times the evidence that alpha needs
+MAX_THETA = 3.0
+_START = 0.4  # a margin, since the first scores are of young tracks, another group or another day
+_CHANCE = 0.2  # up to here, theta is no sign of a change, and is a margin on the noise in Q
+_LEAST_UNIT = 0.25  # what theta scales, where Q can be zero or negative
+
+# `quantile` is Q as of the last answer, or NaN.
+_LOOP = np.dtype([(name, "f8") for name in ("theta", "debt", "quantile")])
 
 
 class Adaptation(BaseAdaptation):
     scores_early_exits = True
 
-    def __init__(
-        self, quantiles: Quantiles, settings: Settings, method: Record, lowest_theta: float
-    ) -> None:
-        super().__init__(quantiles, settings, method, lowest_theta)
-        # A group's first scores come from a few agents, so it starts with a margin, which hits
-        # wear away in about five horizons.
-        self._theta = np.full(
-            quantiles.thresholds.shape, min(2.5 * (settings.alpha / settings.shares), _HANDOVER)
-        )
-        self._quantile_peak = np.zeros(quantiles.thresholds.shape)  # since theta passed _HANDOVER
-        self._surplus = np.zeros(quantiles.thresholds.shape)
-        self._quantiles, self._lowest = quantiles, lowest_theta
-        self._signed = bool(method["signed_scores"])
-        # "crest" is its name in calibration files.
-        self.state = {"theta": self._theta, "crest": self._quantile_peak}
+    def __init__(self, quantiles: Quantiles, settings: Settings, method: Record) -> None:
+        super().__init__(quantiles, settings, method)
+        self._quantiles, self._loops = quantiles, np.zeros(quantiles.thresholds.shape, _LOOP)
+        self._loops["quantile"] = np.nan
+        self.state = {name: self._loops[name] for name in ("theta", "debt")}
 
     def adjust(self, groups: Groups) -> None:
-        _adjust(groups.thresholds, groups.in_use, self._theta, self._quantile_peak, self._signed)
+        _adjust(groups, self._loops, self.method)
 
     def learn(self, feedback: Array, groups: Groups) -> None:
-        _learn(
-            feedback,
-            groups.records,
-            self._quantiles,
-            self._theta,
-            self._surplus,
-            self._lowest,
-            self.method,
-        )
+        _learn(feedback, groups.records, self._quantiles, self._loops, self.method)
 
 
 @unchecked_kernel
-def _adjust(
-    thresholds: Array, in_use: Array, theta: Array, quantile_peak: Array, signed: bool
-) -> None:
-    for g in in_use:
-        for t in range(thresholds.shape[1]):
-            if thresholds[g, t].status == FALLBACK:
+def _adjust(groups: Groups, loops: Array, method: Record) -> None:
+    for g in groups.in_use:
+        for t in range(loops.shape[1]):
+            threshold, loop = groups.thresholds[g, t], loops[g, t]
+            if threshold.status == FALLBACK:
                 continue
-            quantile = thresholds[g, t].value
-            unit = max(abs(quantile), 0.25) if signed else quantile
-            # After errors grow, theta rises at once and Q follows. Without the handover, sizes
-            # would then grow twice for the same cause.
-            if theta[g, t] <= _HANDOVER:
-                quantile_peak[g, t] = quantile
-            elif quantile > quantile_peak[g, t]:
-                theta[g, t] -= min((quantile - quantile_peak[g, t]) / unit, theta[g, t] - _HANDOVER)
-                quantile_peak[g, t] = quantile
+            if math.isnan(loop.quantile):
+                loop.theta = max(loop.theta, _START)
+            quantile = threshold.value
+            unit = max(abs(quantile), _LEAST_UNIT) if method.signed_scores else quantile
+            if quantile > loop.quantile and not _owes(loop, groups.records[g]):
+                caught_up = (quantile - loop.quantile) / unit  # or one cause would count twice
+                loop.theta = max(loop.theta - caught_up, min(loop.theta, _CHANCE))
+            loop.quantile = quantile
             # This is Q × exp(theta), in a form that also widens a negative Q.
-            thresholds[g, t].value = quantile + unit * math.expm1(theta[g, t])
+            threshold.value = quantile + unit * math.expm1(loop.theta)
 
 
 @unchecked_kernel
-def _learn(
-    items: Array,
-    groups: Array,
-    quantiles: Quantiles,
-    theta: Array,
-    surplus: Array,
-    lowest: float,
-    method: Record,
-) -> None:
+def _learn(items: Array, groups: Array, quantiles: Quantiles, loops: Array, method: Record) -> None:
     for feedback in items:
         g, t = feedback.group, feedback.threshold
-        alpha, gain = alpha_of(method, g) / method.shares, gain_of(groups[g], method)
-        moved = theta[g, t] + gain * (feedback.miss - alpha * feedback.weight)
-        theta[g, t] = min(max(moved, lowest), MAX_THETA)
-        groups[g].saturated += moved > MAX_THETA
-        surplus[g, t] = max(surplus[g, t] + max(lowest - moved, 0.0) - gain * feedback.miss, 0.0)
-        if surplus[g, t] > 2 * _PATIENCE:
-            surplus[g, t] = _PATIENCE
-            _forget(quantiles, g, t, method)
+        group, loop = groups[g], loops[g, t]
+        excess = feedback.miss - alpha_of(method, g) / method.shares * feedback.weight
+        # Credit is limited too, or a calm hour would excuse a bad one.
+        loop.debt = max(loop.debt + excess, min(loop.debt, -_allowance(group)))
+        owes = _owes(loop, group)
+        moved = loop.theta + gain_of(group, method) * (max(excess, 0.0) if owes else excess)
+        loop.theta = min(max(moved, 0.0), MAX_THETA)
+        group.saturated += moved > MAX_THETA
+        if not (owes or math.isnan(feedback.score)):
+            age_window(quantiles, g, t, group.peak, method)
 
 
-@outlined
-def _forget(quantiles: Quantiles, g: int, t: int, method: Record) -> None:
-    """Drop a share of a window's oldest scores.
+@inlined
+def _allowance(group: Record) -> float:
+    """The debt that a change may run up before the loop can answer: two horizons of misses."""
+    return 2 * in_flight_of(group)
 
-    The surplus grows only while theta is at its lower limit and under half of the allowed misses
-    occur. Then Q is out of date, and with few agents new scores would take long to displace it.
-    """
-    window = window_of(quantiles, g, t)
-    size = window_size(quantiles.windows, window)
-    fewest = max(_FEWEST_KEPT, size * _EVIDENCE_KEPT / evidence(quantiles, g, t, method))
-    evict(quantiles.windows, window, int(min(size * _FORGETTING * _PATIENCE, size - fewest)))
+
+@inlined
+def _owes(loop: Record, group: Record) -> bool:
+    return loop.debt > _allowance(group)  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ from conformal_ros.jit import Array, inlined, outlined
 from conformal_ros.jit.simd import LANES, load, store
 from conformal_ros.jit.sparse import sparse_zeros
 
-INPUTS, HIDDEN, OUTPUTS = 44, 32, 12  # multiples of 4, for `_add_product`
+INPUTS, HIDDEN, OUTPUTS = 48, 32, 12  # multiples of 4, for `_add_product`
 WEIGHTS = HIDDEN * INPUTS + OUTPUTS * HIDDEN + OUTPUTS * INPUTS
 COLUMNS = 256  # modes in one pass
 

@@ -2,6 +2,9 @@
 
     log(ground denied to a planner) + a soft hinge on log(score) + a robust term for the centre
 
+Only the mode that the agent took enters it, so each mode is sized for the case that it is taken,
+however rare that is.
+
 The ground is each region grown by both bodies, less the bodies. That makes width dear for cars, and
 stops the network from shaving centimetres off parked ones. At the hinge's weight, a share of about
 `_MISS_SHARE` of an agent's predictions would miss. Calibration then sets the real level.
@@ -24,22 +27,22 @@ from conformal_ros.core.model.network.outputs import (
 )
 from conformal_ros.jit import Array, Record, inlined
 
-SAMPLE_MODES, SAMPLE_STEPS = 4, 12  # further modes are left out, and longer grids thinned
+SAMPLE_STEPS = 12  # longer grids are thinned
 _MISS_SHARE, _SOFTNESS, _OUTLIER = 0.2, 0.2, 2.0
 
 SAMPLE = np.dtype(
     [
-        ("inputs", "f4", (SAMPLE_MODES, INPUTS)),
-        ("errors", "f4", (SAMPLE_MODES, SAMPLE_STEPS, 2)),  # of the path, along and across it
+        ("inputs", "f4", (INPUTS,)),  # not yet compressed
+        ("errors", "f4", (SAMPLE_STEPS, 2)),  # of the path, along and across it
         ("leads", "f4", (SAMPLE_STEPS,)),
         ("basis", "f4", (SAMPLE_STEPS, 2)),
         ("guess", "f4"),  # m/s
         ("bodies", "f4", (2,)),  # their length and width
-        ("modes", "i4"),
-        ("steps", "i4"),  # with errors so far
+        ("steps", "i4"),  # with errors; 0 while it waits for its agent
+        *((name, "c8") for name in ("heading", "predicted", "mean")),  # for `describe_mode`
     ]
 )
-# What the loss works out on its way, for each mode and step.
+# What the loss works out on its way, for each step.
 TERMS = np.dtype(
     [(name, "f8") for name in ("u", "v", "length", "width", "d_length", "d_width", "squared")]
 )
@@ -47,84 +50,69 @@ TERMS = np.dtype(
 
 @inlined
 def loss_of(
-    sample: Record, side: float, work: Workspace, first: int, terms: Array, yardsticks: Array
+    sample: Record, side: float, work: Workspace, column: int, terms: Array, yardsticks: Array
 ) -> float:
-    """The loss of the outputs from column `first` on. Their gradient goes into `work.d_outputs`.
+    """The loss of one column of outputs. Its gradient goes into `work.d_outputs`.
 
     Args:
         side: -1 if the sample is mirrored, and else 1.
-        terms: (SAMPLE_MODES, SAMPLE_STEPS) TERMS, which this fills.
+        terms: (SAMPLE_STEPS,) TERMS, which this fills.
         yardsticks: TERMS with the half axes in which the centre's error is measured. They count as
             constants, or the term for the centre would reward large regions.
     """
-    ground = _fill_terms(sample, side, work.outputs, first, terms)
+    ground = _fill_terms(sample, side, work.outputs, column, terms)
 
     # The score is the largest of the steps', softened: (sum of score ** 8) ** (1 / 8).
     power = 0.0
     for step in range(sample.steps):
-        power += terms[_nearest(sample, terms, step), step].squared ** 4
+        power += terms[step].squared ** 4
     steep = power ** (1 / (8 * _SOFTNESS))
     hinge = math.tanh(_SOFTNESS * math.log1p(steep) / _OUTLIER)  # which no outlier can dominate
     d_power = 2 / _MISS_SHARE * (1 - hinge * hinge) * steep / (1 + steep) / (8 * power)
 
     for output in range(OUTPUTS):
-        for mode in range(sample.modes):
-            work.d_outputs[output, first + mode] = 0
+        work.d_outputs[output, column] = 0
     centring = 1.0
     for step in range(sample.steps):
         basis = (sample.basis[step, 0], sample.basis[step, 1])
-        nearest = _nearest(sample, terms, step)
-        for mode in range(sample.modes):
-            term, column = terms[mode, step], first + mode
-            d_length = (term.width + sample.bodies[1]) / ground
-            d_width = (term.length + sample.bodies[0]) / ground
-            if mode == nearest:
-                stick, d_squared = yardsticks[mode, step], 4 * d_power * term.squared**3
-                along, across = 1 / term.length**2, 1 / term.width**2
-                d_length -= 2 * d_squared * term.u**2 * along / term.length
-                d_width -= 2 * d_squared * term.v**2 * across / term.width
-                off = (term.u / stick.length) ** 2 + (term.v / stick.width) ** 2 + 0.2
-                centring *= off
-                d_off = 1 / (off * sample.steps)
-                d_shift = -2 * SHIFT_GAIN * sample.guess * sample.leads[step]
-                d_u = d_shift * term.u * (d_squared * along + d_off / stick.length**2)
-                d_v = d_shift * term.v * (d_squared * across + d_off / stick.width**2)
-                _add(work.d_outputs, SHIFT_ALONG, column, basis, d_u)
-                _add(work.d_outputs, SHIFT_ACROSS, column, basis, d_v)
-            _add(work.d_outputs, LENGTH, column, basis, d_length * term.d_length)
-            _add(work.d_outputs, WIDTH, column, basis, d_width * term.d_width)
+        term, stick = terms[step], yardsticks[step]
+        d_squared = 4 * d_power * term.squared**3
+        along, across = d_squared / term.length**2, d_squared / term.width**2
+        d_length = (term.width + sample.bodies[1]) / ground - 2 * term.u**2 * along / term.length
+        d_width = (term.length + sample.bodies[0]) / ground - 2 * term.v**2 * across / term.width
+        off = (term.u / stick.length) ** 2 + (term.v / stick.width) ** 2 + 0.2
+        centring *= off
+        d_off, d_shift = (
+            1 / (off * sample.steps),
+            -2 * SHIFT_GAIN * sample.guess * sample.leads[step],
+        )
+        d_u = d_shift * term.u * (along + d_off / stick.length**2)
+        d_v = d_shift * term.v * (across + d_off / stick.width**2)
+        _add(work.d_outputs, SHIFT_ALONG, column, basis, d_u)
+        _add(work.d_outputs, SHIFT_ACROSS, column, basis, d_v)
+        _add(work.d_outputs, LENGTH, column, basis, d_length * term.d_length)
+        _add(work.d_outputs, WIDTH, column, basis, d_width * term.d_width)
     return math.log(ground) + 2 / _MISS_SHARE * _OUTLIER * hinge + math.log(centring) / sample.steps  # type: ignore[no-any-return]
 
 
 @inlined
-def _fill_terms(sample: Record, side: float, outputs: Array, first: int, terms: Array) -> float:
+def _fill_terms(sample: Record, side: float, outputs: Array, column: int, terms: Array) -> float:
     """Returns the ground denied, in m²."""
     ground = 0.0
     for step in range(sample.steps):
         basis = (sample.basis[step, 0], sample.basis[step, 1])
-        guess = sample.guess * sample.leads[step]
-        for mode in range(sample.modes):
-            term, column, error = terms[mode, step], first + mode, sample.errors[mode, step]
-            term.u = error[0] - SHIFT_GAIN * guess * weighted(outputs, SHIFT_ALONG, column, basis)
-            term.v = side * error[1] - SHIFT_GAIN * guess * weighted(
-                outputs, SHIFT_ACROSS, column, basis
-            )
-            long = weighted(outputs, LENGTH, column, basis)
-            wide = weighted(outputs, WIDTH, column, basis)
-            term.length, term.width = half_axis(long, guess), half_axis(wide, guess)
-            term.d_length = half_axis_slope(long, term.length)
-            term.d_width = half_axis_slope(wide, term.width)
-            term.squared = (term.u / term.length) ** 2 + (term.v / term.width) ** 2 + 1e-5
-            ground += term.length * (term.width + sample.bodies[1]) + term.width * sample.bodies[0]
+        term, error, guess = terms[step], sample.errors[step], sample.guess * sample.leads[step]
+        shift = SHIFT_GAIN * guess
+        term.u = error[0] - shift * weighted(outputs, SHIFT_ALONG, column, basis)
+        term.v = side * error[1] - shift * weighted(outputs, SHIFT_ACROSS, column, basis)
+        long = weighted(outputs, LENGTH, column, basis)
+        wide = weighted(outputs, WIDTH, column, basis)
+        term.length, term.width = half_axis(long, guess), half_axis(wide, guess)
+        term.d_length = half_axis_slope(long, term.length)
+        term.d_width = half_axis_slope(wide, term.width)
+        term.squared = (term.u / term.length) ** 2 + (term.v / term.width) ** 2 + 1e-5
+        ground += term.length * (term.width + sample.bodies[1]) + term.width * sample.bodies[0]
     return ground
-
-
-@inlined
-def _nearest(sample: Record, terms: Array, step: int) -> int:
-    nearest = 0
-    for mode in range(1, sample.modes):
-        nearest = mode if terms[mode, step].squared < terms[nearest, step].squared else nearest
-    return nearest
 
 
 @inlined

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from conformal_ros.core.model.network.motion import length_of
+from conformal_ros.core.data.geometry import length_of
 from conformal_ros.core.model.network.outputs import growth
 from conformal_ros.jit import Array, inlined, outlined
 
@@ -14,7 +14,7 @@ _MOST_IN_A_CELL = 24  # that are looked at
 # One agent of a message, and what its neighbours amount to.
 NEIGHBOUR = np.dtype(
     [
-        *((name, "c16") for name in ("place", "velocity", "heading", "predicted")),
+        *((name, "c16") for name in ("place", "velocity", "heading", "predicted", "mean")),
         ("walks", "i8"),
         ("next", "i8"),  # in its cell, or -1
         ("pull", "c16"),  # their weighted velocity relative to its own, in its frame

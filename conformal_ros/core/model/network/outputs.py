@@ -38,6 +38,12 @@ def growth(x: float) -> float:
 
 
 @inlined
+def fading(x: float) -> float:
+    """Close to exp(−x), for any x from 0 up."""
+    return growth(-min(x, 16))
+
+
+@inlined
 def half_axis(total: float, guess: float) -> float:
     return 2 * guess * growth(AXIS_GAIN * total) + FLOOR
 

@@ -5,27 +5,37 @@ import math
 import numpy as np
 
 from conformal_ros.core.calibration.groups import Groups
-from conformal_ros.core.data.method import SECOND, lead_of
+from conformal_ros.core.data.geometry import length_of
+from conformal_ros.core.data.method import PEDESTRIAN, SECOND, lead_of
 from conformal_ros.core.data.records import Batch, region_of
 from conformal_ros.core.model.network.features import DIRECTED
-from conformal_ros.core.model.network.motion import length_of
 from conformal_ros.core.model.network.outputs import (
     LENGTH,
     SHIFT_ACROSS,
     SHIFT_ALONG,
     SHIFT_GAIN,
     WIDTH,
-    growth,
+    fading,
     half_axis,
     weighted,
 )
 from conformal_ros.jit import Array, Record, inlined, outlined
 
-# An agent's overall size is what the network asks for, to this power. At 1 all agents would be
-# held equally often, at a far larger mean area. At 0 they would all get the same size.
+# The size of an agent's largest mode is what the network asks for, to this power. At 1 all agents
+# would be held equally often, at a far larger mean area. At 0 they would all get the same size.
 _TEMPER = 0.55
-_RISE, _FALL = 0.1, 0.3  # seconds, over which an agent's size follows the network
-_SETTLED = 0.45  # seconds: a younger track's size should fall quickly, as its velocity gets known
+_RARE_TURN = 0.5  # the margin on an unlikely path at right angles, which few samples have taught
+_VEERING = 0.13  # m/s: a tenth of a walking pace
+_FALL = 0.5  # seconds, over which an agent's size falls to the network's; it rises at once
+
+# What the network keeps for each track.
+MEMORY = np.dtype(
+    [
+        *((name, "f8") for name in ("length", "width")),  # of the top mode's last region, smoothed
+        *((name, "i8") for name in ("stamp", "group")),  # when and in which group that was
+        *((name, "i8") for name in ("judged", "wrong")),  # counts of its first steps
+    ]
+)
 
 
 @outlined
@@ -46,12 +56,22 @@ def in_metres(
 
 @inlined
 def set_shapes(
-    batch: Batch, prediction: Record, heading: complex, metres: Array, first: int, method: Record
+    batch: Batch,
+    prediction: Record,
+    heading: complex,
+    farthest: float,
+    metres: Array,
+    first: int,
+    method: Record,
 ) -> float:
-    """Write the network's answer into one prediction's regions. Returns the tempering factor."""
-    area, farthest = 0.0, method.top_speed[prediction.label] / 2
+    """Write the network's answer into one prediction's regions. Returns the tempering factor.
+
+    A centre is shifted by at most `farthest` m/s.
+    """
+    largest = 0.0
     for mode in range(prediction.modes):
         column, axis, before = np.uint64(first + mode), heading, complex(prediction.x, prediction.y)
+        area = 0.0
         for step in range(method.steps):
             region, lead = region_of(batch, prediction, step, mode), lead_of(method, step)
             moved, before = complex(region.x, region.y) - before, complex(region.x, region.y)
@@ -64,35 +84,44 @@ def set_shapes(
                 shift *= farthest * lead / length_of(shift)
             region.shift_x, region.shift_y = shift.real, shift.imag
             length, width = metres[step, 2, column], metres[step, 3, column]
-            region.sigma_length, region.sigma_width = length, width
+            bend = abs((axis * heading.conjugate()).imag) * (prediction.speed > DIRECTED)
+            doubt = 1 + _RARE_TURN * (1 - region.probability) * bend
+            region.sigma_length, region.sigma_width = length * doubt, width * doubt
             area += length * width
-    return (area / method.steps) ** ((_TEMPER - 1) / 2)  # type: ignore[no-any-return]
+        largest = max(largest, area)
+    return (largest / method.steps) ** ((_TEMPER - 1) / 2)  # type: ignore[no-any-return]
 
 
 @inlined
 def smoothed(
-    motion: Record, prediction: Record, last: Record, factor: float, groups: Groups, method: Record
+    memory: Record,
+    age: float,
+    prediction: Record,
+    last: Record,
+    factor: float,
+    groups: Groups,
+    method: Record,
 ) -> tuple[float, float]:
     """Factors on length and width, in place of `factor`, so that a track's size does not flicker.
 
     `last` is its top mode's last region.
     """
     length, width = factor * last.sigma_length, factor * last.sigma_width
-    if motion.sized_at and motion.age > _SETTLED:
+    if memory.stamp and age > _FALL:  # a younger track shrinks quickly, as its velocity gets known
         # A new group has another threshold, so rescale sigma to keep the size in metres.
         # Not when frozen: those scores must not depend on the thresholds.
         ratio = (
-            groups.thresholds[motion.group, -1].value
+            groups.thresholds[memory.group, -1].value
             / groups.thresholds[prediction.group, -1].value
         )
         ratio = ratio if 0 < ratio < math.inf and not method.frozen else 1.0
-        dt = (prediction.stamp - motion.sized_at) / SECOND
-        length = _towards(motion.length * ratio, length, dt)
-        width = _towards(motion.width * ratio, width, dt)
-    motion.length = length
-    motion.width = width
-    motion.sized_at = prediction.stamp
-    motion.group = prediction.group
+        dt = (prediction.stamp - memory.stamp) / SECOND
+        length = _towards(memory.length * ratio, length, dt)
+        width = _towards(memory.width * ratio, width, dt)
+    memory.length = length
+    memory.width = width
+    memory.stamp = prediction.stamp
+    memory.group = prediction.group
     return length / last.sigma_length, width / last.sigma_width
 
 
@@ -110,6 +139,16 @@ def scale_shapes(
 
 
 @inlined
+def least_score(prediction: Record, last: Record, method: Record) -> float:
+    """People can always turn, so however straight one walks, it counts as having veered a little.
+
+    `last` is the top mode's last region.
+    """
+    walks = prediction.label == PEDESTRIAN and prediction.speed > DIRECTED
+    aside = walks * _VEERING * method.steps * method.step
+    return aside / math.sqrt(last.sigma_length * last.sigma_width)  # type: ignore[no-any-return]
+
+
+@inlined
 def _towards(size: float, target: float, dt: float) -> float:
-    kept = growth(min(max(-dt / (_RISE if target > size else _FALL), -16.0), 0.0))
-    return target * (size / target) ** kept  # type: ignore[no-any-return]
+    return target * max(size / target, 1.0) ** fading(max(dt, 0.0) / _FALL)  # type: ignore[no-any-return]

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.model.network.features import SIDEWAYS
+from conformal_ros.core.model.network.features import SIDEWAYS, compress
 from conformal_ros.core.model.network.layers import (
-    COLUMNS,
     INPUTS,
     WEIGHTS,
     Layers,
@@ -16,13 +15,13 @@ from conformal_ros.core.model.network.layers import (
     forward,
     layers_of,
 )
-from conformal_ros.core.model.network.loss import SAMPLE_MODES, SAMPLE_STEPS, TERMS, loss_of
+from conformal_ros.core.model.network.loss import SAMPLE_STEPS, TERMS, loss_of
 from conformal_ros.jit import Array, Record, inlined, outlined, unchecked_kernel
 from conformal_ros.jit.simd import prefetch
 
-BATCH = COLUMNS // SAMPLE_MODES
+BATCH = 128
 MOVING, STILL = range(2)  # each has a ring of samples, so hours of parked cars displace no traffic
-_MOMENTUM, _VARIANCE, _DECAY, _CLIP = 0.9, 0.999, 0.05, 5.0
+_MOMENTUM, _VARIANCE, _CLIP = 0.9, 0.999, 5.0
 _AVERAGING = 0.03  # of the weights, in each step
 
 LEARNER = np.dtype(
@@ -31,6 +30,7 @@ LEARNER = np.dtype(
         ("steps", "i8"),
         ("random", "u8"),
         ("owed", "f8"),  # steps that the new samples have earned
+        ("futures", "f8"),  # how many futures that do not overlap the samples have come from
         ("regret", "f8"),  # the running mean of how much higher the loss is than the prior's
     ]
 )
@@ -65,7 +65,7 @@ def new_learner(start: Array, samples: Array, moving: int | None = None) -> Lear
         samples,
         moving or len(samples),
         np.zeros(BATCH, np.int64),
-        np.zeros((SAMPLE_MODES, SAMPLE_STEPS), TERMS),
+        np.zeros(SAMPLE_STEPS, TERMS),
         state,
     )
 
@@ -85,22 +85,20 @@ def ring_of(learner: Learner, kind: int) -> tuple[int, int]:
 
 
 @unchecked_kernel
-def descend(learner: Learner, work: Workspace, rate: float, steps: int) -> None:
+def descend(learner: Learner, work: Workspace, rate: float, decay: float, steps: int) -> None:
+    """`decay` pulls the weights towards their anchor."""
     for _ in range(steps):
-        count, columns = draw_batch(learner, work)
+        count = draw_batch(learner, work)
         if count:
-            batch_loss(learner.layers, learner, work, count, columns, learner.terms)
-            backward(learner.layers, work, columns, learner.gradient_layers)
-            _update(learner, rate, count)
+            batch_loss(learner.layers, learner, work, count, learner.terms)
+            backward(learner.layers, work, count, learner.gradient_layers)
+            _update(learner, rate, decay, count)
 
 
 @outlined
-def draw_batch(learner: Learner, work: Workspace) -> tuple[int, int]:
-    """Put samples with errors into `work.inputs`, half of them mirrored.
-
-    Returns how many there are, and how many columns they fill.
-    """
-    state, count, columns = learner.state[0], 0, 0
+def draw_batch(learner: Learner, work: Workspace) -> int:
+    """Put samples with errors into `work.inputs`, half of them mirrored. Returns how many."""
+    state, count = learner.state[0], 0
     moving = min(state.stored[MOVING], learner.moving)
     stored = moving + min(state.stored[STILL], len(learner.samples) - learner.moving)
     drawn = learner.batch[: BATCH if stored else 0]
@@ -112,32 +110,30 @@ def draw_batch(learner: Learner, work: Workspace) -> tuple[int, int]:
     for entry in drawn:
         sample, mirrored = learner.samples[max(entry, ~entry)], entry < 0
         if sample.steps:
+            for i in range(INPUTS):
+                value = sample.inputs[i]
+                work.inputs[i, count] = -value if mirrored and i < SIDEWAYS else value
             learner.batch[count] = entry
             count += 1
-            for mode in range(sample.modes):
-                for i in range(INPUTS):
-                    value = sample.inputs[mode, i]
-                    work.inputs[i, columns] = -value if mirrored and i < SIDEWAYS else value
-                columns += 1
-    return count, columns
+    compress(work.inputs, count)
+    return count
 
 
 @outlined
 def batch_loss(
-    layers: Layers, learner: Learner, work: Workspace, count: int, columns: int, yardsticks: Array
+    layers: Layers, learner: Learner, work: Workspace, count: int, yardsticks: Array
 ) -> float:
     """The mean over the batch that was drawn. The gradient of the sum is left in `work`."""
-    forward(layers, work, columns)
-    total, first = 0.0, 0
-    for entry in learner.batch[:count]:
+    forward(layers, work, count)
+    total = 0.0
+    for column, entry in enumerate(learner.batch[:count]):
         sample, side = learner.samples[max(entry, ~entry)], -1.0 if entry < 0 else 1.0
-        total += loss_of(sample, side, work, first, learner.terms, yardsticks)
-        first += sample.modes
+        total += loss_of(sample, side, work, column, learner.terms, yardsticks)
     return total / count
 
 
 @outlined
-def _update(learner: Learner, rate: float, count: int) -> None:
+def _update(learner: Learner, rate: float, decay: float, count: int) -> None:
     state, f32 = learner.state[0], np.float32
     squares = f32(0)
     for i in range(WEIGHTS):
@@ -147,7 +143,7 @@ def _update(learner: Learner, rate: float, count: int) -> None:
     # A partial batch takes a shorter step, or the first few samples would be learned by heart.
     rate *= count / BATCH
     step = f32(rate * math.sqrt(1 - _VARIANCE**state.steps) / (1 - _MOMENTUM**state.steps))
-    decay, share = f32(rate * _DECAY), f32(max(_AVERAGING, 4 / (4 + state.steps)))
+    decay, share = f32(min(rate * decay, 1.0)), f32(max(_AVERAGING, 4 / (4 + state.steps)))
     weights = learner.weights
     average = learner.average
     mean = learner.moments[0]

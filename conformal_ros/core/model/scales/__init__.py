@@ -30,7 +30,6 @@ class BaseScale:
     signed_scores = False  # it gives regions a base size, from which they can also shrink
     track_memory = np.dtype([])  # what it keeps for each track, in `Tracks.memory`
     trains = False  # it goes on changing its `model`; a caller may turn that off
-    lowest_theta = 0.0  # below 0, hits may make regions tighter than the window asks for
 
     def __init__(self, calibration: Calibration, problems: Problems) -> None:
         self.calibration, self.method = calibration, calibration.method

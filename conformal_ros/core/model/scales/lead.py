@@ -16,7 +16,7 @@ from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record, inlined, kernel
 
 _NEAR = 1.35  # a score within this factor of the threshold is on the region's edge
-_RATE = 0.05
+_RATE = 0.03
 WEIGHT_DECAY = 0.2
 
 

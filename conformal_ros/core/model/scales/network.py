@@ -10,10 +10,16 @@ import numpy as np
 
 from conformal_ros.core.calibration.calibration import Calibration
 from conformal_ros.core.calibration.groups import Groups
+from conformal_ros.core.calibration.scores import came_true
 from conformal_ros.core.data.frame import MAX_AGENTS
-from conformal_ros.core.data.records import NO_TRACK, UNSEEN, Batch, Judged, region_of
+from conformal_ros.core.data.records import NO_TRACK, Batch, Judged, region_of
 from conformal_ros.core.model import network
-from conformal_ros.core.model.network.features import compress, describe_agent, write_features
+from conformal_ros.core.model.network.features import (
+    VERSION,
+    compress,
+    describe_agent,
+    write_features,
+)
 from conformal_ros.core.model.network.layers import (
     COLUMNS,
     WEIGHTS,
@@ -24,12 +30,17 @@ from conformal_ros.core.model.network.layers import (
     new_workspace,
 )
 from conformal_ros.core.model.network.loss import SAMPLE
-from conformal_ros.core.model.network.motion import MOTION, follow
 from conformal_ros.core.model.network.neighbours import NEIGHBOUR, new_grid, weigh_neighbours
 from conformal_ros.core.model.network.outputs import basis_of
-from conformal_ros.core.model.network.sampling import NO_SAMPLE, add_errors, offer_sample
-from conformal_ros.core.model.network.shapes import in_metres, scale_shapes, set_shapes, smoothed
-from conformal_ros.core.model.network.surge import SURGE, note_score, refresh_surge
+from conformal_ros.core.model.network.sampling import NO_SAMPLE, complete_sample, offer_sample
+from conformal_ros.core.model.network.shapes import (
+    MEMORY,
+    in_metres,
+    least_score,
+    scale_shapes,
+    set_shapes,
+    smoothed,
+)
 from conformal_ros.core.model.network.training import (
     BATCH,
     Learner,
@@ -40,12 +51,14 @@ from conformal_ros.core.model.network.training import (
 )
 from conformal_ros.core.model.resampling import Paths
 from conformal_ros.core.model.scales import BaseScale
+from conformal_ros.core.tracking.motion import MOTION
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record, inlined, kernel, unchecked_kernel
 
 PRIOR = f"{network.__path__[0]}/prior.npy"
-_RATE = 2.5e-3
+_RATE = 0.01
+_START_FUTURES = 200.0  # what the starting weights are worth, in futures that do not overlap
 _MOVING_SAMPLES, _STILL_SAMPLES = 16384, 4096
 _CHECK_EVERY = 16  # steps
 _MAX_REGRET = 3.0  # the loss is a log of area, so this much above the prior's is 20 times the area
@@ -64,8 +77,7 @@ class Scratch(NamedTuple):
 class Scale(BaseScale):
     """Shapes regions, and trains the network. With `trains` off, it only collects samples."""
 
-    track_memory = MOTION
-    lowest_theta = -0.25
+    track_memory = MEMORY
 
     def __init__(self, calibration: Calibration, problems: Problems) -> None:
         super().__init__(calibration, problems)
@@ -74,9 +86,8 @@ class Scale(BaseScale):
         self._prior_layers = layers_of(self._prior)
         samples = np.zeros(_MOVING_SAMPLES + _STILL_SAMPLES, SAMPLE)
         self._learner = new_learner(self._prior, samples, _MOVING_SAMPLES)
-        self.model = {"network": self._learner.average}
+        self.model = {"network": self._learner.average, "features": np.array([VERSION])}
         self._answers, self._answered = layers_of(self._learner.average), False
-        self._surges = np.zeros(len(calibration.groups.records), SURGE)
         self._scratch = Scratch(
             new_workspace(),
             np.array([basis_of((step + 1) / steps) for step in range(steps)]),
@@ -91,9 +102,9 @@ class Scale(BaseScale):
         groups, learner = self.calibration.groups, self._learner
         self._answered = _predict(
             batch,
+            tracks.motions,
             self.memory_of(tracks),
             groups,
-            self._surges,
             self._answers,
             learner,
             self._scratch,
@@ -107,7 +118,7 @@ class Scale(BaseScale):
         steps = _note_outcomes(
             judged.batch,
             judged.outcomes,
-            self._surges,
+            self.memory_of(tracks),
             learner,
             self._scratch.basis,
             may_train,
@@ -115,7 +126,8 @@ class Scale(BaseScale):
         )
         if fresh := not learner.state["steps"][0]:  # a calibration file may have set the weights
             learner.weights[:] = learner.anchor[:] = learner.average
-        descend(learner, work, _RATE, steps)
+        # Few futures would be learned by heart, so they may move the weights only a little.
+        descend(learner, work, _RATE, _START_FUTURES / (1 + learner.state["futures"][0]), steps)
         check = fresh or (steps and learner.state["steps"][0] % _CHECK_EVERY == 0)
         if check and _has_diverged(learner, self._prior_layers, work):
             learner.average[:], learner.moments[:] = self._prior, 0
@@ -131,8 +143,8 @@ class Scale(BaseScale):
 def _predict(
     batch: Batch,
     motions: Array,
+    memories: Array,
     groups: Groups,
-    surges: Array,
     layers: Layers,
     learner: Learner,
     scratch: Scratch,
@@ -141,13 +153,9 @@ def _predict(
     """Returns whether any of the predictions can be learned from."""
     learnable = False
     predictions, work = batch.predictions, scratch.work
-    for g in groups.in_use:
-        refresh_surge(surges[g], groups.records[g].stamp)
     for i in range(len(predictions)):
         prediction, motion = predictions[i], _motion_of(predictions[i], motions, scratch)
-        if prediction.learnable:
-            learnable = True
-            follow(motion, prediction, method.top_speed[prediction.label])
+        prediction.sample, learnable = NO_SAMPLE, learnable or prediction.learnable
         describe_agent(scratch.agents[i], batch, prediction, motion, method)
     weigh_neighbours(scratch.agents[: len(predictions)], scratch.grid)
 
@@ -163,6 +171,9 @@ def _predict(
                 )
                 for mode in range(prediction.modes):
                     scratch.guesses[columns + mode] = guess
+                if prediction.learnable:
+                    agent, inputs = scratch.agents[end], work.inputs[:, columns]
+                    offer_sample(learner, prediction, agent, inputs, guess, len(predictions))
             end, columns = end + 1, columns + prediction.modes
         compress(work.inputs, columns)
         forward(layers, work, columns)
@@ -171,22 +182,29 @@ def _predict(
         column = 0
         for i in range(start, end):
             prediction = predictions[i]
-            prediction.sample = NO_SAMPLE
             if not prediction.modes:
                 continue
-            heading, guess = scratch.agents[i].heading, scratch.guesses[column]
-            along = across = set_shapes(batch, prediction, heading, scratch.metres, column, method)
+            heading, farthest = scratch.agents[i].heading, _farthest(prediction, memories, method)
+            along = across = set_shapes(
+                batch, prediction, heading, farthest, scratch.metres, column, method
+            )
+            last = region_of(batch, prediction, method.steps - 1, 0)
             if prediction.learnable:
-                last = region_of(batch, prediction, method.steps - 1, 0)
-                along, across = smoothed(
-                    motions[prediction.track], prediction, last, along, groups, method
-                )
-                offer_sample(learner, prediction, work.inputs, column, guess, len(predictions))
-            prediction.surge = surge = surges[prediction.group].factor
-            scale_shapes(batch, prediction, surge * along, surge * across, method)
+                memory, age = memories[prediction.track], motions[prediction.track].age
+                along, across = smoothed(memory, age, prediction, last, along, groups, method)
+            scale_shapes(batch, prediction, along, across, method)
+            prediction.score = least_score(prediction, last, method)
             column += prediction.modes
         start = end
     return learnable
+
+
+@inlined
+def _farthest(prediction: Record, memories: Array, method: Record) -> float:
+    """The largest shift, in m/s. A predictor that is exact about an agent needs no correction."""
+    memory = memories[max(prediction.track, 0)]
+    exact = prediction.track != NO_TRACK and memory.judged > 0 and memory.wrong == 0
+    return 0.0 if exact else method.top_speed[prediction.label] / 2
 
 
 @inlined
@@ -198,7 +216,7 @@ def _motion_of(prediction: Record, motions: Array, scratch: Scratch) -> Record:
 def _note_outcomes(
     batch: Batch,
     outcomes: Array,
-    surges: Array,
+    memories: Array,
     learner: Learner,
     basis: Array,
     may_train: bool,
@@ -207,10 +225,11 @@ def _note_outcomes(
     """Returns how many steps of training to take: 0 or 1."""
     for outcome in outcomes:
         prediction = batch.predictions[outcome.prediction]
-        if outcome.step == 0 and not method.frozen:
-            note_score(surges[prediction.group], outcome.score * prediction.surge)
-        if outcome.step != UNSEEN and prediction.sample != NO_SAMPLE:
-            add_errors(learner, batch, prediction, outcome.step, basis, method)
+        if outcome.step == 0:
+            memories[prediction.track].judged += 1
+            memories[prediction.track].wrong += not came_true(batch, prediction)
+        if outcome.last and prediction.seen and prediction.sample != NO_SAMPLE:
+            complete_sample(learner, batch, prediction, basis, method)
     state = learner.state[0]
     steps = int(may_train and state.owed >= 1)
     state.owed = min(state.owed - steps, 8.0)
@@ -224,10 +243,10 @@ def _has_diverged(learner: Learner, prior: Layers, work: Workspace) -> bool:
         if not abs(learner.weights[i]) + abs(learner.average[i]) < 100:
             return True
     state = learner.state[0]
-    count, columns = draw_batch(learner, work) if state.steps else (0, 0)
+    count = draw_batch(learner, work) if state.steps else 0
     if count > BATCH // 4:
-        ours = batch_loss(learner.layers, learner, work, count, columns, learner.terms)
+        ours = batch_loss(learner.layers, learner, work, count, learner.terms)
         state.regret += 0.3 * (
-            ours - batch_loss(prior, learner, work, count, columns, learner.terms) - state.regret
+            ours - batch_loss(prior, learner, work, count, learner.terms) - state.regret
         )
     return not state.regret < _MAX_REGRET
