@@ -1,14 +1,15 @@
 """Calibrating on recordings.
 
-The file gets two calibrations. One is what a node would hold after hearing the recordings, so an
+The file gets two calibrations. One is what a node would learn from the recordings, so that an
 adaptive node starts warm. The other is for split conformal, whose guarantee needs more care: half
 of the agents shape the regions, and each of the others gives one score to each of its groups.
 
-A network is trained over several passes first, and then held still while the scores are gathered.
+In both, each score is of a prediction that the scale had not yet been trained on.
 """
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import agent_ids, id_hash
 from conformal_ros.core.data.records import Judged
 from conformal_ros.core.engine import Engine
-from conformal_ros.core.snapshot import add_score, adopt_shape
+from conformal_ros.core.snapshot import add_score, adopt_shape, shuffle_scores
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
 from conformal_ros.messages.inputs import PATH
@@ -26,7 +27,6 @@ from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import REGIONS, Part
 
 Halves = tuple[int, ...]  # which of the two halves of the agents, 0 and 1, take part
-_TRAINING_PASSES = 3
 
 
 @dataclasses.dataclass
@@ -44,16 +44,15 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     with open_recording(sources[0], adaptive) as first:
         frozen = first.settings.updated({"adaptation": "frozen", "confidence": settings.confidence})
         rolling, split = Pipeline(first.settings), Pipeline(frozen)
-    passes = _TRAINING_PASSES if rolling.engine.scale.model else 1
-    if passes > 1:
-        _teach(rolling, first.settings, sources, adaptive, (0, 1), passes)
+    for engine in rolling.engines.values():  # the last minute says no more than any other
+        engine.method["memory"] = math.inf
     notes = _play(sources, adaptive, rolling, (0, 1))
     if not any(tally["complete"] for tally in rolling.engine.tallies().values()):
         raise InputError(f"no agent was followed for a whole horizon of {settings.horizon:g} s")
 
     learns_shape = rolling.engine.scale.learns or rolling.engine.mode_sets
     if learns_shape:
-        _teach(split, first.settings, sources, adaptive, (0,), passes)
+        _teach(split, first.settings, sources, adaptive)
     _play(sources, adaptive, split, (1,) if learns_shape else (0, 1), sampled=True)
 
     warnings = notes + _described(rolling.problems)
@@ -68,24 +67,20 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
             warnings.append(
                 f"{prefix}too few agents, so these will borrow or fall back: {'; '.join(short)}"
             )
-    return Calibrated(rolling.parts() | split.parts(), rolling.engine, split.engine, warnings)
+    parts = rolling.parts()
+    for part in parts.values():
+        shuffle_scores(part.arrays)
+    return Calibrated(parts | split.parts(), rolling.engine, split.engine, warnings)
 
 
 def _teach(
-    pupil: Pipeline,
-    teaching: Settings,
-    sources: Sequence[Input],
-    settings: Settings,
-    halves: Halves,
-    passes: int,
+    pupil: Pipeline, teaching: Settings, sources: Sequence[Input], settings: Settings
 ) -> None:
-    """Give a pipeline the shape that one with the `teaching` settings learns, but no scores."""
+    """Give a frozen pipeline the shape that one with the `teaching` settings learns from half 0."""
     teacher = Pipeline(teaching)
-    for _ in range(passes):
-        _play(sources, settings, teacher, halves)
+    _play(sources, settings, teacher, (0,))
     for output, engine in pupil.engines.items():
         adopt_shape(engine, teacher.engines[output])
-        engine.scale.trains = False
 
 
 class _Sample:

@@ -141,6 +141,27 @@ def test_a_warm_start_on_other_traffic_is_tighter_than_a_cold_one_and_covers(cli
     assert warm["overall"]["coverage"] > 0.88
 
 
+def test_no_score_comes_from_data_that_the_network_was_trained_on(tmp_path):
+    traffic = crowd(20, 6, 0.3, lifetime=8)
+    kept = calibration_file.load(calibrated(tmp_path, traffic, carry_time=0))["regions"].arrays
+    online = calibration_file.part_of(run(traffic, carry_time=0).engine).arrays
+    assert np.sort(kept["scores"]) == pytest.approx(np.sort(online["scores"]), rel=0.05)
+
+
+def test_short_clips_are_covered_from_a_calibration_on_other_clips(tmp_path):
+    missed = []
+    for seed in range(3):
+        (folder := tmp_path / str(seed)).mkdir()
+        swerves = np.random.default_rng(seed).lognormal(-1.5, 0.5, (12, 4))
+        first = crowd(120, 4, swerves.repeat(100, axis=0), seed, lifetime=10)
+        path = calibrated(folder, first)
+        for clip, swerve in enumerate(np.random.default_rng(9 + seed).lognormal(-1.5, 0.5, (8, 4))):
+            missed.append(
+                run(crowd(10, 4, swerve, 100 * seed + clip + 9), started(path)).miss_rate()
+            )
+    assert np.mean(missed) < 0.1
+
+
 def test_the_agents_that_give_frozen_scores_do_not_train_its_network(tmp_path):
     traffic = crowd(10, 40)
     ids = traffic.frame(0).agents["id"]
