@@ -96,7 +96,7 @@ def vehicles(random: np.random.Generator, seconds: int, road: Road, each_lane: i
             )[0]
             for m, b in ((0, 0), (metres, blend))
         )
-        return end - start  # type: ignore[no-any-return]
+        return end - start
 
     labels = np.where(random.random(len(drivers.way)) < 0.1, _TRUCK, _CAR)
     return Motion(places[:-1], velocities * seen, ids, labels, np.angle(facing), lanes, len(labels))

@@ -18,8 +18,8 @@ FORKS = {
 
 @pytest.mark.parametrize("fork", FORKS)
 def test_a_car_that_takes_a_less_likely_path_is_held(fork):
-    turners, everyone = junction(engine_of(), 200, *FORKS[fork], seed=0)
-    assert len(turners) > 300
+    turners, everyone = junction(engine_of(), 400, *FORKS[fork], seed=0)
+    assert len(turners) > 600
     assert turners.mean() >= 0.85
     assert everyone.mean() >= 0.885
 
@@ -71,7 +71,7 @@ def test_cars_that_follow_their_predictions_exactly_are_never_missed(seed):
         assert held_by(engine.step(frame).tubes, paths).all(), n
 
 
-@pytest.mark.parametrize(("label", "speed", "jump"), [(7, 1.3, 8j), (7, 1.3, -3), (1, 9, 12j)])
+@pytest.mark.parametrize(("label", "speed", "jump"), [(7, 1.3, 8j), (7, 1.3, -3), (1, 9, 6j)])
 @pytest.mark.parametrize("every", [1, 5])
 def test_a_jump_under_the_same_id_gives_a_new_tracks_regions(label, speed, jump, every):
     places, engines = crowd(26, 10, 0.1, speed=speed).places, (engine_of(), engine_of())
@@ -99,6 +99,11 @@ def test_noise_on_fast_cars_is_not_taken_for_jumps(noise):
         tubes = engine.step(frame_from_arrays(n / RATE, range(20), xy(now), labels=[1] * 20)).tubes
         assert n == 0 or not (tubes["flags"] & NO_PATH).any()
     assert tubes["half_length"].max() < 10
+
+
+def test_an_agent_that_keeps_outrunning_top_speed_is_followed():
+    held = tracked(engine_of(), crowd(30, 5, speed=9).places, "pedestrian", every=5)
+    assert np.nanmean(held[2 * RATE :]) > 0.85
 
 
 def test_a_class_gets_the_same_regions_from_class_alpha_as_from_alpha():

@@ -55,7 +55,7 @@ def test_with_the_truth_elsewhere_the_box_holds_the_body_anywhere_in_the_top_reg
 
 def test_the_top_mode_has_a_calibration_of_its_own():
     _, grow = growing(scale="lead", shape="disc")
-    for n in range(80):
+    for n in range(200):
         paths = [
             path([n / 2] * 7, confidence=0.6),
             path(n / 2 + 2.5 * np.arange(7), confidence=0.4),

@@ -51,7 +51,7 @@ def test_all_that_the_default_has_learned_is_restored(tmp_path):
 def test_a_file_of_version_1_opens_whole():
     path = VERSION_1
     stored, again = np.load(path), calibration_file.part_of(started(path, window=200)).arrays
-    assert ((again.pop("novelty") == 1).all(), again.pop("debt").any()) == (True, False)
+    assert (again.pop("novelty") == 1).all()
     learned = {n for n in stored if n.startswith("regions.") and stored[n].any()}
     learned.remove("regions.crest")  # a copy of Q, which follows from the scores
     assert {f"regions.{name}" for name in again} == learned

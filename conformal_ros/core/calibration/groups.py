@@ -18,6 +18,8 @@ GROUP = np.dtype(
         *((name, "f8") for name in TALLIES),
         ("in_flight", "f8"),
         ("peak", "f8"),  # the maximum of in_flight, fading over a horizon
+        ("busiest", "f8"),  # the highest peak of this run,
+        ("busy_at", "i8"),  # and when the peak was last half of that
         ("stamp", "i8"),  # of the last message that used the group,
         ("message", "i8"),  # and that message's number
     ]
@@ -45,6 +47,8 @@ def assign_groups(
         if group.message != prediction.message:
             elapsed = max(now - group.stamp, 0) if group.stamp else 0
             group.peak *= math.exp(-elapsed / SECOND / (method.steps * method.step))
+            group.busiest = max(group.busiest, in_flight_of(group))
+            group.busy_at = now if 2 * group.peak >= group.busiest else group.busy_at
             group.stamp, group.message, in_use[count] = now, prediction.message, prediction.group
             count += 1
     return count
@@ -53,7 +57,7 @@ def assign_groups(
 @inlined
 def in_flight_of(group: Record) -> float:
     """How many predictions of the agents now in view wait at a time."""
-    return max(group.peak, _FEWEST_IN_FLIGHT)  # type: ignore[no-any-return]
+    return max(group.peak, _FEWEST_IN_FLIGHT)
 
 
 @inlined

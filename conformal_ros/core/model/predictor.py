@@ -2,6 +2,7 @@
 
 import math
 
+from conformal_ros.core.data.history import MAX_GAP
 from conformal_ros.core.model.resampling import MAX_SPEED
 from conformal_ros.core.tracking.motion import RECENT
 from conformal_ros.jit import Array, unchecked_kernel
@@ -17,5 +18,7 @@ def estimate_velocities(predictions: Array, motions: Array) -> None:
         if 0 < abs(prediction.vx) + abs(prediction.vy) < MAX_SPEED:
             prediction.course_x, prediction.course_y = prediction.vx, prediction.vy
         elif not math.isnan(prediction.last_vx):
-            course = motions[prediction.track].velocities[RECENT]
-            prediction.course_x, prediction.course_y = course.real, course.imag
+            motion = motions[prediction.track]
+            if abs(prediction.stamp - motion.stamp) <= MAX_GAP:
+                course = motion.velocities[RECENT]
+                prediction.course_x, prediction.course_y = course.real, course.imag

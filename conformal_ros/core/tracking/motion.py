@@ -33,11 +33,11 @@ MOTION = np.dtype(
 
 
 @inlined
-def start(motion: Record, seen: Record) -> None:
-    """Begin at an observation, as if the agent had never been seen before."""
+def start(motion: Record, seen: Record, jump: complex) -> None:
+    """Begin at an observation, as for a new agent. `jump` is the velocity that was not believed."""
     motion.stamp, motion.place, motion.yaw = seen.stamp, complex(seen.x, seen.y), seen.heading
     motion.age = motion.yaw_rate = motion.top_speed = motion.jitter[0] = motion.jitter[1] = 0.0
-    motion.velocity = 0j
+    motion.velocity = jump
     for i in range(len(AVERAGING)):
         motion.velocities[i] = 0j
 
@@ -47,7 +47,7 @@ def follow(motion: Record, seen: Record, method: Record) -> None:
     """Add a later observation."""
     place, dt = complex(seen.x, seen.y), (seen.stamp - motion.stamp) / SECOND
     if _has_jumped(motion, seen, dt, method):
-        start(motion, seen)
+        start(motion, seen, (place - motion.place) * (1 / dt))
     elif dt >= _BASELINE:
         velocity, before = (place - motion.place) * (1 / dt), motion.age
         change, turned = length_of(velocity - motion.velocity), seen.heading - motion.yaw
@@ -70,16 +70,15 @@ def follow(motion: Record, seen: Record, method: Record) -> None:
 
 @inlined
 def _has_jumped(motion: Record, seen: Record, dt: float, method: Record) -> bool:
-    """Whether an agent is further from its course than it could get, by over its own length.
-
-    A settled track can change its velocity by a second of `top_acceleration`, and its noise by a
-    few times the usual. Of a young one, only `top_speed` is known.
-    """
-    leeway = method.top_speed[seen.label]
+    """Whether an agent is further from its course than a change of velocity and noise explain."""
+    moved = complex(seen.x, seen.y) - motion.place
+    off = length_of(moved - motion.velocities[RECENT] * dt)
     if motion.age > AVERAGING[MEAN]:
-        leeway = min(leeway, method.top_acceleration[seen.label] + 3 * motion.jitter[1])
-    off = complex(seen.x, seen.y) - motion.place - motion.velocities[RECENT] * dt
-    return length_of(off) > leeway * dt + seen.body_length  # type: ignore[no-any-return]
+        change = method.top_acceleration[seen.label] * AVERAGING[MEAN] + 4 * motion.jitter[1]
+        return off > change * dt + seen.body_width / 2  # type: ignore[no-any-return]
+    # Of a young track only `top_speed` is known, and even that is wrong if two jumps agree.
+    off = min(off, length_of(moved - motion.velocity * dt))
+    return off > method.top_speed[seen.label] * dt + seen.body_width  # type: ignore[no-any-return]
 
 
 @inlined

@@ -53,7 +53,7 @@ class Source:
     @property
     def now(self) -> int:
         """The latest trusted stamp of a prediction or an observation."""
-        return max([clock.now or 0 for clock in self.clocks.values()])
+        return max([clock.now or 0 for clock in self.clocks.values()], default=0)
 
     def set_frame_id(self, frame_id: str, topic: str | None = None) -> None:
         """Predictions may move to another frame. Observations must be in the predictions' frame."""

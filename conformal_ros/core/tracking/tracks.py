@@ -125,7 +125,7 @@ def add_observation(tracks: Tracks, prediction: Record, observer: int, method: R
     if history.counts[prediction.track] > 1:
         follow(tracks.motions[prediction.track], prediction, method)
     else:
-        start(tracks.motions[prediction.track], prediction)
+        start(tracks.motions[prediction.track], prediction, 0j)
     return True
 
 

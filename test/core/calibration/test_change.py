@@ -1,5 +1,7 @@
 """Coverage after the traffic changes, with few agents to learn from, and after a warm start."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -20,14 +22,24 @@ def test_a_crowd_that_has_left_does_not_size_the_regions_of_one_person(people, e
     assert np.nanmean(held[120 * RATE :]) >= 0.885
 
 
-@pytest.mark.parametrize("every", [1, 5])
-def test_people_can_always_turn_however_straight_they_have_walked(every):
+def test_one_person_does_not_pay_for_the_misses_of_a_crowd_that_has_left():
+    engine, swerve = engine_of(), np.where(np.arange(690) < 600, 0.04, 0.5)[:, None]
+    run(crowd(69, 150, swerve), engine)
+    lone = crowd(300, 1, seed=1)
+    after = run(
+        lone, engine, lambda n: dataclasses.replace(lone.frame(n), stamp=(1690 + n) * 10**8)
+    )
+    assert after.radius(240, 300) < 1.5 * run(lone).radius(240, 300)
+
+
+@pytest.mark.parametrize(("every", "label"), [(1, "pedestrian"), (5, "pedestrian"), (5, "unknown")])
+def test_people_can_always_turn_however_straight_they_have_walked(every, label):
     held = []
     for seed in SEEDS:
         natural = walking(34, 1, 0.2, seed)
         straight = natural[0] + 1.3 * np.arange(-300 * RATE, 0)[:, None] / RATE
         places = np.concatenate([straight, natural])
-        held.append(tracked(engine_of(), places, "pedestrian", every=every)[300 * RATE :])
+        held.append(tracked(engine_of(), places, label, every=every)[300 * RATE :])
     assert np.nanmean(held) >= 0.7
 
 

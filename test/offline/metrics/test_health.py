@@ -115,7 +115,7 @@ def turning_people(seconds, agents, gap):
     """People who now and then turn or change their pace, and a tracker that then loses them."""
     random, frames = np.random.default_rng(0), seconds * RATE
     turns = np.cumsum(
-        (np.arange(frames)[:, None] + random.integers(150, size=agents)) % 150 == 0, 0
+        (np.arange(frames)[:, None] + random.integers(120, size=agents)) % 120 == 0, 0
     )
     angles = np.cumsum(random.uniform(-1.5, 1.5, (frames, agents)), axis=0)
     courses = random.uniform(0.6, 1.8, (frames, agents)) * np.exp(1j * angles)

@@ -79,10 +79,13 @@ def test_frames_without_a_header_need_a_rate(file, refused):
     assert content(tables(file(bare), 20)) == content(tables(file(text("t,id,x,y,other"))))
 
 
-def test_the_built_in_predictor_keeps_the_velocity_of_the_last_half_second(file):
+def test_the_built_in_predictor_keeps_a_running_mean_of_the_velocity(file):
     rows = [(n / 4, "a", (n / 4) ** 2, 0) for n in range(9)] + [(9, "a", 0, 0)]
     regions = tables(file(text("t,id,x,y", rows=rows)), scale="lead")
-    assert regions[8].rows["x"] == pytest.approx(4 + 3.5 * regions[8].rows["t"])
+    velocity = 0
+    for n in range(1, 9):
+        velocity += max(1 - np.exp(-0.25 / 0.3), 1 / n) * ((2 * n - 1) / 4 - velocity)
+    assert regions[8].rows["x"] == pytest.approx(4 + velocity * regions[8].rows["t"])
     assert [table.rows["flags"][0] for table in regions] == [1] + [0] * 8 + [1]
 
 

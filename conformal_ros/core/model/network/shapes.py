@@ -6,7 +6,7 @@ import numpy as np
 
 from conformal_ros.core.calibration.groups import Groups
 from conformal_ros.core.data.geometry import length_of
-from conformal_ros.core.data.method import PEDESTRIAN, SECOND, lead_of
+from conformal_ros.core.data.method import SECOND, lead_of
 from conformal_ros.core.data.records import Batch, region_of
 from conformal_ros.core.model.network.features import DIRECTED
 from conformal_ros.core.model.network.outputs import (
@@ -19,11 +19,12 @@ from conformal_ros.core.model.network.outputs import (
     half_axis,
     weighted,
 )
+from conformal_ros.core.model.setting_off import is_vehicle
 from conformal_ros.jit import Array, Record, inlined, outlined
 
 # The size of an agent's largest mode is what the network asks for, to this power. At 1 all agents
 # would be held equally often, at a far larger mean area. At 0 they would all get the same size.
-_TEMPER = 0.55
+_TEMPER = 0.5
 _RARE_TURN = 0.5  # the margin on an unlikely path at right angles, which few samples have taught
 _VEERING = 0.13  # m/s: a tenth of a walking pace
 _FALL = 0.5  # seconds, over which an agent's size falls to the network's; it rises at once
@@ -144,7 +145,7 @@ def least_score(prediction: Record, last: Record, method: Record) -> float:
 
     `last` is the top mode's last region.
     """
-    walks = prediction.label == PEDESTRIAN and prediction.speed > DIRECTED
+    walks = not is_vehicle(prediction.label) and prediction.speed > DIRECTED / 2
     aside = walks * _VEERING * method.steps * method.step
     return aside / math.sqrt(last.sigma_length * last.sigma_width)  # type: ignore[no-any-return]
 

@@ -143,7 +143,7 @@ def _update(learner: Learner, rate: float, decay: float, count: int) -> None:
     # A partial batch takes a shorter step, or the first few samples would be learned by heart.
     rate *= count / BATCH
     step = f32(rate * math.sqrt(1 - _VARIANCE**state.steps) / (1 - _MOMENTUM**state.steps))
-    decay, share = f32(min(rate * decay, 1.0)), f32(max(_AVERAGING, 4 / (4 + state.steps)))
+    pull, share = f32(min(rate * decay, 1.0)), f32(_AVERAGING)
     weights = learner.weights
     average = learner.average
     mean = learner.moments[0]
@@ -152,7 +152,7 @@ def _update(learner: Learner, rate: float, decay: float, count: int) -> None:
         gradient = learner.gradient[i] * scale + f32(1e-12)  # which keeps the means from underflow
         mean[i] += f32(1 - _MOMENTUM) * (gradient - mean[i])
         square[i] += f32(1 - _VARIANCE) * (gradient * gradient - square[i])
-        weights[i] -= step * mean[i] / (np.sqrt(square[i]) + f32(1e-8)) + decay * (
+        weights[i] -= step * mean[i] / (np.sqrt(square[i]) + f32(1e-8)) + pull * (
             weights[i] - learner.anchor[i]
         )
         average[i] += share * (weights[i] - average[i])
