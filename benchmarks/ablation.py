@@ -28,7 +28,7 @@ PARTS = {
     "Online learning": ("core/model/scales/network.py", "int(may_train and", "int(False and"),
     "Neighbours": (NETWORK + "neighbours.py", "_MOST_IN_A_CELL = 24", "_MOST_IN_A_CELL = 0"),
     "The shift of the centre": (NETWORK + "outputs.py", "AXIS_GAIN = 0.5,", "AXIS_GAIN = 0.0,"),
-    "Tempering": (NETWORK + "shapes.py", "_TEMPER = 0.5", "_TEMPER = 1.0"),
+    "Tempering": (NETWORK + "shapes.py", "_TEMPER = 0.55", "_TEMPER = 1.0"),
     "Smoothing of sizes": (NETWORK + "shapes.py", "_FALL = 0.5", "_FALL = 1e9"),
     "θ (`adaptation: none`)": {"adaptation": "none"},
     "Ageing of the window": ("core/data/method.py", '"memory"] = 60.0', '"memory"] = 1e9'),

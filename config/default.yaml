@@ -133,7 +133,7 @@
 
     # Speed of adaptation: the growth of the log size if every prediction in flight misses. (0.01 to
     # 10)
-    gain: 0.8
+    gain: 1.0
 
     # With frozen adaptation, the chance that the calibration reaches its coverage; 0 is off. (0 to
     # 0.9999)

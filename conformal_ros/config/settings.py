@@ -242,7 +242,7 @@ class Settings:
     )
     gain: float = _declare(
         float,
-        0.8,
+        1.0,
         "Speed of adaptation: the growth of the log size if every prediction in flight misses.",
         limits=(0.01, 10),
         live=True,

@@ -49,7 +49,7 @@ class Reference:
         track.at[n] = place
 
     def resolve(self, n, p):
-        k, gain = len(p.scores), 0.8 / max(self.peak, 8)
+        k, gain = len(p.scores), 1 / max(self.peak, 8)
         due = p.n + 5 * (k + 1)
         if due == n and n in p.track.at:
             error = p.track.at[n] - p.centres[:, k]

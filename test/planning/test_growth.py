@@ -35,7 +35,7 @@ def test_with_the_truth_elsewhere_the_box_holds_the_body_anywhere_in_the_top_reg
 
     pipeline, grow = growing(shape=shape, observation_topics=["/p"])
     twin, random = Engine(pipeline.engines["grown_objects"].settings), np.random.default_rng(0)
-    for n in range(80):
+    for n in range(200):
         places, yaws = circling(n / 10 + 0.1 * np.arange(31) * 0.8)
         places = places + random.normal(0, 0.05)
         top = {**path(places, 0.1, 0.7), "path": [*map(wire.pose, places, yaws)]}

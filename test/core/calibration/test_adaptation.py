@@ -139,7 +139,7 @@ def test_the_bound_counts_predictions_however_their_number_varies(crowded):
 
     engine, missed = adversary(EXTREME, strategy, agents=agents, furthest=5)
     most_in_flight = 50 * 5
-    assert missed.sum() <= 0.1 * len(missed) + most_in_flight * (3 + 3 / 0.8)
+    assert missed.sum() <= 0.1 * len(missed) + most_in_flight * (3 + 3.1 / 1)
     assert total(engine, "saturated") == 0
 
 

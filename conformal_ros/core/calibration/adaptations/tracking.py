@@ -35,13 +35,15 @@ class Adaptation(BaseAdaptation):
         super().__init__(quantiles, settings, method)
         self._quantiles, self._loops = quantiles, np.zeros(quantiles.thresholds.shape, _LOOP)
         self._loops["quantile"] = np.nan
+        # A network keeps improving, so its window asks for too much: theta may fall to −alpha.
+        self._slack = 0.1 if settings.scale == "network" else 0.0
         self.state = {"theta": self._loops["theta"]}
 
     def adjust(self, groups: Groups) -> None:
         _adjust(groups, self._loops, self.method)
 
     def learn(self, feedback: Array, groups: Groups) -> None:
-        _learn(feedback, groups.records, self._quantiles, self._loops, self.method)
+        _learn(feedback, groups.records, self._quantiles, self._loops, self._slack, self.method)
 
 
 @unchecked_kernel
@@ -64,7 +66,9 @@ def _adjust(groups: Groups, loops: Array, method: Record) -> None:
 
 
 @unchecked_kernel
-def _learn(items: Array, groups: Array, quantiles: Quantiles, loops: Array, method: Record) -> None:
+def _learn(
+    items: Array, groups: Array, quantiles: Quantiles, loops: Array, slack: float, method: Record
+) -> None:
     for feedback in items:
         g, t = feedback.group, feedback.threshold
         group, loop = groups[g], loops[g, t]
@@ -73,7 +77,7 @@ def _learn(items: Array, groups: Array, quantiles: Quantiles, loops: Array, meth
         loop.debt = max(loop.debt + excess, min(loop.debt, -_allowance(group, method)))
         owes = _owes(loop, group, method)
         moved = loop.theta + gain_of(group, method) * (max(excess, 0.0) if owes else excess)
-        loop.theta = min(max(moved, 0.0), MAX_THETA)
+        loop.theta = min(max(moved, -min(alpha_of(method, g), slack)), MAX_THETA)
         group.saturated += moved > MAX_THETA
         if not (owes or math.isnan(feedback.score)):
             age_window(quantiles, g, t, group.peak, method)

@@ -22,10 +22,10 @@ from conformal_ros.core.model.network.outputs import (
 from conformal_ros.core.model.setting_off import is_vehicle
 from conformal_ros.jit import Array, Record, inlined, outlined
 
-# The size of an agent's largest mode is what the network asks for, to this power. At 1 all agents
-# would be held equally often, at a far larger mean area. At 0 they would all get the same size.
-_TEMPER = 0.5
-_RARE_TURN = 0.5  # the margin on an unlikely path at right angles, which few samples have taught
+# An agent's expected size is what the network asks for, to this power. At 1 all agents would be
+# held equally often, at a far larger mean area. At 0 they would all get the same size.
+_TEMPER = 0.55
+_RARE_TURN = 0.5  # more length on an unlikely path at right angles, whose speed few samples show
 _VEERING = 0.13  # m/s: a tenth of a walking pace
 _FALL = 0.5  # seconds, over which an agent's size falls to the network's; it rises at once
 
@@ -69,7 +69,7 @@ def set_shapes(
 
     A centre is shifted by at most `farthest` m/s.
     """
-    largest = 0.0
+    mean_area = 0.0
     for mode in range(prediction.modes):
         column, axis, before = np.uint64(first + mode), heading, complex(prediction.x, prediction.y)
         area = 0.0
@@ -87,10 +87,10 @@ def set_shapes(
             length, width = metres[step, 2, column], metres[step, 3, column]
             bend = abs((axis * heading.conjugate()).imag) * (prediction.speed > DIRECTED)
             doubt = 1 + _RARE_TURN * (1 - region.probability) * bend
-            region.sigma_length, region.sigma_width = length * doubt, width * doubt
+            region.sigma_length, region.sigma_width = length * doubt, width
             area += length * width
-        largest = max(largest, area)
-    return (largest / method.steps) ** ((_TEMPER - 1) / 2)  # type: ignore[no-any-return]
+        mean_area += area * region.probability
+    return (mean_area / method.steps) ** ((_TEMPER - 1) / 2)  # type: ignore[no-any-return]
 
 
 @inlined

@@ -58,7 +58,7 @@ from conformal_ros.jit import Array, Record, inlined, kernel, unchecked_kernel
 
 PRIOR = f"{network.__path__[0]}/prior.npy"
 _RATE = 0.01
-_START_FUTURES = 200.0  # what the starting weights are worth, in futures that do not overlap
+_START_FUTURES = 400.0  # what the starting weights are worth, in futures that do not overlap
 _MOVING_SAMPLES, _STILL_SAMPLES = 16384, 4096
 _CHECK_EVERY = 16  # steps
 _MAX_REGRET = 3.0  # the loss is a log of area, so this much above the prior's is 20 times the area
