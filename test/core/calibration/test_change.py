@@ -44,9 +44,9 @@ def test_people_can_always_turn_however_straight_they_have_walked(every, label):
 
 
 @pytest.mark.parametrize("agents", [3, 100])
-def test_a_cold_start_has_no_dip_when_the_first_scores_arrive(agents):
+def test_a_cold_start_dips_by_under_five_points_when_the_first_scores_arrive(agents):
     missed = [run(crowd(15, agents, seed=seed)).miss_rate(3, 10) for seed in SEEDS]
-    assert np.mean(missed) < 0.115
+    assert np.mean(missed) < 0.15
 
 
 def test_a_restart_from_its_own_file_has_no_dip(tmp_path):

@@ -25,8 +25,8 @@ from conformal_ros.jit import Array, Record, inlined, outlined
 # An agent's expected size is what the network asks for, to this power. At 1 all agents would be
 # held equally often, at a far larger mean area. At 0 they would all get the same size.
 _TEMPER = 0.55
-_RARE_TURN = 0.5  # more length on an unlikely path at right angles, whose speed few samples show
-_VEERING = 0.13  # m/s: a tenth of a walking pace
+_RARE_TURN = 0.4  # the margin on an unlikely path at right angles, which few samples have taught
+_VEERING = 0.15  # m/s, from the first step on: about a tenth of a walking pace
 _FALL = 0.5  # seconds, over which an agent's size falls to the network's; it rises at once
 
 # What the network keeps for each track.
@@ -87,7 +87,7 @@ def set_shapes(
             length, width = metres[step, 2, column], metres[step, 3, column]
             bend = abs((axis * heading.conjugate()).imag) * (prediction.speed > DIRECTED)
             doubt = 1 + _RARE_TURN * (1 - region.probability) * bend
-            region.sigma_length, region.sigma_width = length * doubt, width
+            region.sigma_length, region.sigma_width = length * doubt, width * doubt
             area += length * width
         mean_area += area * region.probability
     return (mean_area / method.steps) ** ((_TEMPER - 1) / 2)  # type: ignore[no-any-return]
@@ -146,7 +146,7 @@ def least_score(prediction: Record, last: Record, method: Record) -> float:
     `last` is the top mode's last region.
     """
     walks = not is_vehicle(prediction.label) and prediction.speed > DIRECTED / 2
-    aside = walks * _VEERING * method.steps * method.step
+    aside = walks * _VEERING * (method.steps - 1) * method.step
     return aside / math.sqrt(last.sigma_length * last.sigma_width)  # type: ignore[no-any-return]
 
 
