@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from conformal_ros import Settings
-from conformal_ros.health import ERROR
 from conformal_ros.offline.metrics.gate import Requirements, coverage_check, sign_off
 from conformal_ros.offline.metrics.summary import _interval, summarise
 from conformal_ros.offline.recordings.recording import Input
@@ -105,14 +104,9 @@ def test_requirements_that_would_check_nothing_are_refused(refused, tracks, argu
     assert message in refused(tracks, *arguments)
 
 
-def test_kitti_is_short_in_no_group_and_raises_no_error_for_agents_with_a_path(cli, tmp_path):
-    """A track has no path in its first frame, and a run of fast new cars misses there."""
-    code, _ = cli("replay", needs.data("data/tracks/kitti.csv"), "--check", "--out", tmp_path)
-    summary = json.loads((tmp_path / "summary.json").read_text())
-    errors = [alarm["group"] for alarm in summary["diagnostics"] if alarm["level"] == ERROR]
-    assert (summary["verdict"]["short_groups"], code) == ([], 1 if errors else 0)
-    assert all(group.endswith("no path") for group in errors)
-    assert "breaks" not in {alarm["cause"] for alarm in summary["diagnostics"]}
+def test_kitti_passes_the_check_at_the_default_settings(cli, tmp_path):
+    kitti = needs.data("data/tracks/kitti.csv")
+    assert cli("replay", kitti, "--check", "--out", tmp_path, "--jobs", 1)[0] == 0
 
 
 def test_the_mask_must_be_shown_to_hold_too(gate, tracks):
