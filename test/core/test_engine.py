@@ -162,7 +162,8 @@ def test_twins_both_get_regions_and_neither_is_learned_from():
 def test_no_truth_is_interpolated_across_a_gap():
     engine = Engine(Settings(horizon=8))
     for n in range(70):
-        engine.step(walker(n / 10, 1e4 * n, "a" if n == 0 or n >= 50 else "b", speed=0))
+        name, side = ("a", -1) if n == 0 or n >= 50 else ("b", 1)  # a is not on b's course
+        engine.step(walker(n / 10, 1e4 * n * side, name, speed=0))
         if n == 0:
             first = engine.predictions["serial"][0]
     assert engine.predictions["serial"][0] != first
