@@ -102,6 +102,8 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("-p", dest="assignments", metavar="NAME:=VALUE", help=text, **repeatable)
         rate = "for a table that counts frames"
         sub.add_argument("--frame-rate", type=_at_least(1e-3, float), metavar="HZ", help=rate)
+        text = "which of a table's columns is which, as in t_ms=stamp,id=person or t=1,id=2,x=3,y=4"
+        sub.add_argument("--columns", metavar="NAME=COLUMN,...", help=text, **repeatable)
         if parallel:
             cores = "local processes (default: one per core)"
             sub.add_argument("--jobs", type=_at_least(1, int), metavar="N", help=cores)

@@ -27,7 +27,8 @@ def inputs_of(args: Namespace, paths: Sequence[Path]) -> list[Input]:
         seen.add(resolved)
         if path.suffix.lower() in (".yaml", ".yml") and path.name != "metadata.yaml":
             raise InputError(f"{path}: is not a recording; a parameter file goes after --params")
-    return [Input(path.absolute() if args.scheduler else path, args.frame_rate) for path in paths]
+    table = args.frame_rate, ",".join(args.columns)
+    return [Input(path.absolute() if args.scheduler else path, *table) for path in paths]
 
 
 def settings_of(args: Namespace, files: Sequence[Path]) -> Settings:

@@ -26,6 +26,7 @@ class Input(NamedTuple):
 
     path: Path
     frame_rate: float | None = None
+    columns: str = ""  # which of a table's columns is which, as `--columns` says it
 
 
 class Recording:
@@ -110,7 +111,9 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
         else:
             from conformal_ros.offline.recordings import table_recording  # pandas is slow to import
 
-            store = table_recording.TableRecording(path, settings, source.frame_rate)
+            store = table_recording.TableRecording(
+                path, settings, source.frame_rate, source.columns
+            )
             predictions, observations = [table_recording.TOPIC], store.observers
             doubts = store.doubts
         topics = {"prediction_topics": predictions, "observation_topics": observations}

@@ -13,6 +13,7 @@ import pandas as pd
 from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.method import PEDESTRIAN, SECOND
 from conformal_ros.errors import InputError
+from conformal_ros.offline.recordings.table_columns import DEGREE
 from conformal_ros.offline.recordings.tracks_table import WITNESSES, Tracks
 
 _ENOUGH = 20  # rows or moves that make evidence
@@ -23,37 +24,60 @@ _SHORTEST_PERIOD = 0.004  # seconds between a tracker's outputs
 _STEEPEST = 0.15  # a road's slope
 _LONGEST_CAR = 6.0  # metres
 _WIDEST_PERSON = 1.2  # metres; people are wider than long
-_NAME_THE_UNIT = "name the unit, as in x_m, x_cm or x_ft, or convert pixels to metres on the ground"
-_OPTIONAL = ("label", "body_length", "body_width", *WITNESSES)
+_AGREEING = 0.95  # the cosine between most headings and the motion
+
+
+def settle_yaws(tracks: Tracks) -> None:
+    """A heading may be radians, degrees or a compass's, so the motion must confirm one reading.
+
+    If it does not, a yaw is taken as it is given, and any other column is left out.
+    """
+    if not (column := tracks.columns.get("yaw")):
+        return
+    if column.is_sure and (column.unit or not tracks.rows["yaw"].abs().max() > 2 * np.pi):
+        return
+    moves = _moves(_observed(tracks))
+    moves = moves[moves["speed"] > _MOVING]
+    course, units = np.arctan2(moves["dy"], moves["dx"]), [1] if column.unit else [1, DEGREE]
+    units = [unit for unit in units if np.cos(unit * moves["yaw"] - course).median() > _AGREEING]
+    if len(units) == 1:
+        tracks.rows["yaw"] *= units[0]
+    elif not column.is_sure:
+        del tracks.rows["yaw"]
+        tracks.notes.append(
+            f"the motion does not confirm the column {column.header}, so bodies face any way; if "
+            f"it turns from x towards y, give --columns yaw_deg={column.header}, or yaw_rad"
+        )
 
 
 def doubts_about(path: Path, tracks: Tracks, settings: Settings) -> list[str]:
     """What may be misread, each with its remedy. Raises for what certainly is."""
-    columns = tracks.columns
-    seen = ~(columns.get("lead", np.zeros(1)) > 0) & np.isfinite(columns["x"] + columns["y"])
-    names = ("x", "y", *_OPTIONAL)
-    rows = pd.DataFrame({n: columns[n][seen] if n in columns else np.nan for n in names})
-    rows["t"] = (columns["stamp"][seen] - columns["stamp"].min()) / SECOND
-    rows["agent"] = tracks.agent_of_row[seen]
-    rows = rows.sort_values("t")
-    moves = _moves(rows)
-    doubts: list[str] = []
-    could_be_degrees = "x" not in tracks.with_unit and rows[["x", "y"]].abs().median().max() <= 360
-    if could_be_degrees and _top_pace(moves) < _CREEP:
+    rows, (x, y, t) = _observed(tracks), (tracks.columns.get(name) for name in "xyt")
+    moves, doubts = _moves(rows), []
+    option = f"--columns x_m={x.header},y_m={y.header}" if x and y and not x.unit else ""
+    if option and rows[["x", "y"]].abs().median().max() <= 360 and _top_pace(moves) < _CREEP:
         raise InputError(
             f"{path}: agents move steadily, but by under {_CREEP} a second: positions must be "
-            "metres, not degrees; project them, or if they are metres, call them x_m and y_m"
+            f"metres, not degrees; project them, or if they are metres, give {option}"
         )
     if len(rows) >= _ENOUGH:
-        doubts += _axes(rows)
-        if not doubts and "x" not in tracks.with_unit:  # speeds on the wrong axes say nothing
-            doubts += _unit_of_positions(rows, moves, settings)
+        doubts = [*_axes(rows)]
+        if option and not doubts:  # speeds on the wrong axes say nothing
+            remedy = f"convert them to metres on the ground, or name the unit, as in {option}"
+            doubts = [f"{sign}: {remedy}" for sign in _unit_of_positions(rows, moves, settings)]
         doubts += [*_bodies(rows), *_velocities(moves)]
-        if "t" not in tracks.with_unit:
-            doubts += _unit_of_times(rows)
+        if t and not t.unit:
+            doubts += _unit_of_times(rows, t.header)
         if (rows.groupby("t")["scene"].nunique() > 1).any():
             doubts.append("several scenes share the same times: put each in a file of its own")
     return doubts
+
+
+def _observed(tracks: Tracks) -> pd.DataFrame:
+    names = ["agent", "x", "y", "yaw", "lead", "label", "body_length", "body_width", *WITNESSES]
+    rows = tracks.rows.reindex(columns=names)
+    rows["t"] = (tracks.rows["stamp"] - tracks.rows["stamp"].min()) / SECOND
+    return rows[~(rows["lead"] > 0) & np.isfinite(rows["x"] + rows["y"])].sort_values("t")
 
 
 def _moves(rows: pd.DataFrame) -> pd.DataFrame:
@@ -77,24 +101,19 @@ def _top_pace(moves: pd.DataFrame) -> float:
     return float(steady.quantile(0.99)) if enough else np.nan
 
 
-def _unit_of_times(rows: pd.DataFrame) -> Iterator[str]:
-    gaps = rows.groupby("agent")["t"].diff()
-    if not (rows["t"] % 1).any() and gaps.median() == 1:
+def _unit_of_times(rows: pd.DataFrame, header: str) -> Iterator[str]:
+    gap = rows.groupby("agent")["t"].diff().median()
+    if gap < _SHORTEST_PERIOD or (gap == 1 and not (rows["t"] % 1).any()):
         yield (
-            "times step by exactly 1, so they may count frames: call the column t_s, "
-            "or call it frame and give --frame-rate"
-        )
-    elif gaps.median() < _SHORTEST_PERIOD:
-        yield (
-            f"an agent's times are only {gaps.median():.2g} apart, so they may be minutes or a "
-            "spreadsheet's days: convert them to seconds, and call the column t_s"
+            f"times step by {gap:.2g}, so they may count frames or a spreadsheet's days: give "
+            f"--columns t_s={header}, t_days={header}, or frame={header} with --frame-rate"
         )
 
 
 def _unit_of_positions(
     rows: pd.DataFrame, moves: pd.DataFrame, settings: Settings
 ) -> Iterator[str]:
-    """A walker at 20 pixels a metre looks just like a car, so only the user can tell."""
+    """Speeds that are possible but unlikely. A walker at 20 pixels a metre looks like a car."""
     moving = moves[moves["steady"] & (moves["speed"] > _MOVING)]
     label = moving["label"].fillna(0).to_numpy(int)
     usual = np.array([settings.top_speed[name] for name in CLASSES])
@@ -109,16 +128,12 @@ def _unit_of_positions(
         yield (
             f"most of the motion is at about {moving['speed'][fast].median():.3g} m/s, which is "
             f"{why if commonest else 'too fast for walking, and they have no class'}, so positions "
-            f"may be pixels, centimetres or feet: {_NAME_THE_UNIT}"
-            + ("" if commonest else "; or add a column 'class'")
+            "may be pixels, centimetres or feet"
         )
     elif len(moving) >= _ENOUGH and (places >= 0).all() and not (places % 0.5).any():
-        yield f"all positions are whole or half numbers, as pixels are: {_NAME_THE_UNIT}"
+        yield "all positions are whole or half numbers, as pixels are"
     elif (pace := _top_pace(moves)) < _STROLL:
-        yield (
-            f"the fastest agents go at {pace:.2g} m/s, so positions may be kilometres or shares "
-            "of an image: convert them to metres on the ground, and call them x_m and y_m"
-        )
+        yield f"none exceeds {pace:.2g} m/s, so positions may be kilometres or shares of an image"
 
 
 def _axes(rows: pd.DataFrame) -> Iterator[str]:
@@ -134,15 +149,15 @@ def _axes(rows: pd.DataFrame) -> Iterator[str]:
         if (rows["z"] - slope * rows[wide]).std() > max(1, rows[narrow].std()):
             yield (
                 f"z varies more than {narrow} ({spread:.1f} m against {rows[narrow].std():.1f} m), "
-                f"so {narrow} may be the height, as in a camera's frame: swap the names {narrow} "
-                "and z, or if z is the height, remove it"
+                f"so {narrow} may be the height, as in a camera's frame: give "
+                f"--columns {narrow}=z, or if z is the height, --columns z="
             )
 
 
 def _bodies(rows: pd.DataFrame) -> Iterator[str]:
     sized = rows[(rows["body_length"] > 0) & (rows["body_width"] > _WIDEST_PERSON)]
     if (sized["body_width"] > 1.5 * sized["body_length"]).mean() > 0.5:
-        yield "most bodies are much wider than long: length must be the size along the heading"
+        yield "most bodies are much wider than long: try --columns length=width,width=length"
 
 
 def _velocities(moves: pd.DataFrame) -> Iterator[str]:

@@ -15,7 +15,8 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.offline.recordings.definitions import known_definitions
-from conformal_ros.offline.recordings.table_meaning import doubts_about
+from conformal_ros.offline.recordings.table_clock import on_one_clock
+from conformal_ros.offline.recordings.table_meaning import doubts_about, settle_yaws
 from conformal_ros.offline.recordings.tracks_table import WITNESSES, read_tracks
 
 TOPIC, UNPREDICTED = "/tracks", "/tracks/between_predictions"
@@ -24,12 +25,17 @@ TOPIC, UNPREDICTED = "/tracks", "/tracks/between_predictions"
 class TableRecording:
     """A stamp at which nothing is predicted only observes, on a topic of its own."""
 
-    def __init__(self, path: Path, settings: Settings, frame_rate: float | None) -> None:
-        tracks = read_tracks(path, frame_rate, settings.labels_by_name)
+    def __init__(
+        self, path: Path, settings: Settings, frame_rate: float | None, option: str = ""
+    ) -> None:
+        tracks = read_tracks(path, frame_rate, option, settings.labels_by_name)
+        settle_yaws(tracks)
         self.notes, self.doubts = tracks.notes, doubts_about(path, tracks, settings)
-        columns, self._ids = tracks.columns, tracks.ids
-        for name in WITNESSES:
-            columns.pop(name, None)
+        rows, self._ids = on_one_clock(tracks.rows, self.notes), tracks.ids
+        columns = {name: rows.pop(name).to_numpy() for name in [*rows] if name not in WITNESSES}
+        if "yaw" not in columns and {"body_length", "body_width"} <= {*columns}:  # it faces any way
+            side = np.fmax(columns["body_length"], columns["body_width"])
+            columns["body_length"] = columns["body_width"] = side
         self.observers = [TOPIC, UNPREDICTED] if "lead" in columns else []
         self.types = dict.fromkeys([TOPIC, *self.observers], CLOUD)
         self._frame_id = settings.target_frame or settings.fixed_frames[0]
@@ -38,10 +44,10 @@ class TableRecording:
             columns["mode"] = np.nan_to_num(columns.get("mode", 0 * columns["t"]))
         else:
             columns["t"] = np.zeros(len(columns["stamp"]))
-        columns["stamp"] -= round(settings.stamp_delay * SECOND)
+        columns["stamp"] = columns["stamp"] - round(settings.stamp_delay * SECOND)
         rank = np.lexsort(self._ids.view("<u8").T).argsort()
-        order = np.lexsort((rank[tracks.agent_of_row], columns["stamp"]))
-        self._agents = tracks.agent_of_row[order]
+        order = np.lexsort((rank[columns["agent"]], columns["stamp"]))
+        self._agents = columns.pop("agent")[order]
         # One at a time, so that the table is never in memory twice.
         self._columns = {name: columns.pop(name)[order] for name in list(columns)}
         self._stamps, starts = np.unique(self._columns.pop("stamp"), return_index=True)
@@ -52,7 +58,7 @@ class TableRecording:
         if len(starts) > 1 and np.diff(self._stamps).min() > MAX_GAP:
             raise InputError(
                 f"{path}: its times are all over 1 s apart, so no agent can be followed; "
-                "if they are not seconds, name the unit, as in t_ms, or call the column frame"
+                "if they are not seconds, name the unit, as in --columns t_ms=NAME or frame=NAME"
             )
 
     def definitions(self, name: str) -> Definitions:

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,255 +11,165 @@ import numpy as np
 import pandas as pd
 
 from conformal_ros.config.settings import CLASSES
-from conformal_ros.core.data.arrays import (
-    COVARIANCE_COLUMNS,
-    LABEL_OF,
-    QUANTILE_COLUMNS,
-    check_leads,
-    check_probabilities,
-)
+from conformal_ros.core.data.arrays import LABEL_OF, check_leads, check_probabilities
 from conformal_ros.core.data.frame import agent_ids
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.offline.recordings.table_text import Numbers, Words, blocks_of
-
-_PER_SECOND = {"s": 1, "sec": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_PER_METRE = {"m": 1, "cm": 100, "mm": 1000, "ft": 1 / 0.3048}
-_PER_RADIAN = {"rad": 1, "deg": 180 / np.pi}
-_PER_SI_UNIT = _PER_SECOND | _PER_METRE | _PER_RADIAN
-_MAX_REPEATS = 0.05  # the share of rows that a tracker's own duplicate ids could explain
-
-
-def _in_units(names: Sequence[str], units: Iterable[str]) -> tuple[str, ...]:
-    return (*names, *(f"{name}_{unit}" for unit in units for name in names))
-
-
-_NAMES = {
-    "t": _in_units(("t", "time", "timestamp", "stamp"), _PER_SECOND),
-    "frame": ("frame", "frame_id"),
-    "id": ("id", "track_id", "agent_id", "object_id", "trackid"),
-    **{n: _in_units((n, f"position_{n}", f"pos_{n}", f"{n}center"), _PER_METRE) for n in "xyz"},
-    "yaw": (*_in_units(["yaw"], _PER_RADIAN), "psi_rad"),
-    "class": ("class", "agent_type", "object_type", "category", "label", "type"),
-    "scene": (
-        *_in_units(("scene", "scenario", "case"), ["id", "token"]),
-        "sequenceid",  # a bare `sequence` often counts a track's samples
-        "recordingid",
-    ),
-    "lead": _in_units(("lead", "lead_time"), _PER_SECOND),
-    "body_length": _in_units(("length", "body_length"), _PER_METRE),
-    "body_width": _in_units(("width", "body_width"), _PER_METRE),
-    **{f"velocity_{n}": (f"v{n}", f"velocity_{n}", f"{n}velocity") for n in "xy"},
-    **{n: (n,) for n in ("mode", "probability", *COVARIANCE_COLUMNS, *QUANTILE_COLUMNS)},
-}
-
+from conformal_ros.offline.recordings.table_columns import (
+    DAY,
+    Column,
+    find_columns,
+    names_x_and_y,
+    plain,
+)
+from conformal_ros.offline.recordings.table_text import blocks_of, seconds_of
 
 WITNESSES = ("z", "velocity_x", "velocity_y", "scene")  # these only serve to check the others
+_MAX_REPEATS = 0.05  # the share of rows that a tracker's own duplicate ids could explain
+_NO_NUMBER = ("", "nan", "na", "n/a", "null")
+_UNIX_EPOCH = 25_569 * DAY  # in a spreadsheet, whose days start in 1899
 
 
 class Tracks(NamedTuple):
-    """`columns` are a prediction table's, in SI units, with `stamp` and perhaps `lead` for `t`."""
+    """`rows` are a prediction table's, in SI units, with `stamp` and perhaps `lead` for `t`."""
 
-    columns: dict[str, Array]
-    agent_of_row: Array
-    ids: Array  # by agent; `columns` has none
-    with_unit: set[str]  # the columns whose unit the user has stated
+    rows: pd.DataFrame  # indexed by line
+    ids: Array  # by the rows' `agent`
+    columns: dict[str, Column]
     notes: list[str]
 
 
-class _Table(NamedTuple):
-    """The known columns of a file, as they stand there."""
+def read_tracks(
+    path: Path, frame_rate: float | None, option: str, class_names: Mapping[str, int]
+) -> Tracks:
+    """`option` is the text of `--columns`."""
+    rows, columns, notes = _read(path, option)
+    if "t" in columns and "frame" in columns and frame_rate:
+        notes.append(f"--frame-rate is not used, since '{columns['t'].header}' gives the time")
+    rows["stamp"] = np.round(_seconds(path, rows, columns, frame_rate) * 1e6).astype("i8") * 1000
+    if (nameless := rows["id"] == "").any():
+        raise InputError(f"{path}:{nameless.idxmax()}: the id is missing")
+    rows["agent"], names = pd.factorize(rows.pop("id"))
+    if "class" in rows:
+        rows["label"] = _labels(rows.pop("class"), class_names, notes)
+    _check_rows(path, rows)
+    return Tracks(rows, agent_ids(names), columns, notes)
 
-    headers: dict[str, str]  # by our name for the column
-    numbers: dict[str, Numbers]
-    words: dict[str, Words]
-    lines: Array  # of each row in the file
-    notes: list[str]
 
-
-def _read(path: Path) -> _Table:
-    blocks = blocks_of(path, _names_x_and_y)
+def _read(path: Path, option: str) -> tuple[pd.DataFrame, dict[str, Column], list[str]]:
+    blocks = blocks_of(path, lambda words: names_x_and_y(words, option))
     if (first := next(blocks, None)) is None:
         raise InputError(f"{path}: is empty")
-    top = first.iloc[0][(first != "").any()]
-    headless = pd.to_numeric(top, errors="coerce").notna().all()
-    needs_header = InputError(f"{path}: without a header, the columns must be: frame id x y")
-    if headless and len(top) != 4:
-        raise needs_header
-    headers = ["frame", "id", "x", "y"] if headless else [*map(_plain, top)]
-    found, notes = _columns(path, headers)
-    words: dict[str, Words] = {name: Words() for name in ("id", "class", "scene") if name in found}
-    numbers = {name: Numbers(name in ("t", "frame")) for name in found if name not in words}
-    lines = []
+    top = first.iloc[0][: np.flatnonzero((first != "").any())[-1] + 1]
+    headless = (
+        not names_x_and_y([*top], option) and pd.to_numeric(top, errors="coerce").notna().any()
+    )
+    headers = [plain("" if headless else cell) for cell in top]
+    if implied := headless and len(top) == 4:
+        headers = ["frame", "id", "x", "y"]
+    columns, notes = find_columns(path, headers, option)
+    parts = []
     for block in itertools.chain([first.iloc[0 if headless else 1 :]], blocks):
-        if headless and (block.drop(columns=top.index) != "").any(axis=None):
-            raise needs_header
-        for name in found:
-            (numbers.get(name) or words[name]).add(block[top.index[found[name]]])
-        lines.append(block.index.to_numpy(np.int32))
-    named = {name: headers[index] for name, index in found.items()}
-    return _Table(named, numbers, words, np.concatenate(lines), notes)
-
-
-def read_tracks(path: Path, frame_rate: float | None, class_names: Mapping[str, int]) -> Tracks:
-    table = _read(path)
-    found, notes = table.headers, table.notes
-    if not len(table.lines):
+        if implied and not option and (block.iloc[:, 4:] != "").any(axis=None):
+            raise InputError(f"{path}: has over four columns without a header; give --columns")
+        parts.append(pd.DataFrame({n: _values(path, n, c, block) for n, c in columns.items()}))
+    if not len(rows := pd.concat(parts)):
         raise InputError(f"{path}: has a header but no rows")
+    if "t" in columns and len(first) > 1:
+        text, when = first.iloc[1][columns["t"].place], rows["t"][first.index[1]]
+        if re.match(r"\d\d?[-/.]\d\d?[-/.]", text):  # the day and the month could be swapped
+            notes.append(f"'{text}' was read as {pd.Timestamp(when, unit='s'):%d %B %Y}")
+    return rows, columns, notes
 
-    units = {name: header.rpartition("_")[2] for name, header in found.items()}
-    with_unit = {name for name, unit in units.items() if unit in _PER_SI_UNIT}
-    if _PER_METRE.get(units["x"], 1) != _PER_METRE.get(units["y"], 1):
-        raise InputError(f"{path}: x and y are in different units; name the same one for both")
 
-    def numbers(name: str) -> Array:
-        column = table.numbers[name]
-        if column.bad and name not in WITNESSES:
-            line, text = column.bad
-            raise InputError(
-                f"{path}:{line}: '{text}' in column '{found[name]}' is not a number; "
-                "write numbers like 1234.5"
-            )
-        return column.take() / _PER_SI_UNIT.get(units[name], 1)
-
-    if frame_rate and "frame" not in found:
+def _values(path: Path, name: str, column: Column, block: pd.DataFrame) -> pd.Series:
+    text = block[column.place]
+    if name in ("id", "class", "scene"):  # each word is kept once, and 7.0 is 7
+        words = {word: sys.intern(re.sub(r"^(\d+)\.0+$", r"\1", word)) for word in {*text}}
+        return pd.Series([words[word] for word in text], text.index, object)
+    values = pd.to_numeric(text, errors="coerce").astype(float) * (column.unit or 1)
+    bad = text[values.isna()]
+    if name == "t":
+        values = values.fillna(bad.map({word: seconds_of(word) for word in {*bad}}).astype(float))
+    required = name in ("t", "frame")
+    bad = text[~np.isfinite(values)] if required else bad[~bad.str.lower().isin(_NO_NUMBER)]
+    if len(bad) and column.is_sure and name not in WITNESSES:
         raise InputError(
-            f"{path}: --frame-rate needs a column called frame; rename the time column"
+            f"{path}:{bad.index[0]}: '{bad.iloc[0]}' in column '{column.header}' is not a number; "
+            f"write it like 1234.5{' or 2024-03-25 14:00:00.5' * (name == 't')}, "
+            f"or take another column with --columns {name}=NAME"
         )
-    if "t" in found:
-        seconds = numbers("t")
-        if frame_rate:
-            notes.append(f"--frame-rate is not used, since '{found['t']}' gives the time")
-    elif frame_rate:
-        seconds = (frames := numbers("frame")) / frame_rate
-        with_unit.add("t")
-        if frame_rate != 1 and (frames % 1).any():
-            raise InputError(
-                f"{path}: its frames are not whole numbers; if they are seconds, give the table "
-                "a header that calls them t, and leave out --frame-rate"
-            )
-        if (stride := min(np.diff(np.unique(frames)), default=0)) > max(1, 1.05 * frame_rate):
-            raise InputError(
-                f"{path}: frames step by {stride:g}, which is {stride / frame_rate:g} s; "
-                f"--frame-rate counts every frame, so did you mean {stride * frame_rate:g}?"
-            )
+    return values
+
+
+def _seconds(
+    path: Path, rows: pd.DataFrame, columns: dict[str, Column], frame_rate: float | None
+) -> pd.Series:
+    """Takes the times out of `rows`."""
+    frames = rows.pop("frame") if "frame" in rows else None
+    header = columns.get("t", columns.get("frame", columns["id"])).header
+    if "t" in rows:
+        if frame_rate and frames is None:
+            raise InputError(f"{path}: --frame-rate needs frames, as in --columns frame={header}")
+        seconds = rows.pop("t")
+        if columns["t"].unit == DAY and seconds.min() > _UNIX_EPOCH:
+            seconds -= _UNIX_EPOCH
+    elif frames is None or not frame_rate:
+        raise InputError(
+            f"{path}: counts frames: give --frame-rate, in Hz, or for seconds --columns t={header}"
+        )
+    elif frame_rate != 1 and (frames % 1).any():
+        raise InputError(
+            f"{path}: its frames are not whole numbers; if they are seconds, give "
+            f"--columns t={header} in place of --frame-rate"
+        )
+    elif (stride := min(np.diff(np.unique(frames)), default=0)) > max(1, 1.05 * frame_rate):
+        raise InputError(
+            f"{path}: frames step by {stride:g}, which is {stride / frame_rate:g} s; "
+            f"--frame-rate counts every frame, so did you mean {stride * frame_rate:g}?"
+        )
     else:
-        raise InputError(f"{path}: counts frames, not seconds: give --frame-rate, in Hz")
-    if np.abs(seconds).max() >= 2**31:
+        seconds = frames / frame_rate
+    if seconds.abs().max() >= 2**31:
         raise InputError(
-            f"{path}: times are too large for seconds: name the unit, as in t_ms or t_ns"
+            f"{path}: times are too large for seconds: name the unit, as in --columns t_ms={header}"
         )
-
-    codes, names = table.words["id"].take()
-    agent_of_name, agents = pd.factorize(_without_decimals(names))
-    agent_of_row = agent_of_name.astype(np.int32)[codes]
-    if (nameless := (agents == "")[agent_of_row]).any():
-        raise InputError(f"{path}:{table.lines[nameless.argmax()]}: the id is missing")
-    columns = {name: numbers(name) for name in table.numbers if name not in ("t", "frame")}
-    if "scene" in found:
-        columns["scene"], _ = table.words["scene"].take()
-    columns["stamp"] = np.round(seconds * 1e6).astype(np.int64) * 1000
-    if "lead" in found:
-        check_leads(columns["lead"], f"{path}: the column 'lead'")
-    _check_rows(path, table.lines, agent_of_row, columns)
-    if "class" in found:
-        codes, words = table.words["class"].take()
-        words, labels = _without_decimals(words.str.lower()), {**LABEL_OF, **class_names}
-        columns["label"] = words.map(labels).fillna(0).to_numpy(np.uint8)[codes]
-        if coded := sorted(
-            {w for w in set(words) - set(class_names) if w[:1].isdigit()} & set(labels)
-        ):
-            read = ", ".join(f"{word} as {CLASSES[labels[word]]}" for word in coded)
-            notes.append(
-                f"class numbers were read as Autoware's: {read}; map yours with "
-                f"-p class_names.pedestrian:=[{coded[0]}] and the like"
-            )
-        if strange := sorted(set(words) - set(labels)):
-            notes.append(f"these classes count as unknown: {', '.join(map(repr, strange[:10]))}")
-    return Tracks(columns, agent_of_row, agent_ids(agents), with_unit, notes)
+    return seconds
 
 
-def _without_decimals(words: pd.Series) -> pd.Series:
-    """7.0 is 7."""
-    return words.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+def _labels(classes: pd.Series, class_names: Mapping[str, int], notes: list[str]) -> pd.Series:
+    labels, words = {**LABEL_OF, **class_names}, {word: word.lower() for word in {*classes}}
+    if coded := sorted(w for w in {*words} & {*labels} - {*class_names} if w[:1].isdigit()):
+        read = ", ".join(f"{word} as {CLASSES[labels[word]]}" for word in coded)
+        notes.append(
+            f"class numbers were read as Autoware's: {read}; map yours with "
+            f"-p class_names.pedestrian:=[{coded[0]}] and the like"
+        )
+    if strange := sorted({*words.values()} - {*labels}):
+        notes.append(f"these classes count as unknown: {', '.join(map(repr, strange[:10]))}")
+    return classes.map({word: labels.get(low, 0) for word, low in words.items()}).astype(np.uint8)
 
 
-def _check_rows(path: Path, lines: Array, agent: Array, columns: dict[str, Array]) -> None:
+def _check_rows(path: Path, rows: pd.DataFrame) -> None:
     """Refuse a table that can be read, but cannot mean what its columns say."""
-    if not (np.isfinite(columns["x"]) & np.isfinite(columns["y"])).any():
+    if not np.isfinite(rows["x"] + rows["y"]).any():
         raise InputError(f"{path}: no row has both x and y")
-    repeated = _repeats(agent, *(columns[n] for n in ("stamp", "lead", "mode") if n in columns))
+    repeated = rows.duplicated(
+        [name for name in ("agent", "stamp", "lead", "mode") if name in rows]
+    )
     if repeated.mean() > _MAX_REPEATS:
         raise InputError(
-            f"{path}:{lines[repeated.argmax()]}: this row repeats an earlier time and id, as "
-            f"{repeated.mean():.0%} do; put each scene in a file of its own, and tell "
-            "predictions apart by the columns lead and mode"
+            f"{path}:{repeated.idxmax()}: this row repeats an earlier time and id, as "
+            f"{repeated.mean():.0%} do; put each scene in a file of its own, tell predictions "
+            "apart by the columns lead and mode, or take others with --columns t=NAME,id=NAME"
         )
-    if "probability" in columns:
-        check_probabilities(columns["probability"], f"{path}: the column 'probability'")
-    if "lead" in columns:
-        ahead = columns["lead"] > 0
-        if not np.isin(agent[ahead], agent[~ahead]).any():
+    if "probability" in rows:
+        check_probabilities(rows["probability"].to_numpy(), f"{path}: the column 'probability'")
+    if "lead" in rows:
+        check_leads(rows["lead"].to_numpy(), f"{path}: the column 'lead'")
+        ahead = rows["lead"] > 0
+        if not rows["agent"][ahead].isin(rows["agent"][~ahead]).any():
             raise InputError(
                 f"{path}: no id has both predictions (a lead above 0) and observations "
                 "(a lead that is 0 or empty), so nothing could be judged"
             )
-
-
-def _repeats(*keys: Array) -> Array:
-    """Which rows have all the keys of an earlier one. NaN equals NaN.
-
-    Sorting takes less memory than pandas' `duplicated`.
-    """
-    order = np.lexsort(keys)
-    same, repeated = np.ones(len(order) - 1, bool), np.zeros(len(order), bool)
-    for key in keys:
-        before, after = key[order[:-1]], key[order[1:]]
-        same &= (before == after) | (np.isnan(before) & np.isnan(after))
-    repeated[order[1:]] = same
-    return repeated
-
-
-def _names_x_and_y(comment: str) -> bool:
-    words = {*map(_plain, re.split(r"[\s,;|]+", comment))}
-    return all(words & {*_NAMES[axis]} for axis in "xy")
-
-
-def _plain(header: str) -> str:
-    """'Time (ms)' is time_ms."""
-    return re.sub(r"\W+", "_", header.lower()).strip("_")
-
-
-def _columns(path: Path, headers: list[str]) -> tuple[dict[str, int], list[str]]:
-    """Where each known column is, and notes. Among synonyms, the earlier in `_NAMES` wins."""
-    found, notes = {}, []
-    for name, spellings in _NAMES.items():
-        present = [spelling for spelling in spellings if spelling in headers]
-        for spelling in present:
-            if headers.count(spelling) > 1:
-                raise InputError(f"{path}: has more than one column '{spelling}'; remove one")
-        if present:
-            found[name] = headers.index(present[0])
-        if len(present) > 1:
-            notes.append(f"of the columns {' and '.join(present)}, only {present[0]} is used")
-    missing = [
-        n for n in ("t", "id", "x", "y") if n not in found and (n != "t" or "frame" not in found)
-    ]
-    is_box = {"w", "h"} <= {*headers} or ("height" in headers and "body_width" in found)
-    if is_box and "body_length" not in found and "l" not in headers:
-        raise InputError(
-            f"{path}: has a width and a height but no length, as an image's box does, whose "
-            "x and y are a corner; give each body's centre, its length and its width"
-        )
-    if missing:
-        raise InputError(
-            f"{path}: the first line must name the columns t, id, x, y; it lacks "
-            f"{', '.join(missing)} and has {', '.join(headers[:20])}"
-        )
-    ignored = [h for n, h in enumerate(headers) if h and n not in found.values()]
-    if ignored and "class" not in found:
-        notes.append(
-            "no column is called class, so all agents count as unknown; if one of these ignored "
-            f"columns has the class, rename it: {', '.join(ignored[:20])}"
-        )
-    return found, notes

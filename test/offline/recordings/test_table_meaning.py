@@ -46,7 +46,9 @@ def saved(tmp_path):
 
 @pytest.fixture
 def read(saved):
-    return lambda table, frame_rate=None: TableRecording(saved(table), Settings(), frame_rate)
+    return lambda table, rate=None, option="": TableRecording(
+        saved(table), Settings(), rate, option
+    )
 
 
 DOUBTFUL = {
@@ -63,7 +65,7 @@ DOUBTFUL = {
     ),
     "no world coordinates": (CARS.assign(x=-1, y=-1, z=-1), "may be placeholders"),
     "frames called time": (CARS.assign(t=(5 * CARS.t).round()), "may count frames"),
-    "a spreadsheet's days": (CARS.assign(t=45_000 + CARS.t / 86_400), "a spreadsheet's days"),
+    "a spreadsheet's days": (CARS.assign(t=45_000 + CARS.t / 86_400), "t_days=t"),
     "kilometres": (scaled(CARS, 1e-3), "may be kilometres"),
     "shares of an image": (scaled(NO_CLASS, 1 / 25), "shares of an image"),
     "pixels, and most agents dawdle": (
@@ -115,10 +117,10 @@ def test_a_doubt_heads_the_verdict_and_fails_a_sign_off(saved, replay, cli, tmp_
     path = saved(scaled(NO_CLASS, 20))
     verdict = replay(path)["verdict"]
     assert verdict["headline"].startswith("The input may have been misread.")
-    assert "name the unit, as in x_m" in verdict["details"][0]
+    assert "name the unit, as in --columns x_m=x,y_m=y" in verdict["details"][0]
     code, text = cli("replay", path, "--sign-off", "unknown", "--out", tmp_path / "signed")
     assert code == 3
-    assert "add a column 'class' (195 times)" in " ".join(text.split())
+    assert "y_m=y (195 times)" in " ".join(text.split())
 
 
 def test_sizes_in_feet_head_the_verdict(saved, replay):
@@ -162,7 +164,7 @@ def test_a_named_unit_is_converted(read, unit, metres):
 
 def test_without_a_class_the_ignored_columns_are_listed(read):
     (note,) = read(named(WALKERS.assign(lane=1), **{"class": "v_Class"})).notes
-    assert note.endswith("rename it: v_class, lane")
+    assert note.endswith("--columns class=NAME: v_class, lane")
     assert read(WALKERS.assign(lane=1)).notes == read(NO_CLASS).notes == []
 
 
@@ -180,3 +182,89 @@ def test_columns_that_cannot_be_meant_so_are_refused(read, table, cause):
 
 def test_seconds_without_a_header_are_not_taken_for_frames(saved, refused):
     assert "not whole numbers" in refused(saved(NO_CLASS, header=False), "--frame-rate", 5)
+
+
+def agents_of(recording):
+    """A row for each agent of each message."""
+    frames = [frame for _, _, frame in recording.messages([])]
+    rows = pd.DataFrame(np.concatenate([f.agents[["x", "y", "yaw", "width"]] for f in frames]))
+    rows["t"] = np.concatenate([[f.stamp / 1e9] * len(f.agents) for f in frames])
+    return rows
+
+
+def with_a_parked_car(header, angle):
+    """One car drives at 30 degrees from the x axis. Another is parked at 90, at x = 100."""
+    t = np.arange(20) / 5
+    driver = {"id": 1, "x": 8 * t * np.cos(np.pi / 6), "y": 4 * t, header: angle(30)}
+    parked = {"id": 2, "x": 100, "y": 0, header: angle(90)}
+    cars = pd.concat(pd.DataFrame({"t": t, **car}) for car in (driver, parked))
+    return cars.assign(length=4.5, width=1.8, type="car")
+
+
+@pytest.mark.parametrize(
+    ("header", "angle", "option"),
+    [
+        ("heading", float, ""),
+        ("heading", np.radians, ""),
+        ("Heading (deg)", float, ""),
+        ("yaw", float, ""),
+        ("rotation", float, "yaw_deg=rotation"),
+    ],
+)
+def test_a_heading_is_read_in_the_unit_that_the_motion_confirms(read, header, angle, option):
+    recording = read(with_a_parked_car(header, angle), option=option)
+    parked = agents_of(recording).query("x == 100")
+    assert np.allclose(parked[["yaw", "width"]], [np.pi / 2, 1.8])
+    assert recording.notes == []
+
+
+@pytest.mark.parametrize(
+    ("header", "angle"),
+    [("heading", lambda a: -a), ("heading_deg", lambda a: a + 90), ("heading", lambda a: "north")],
+)
+def test_a_heading_that_the_motion_contradicts_is_named_and_bodies_face_any_way(
+    read, header, angle
+):
+    recording = read(with_a_parked_car(header, angle))
+    agents = agents_of(recording)
+    assert agents["yaw"].isna().all()
+    assert (agents["width"] == 4.5).all()
+    assert f"--columns yaw_deg={header}" in recording.notes[0]
+
+
+def on_their_own_clocks(jitter):
+    """Five walkers at 2.5 Hz, each along its own y and 70 ms after the one before."""
+    agent, step = np.mgrid[:5, :20].reshape(2, -1)
+    t = 0.4 * step + 0.07 * agent + np.random.default_rng(0).uniform(0, jitter, len(step))
+    return pd.DataFrame({"t": t, "id": agent, "x": 1.3 * t, "y": agent, "yaw": t % (2 * np.pi)})
+
+
+def test_agents_on_clocks_of_their_own_share_messages_and_keep_their_noise(read):
+    table = on_their_own_clocks(0)
+    table["x"] += np.random.default_rng(1).normal(0, 0.05, len(table))
+    recording = read(table)
+    agents = agents_of(recording).sort_values(["y", "t"])
+    assert (agents.groupby("t").size().iloc[1:-1] == 5).all()
+    assert np.allclose(agents["x"], table["x"])
+    assert "moved by up to 0.19 s" in recording.notes[0]
+
+
+def test_clocks_that_jitter_do_not_make_the_motion_jitter(read):
+    agents = agents_of(read(on_their_own_clocks(0.03)))
+    assert (agents.groupby("t").size().iloc[1:-2] == 5).all()
+    steps = agents.groupby("y").diff().dropna()
+    assert np.allclose(steps["x"], 1.3 * steps["t"], atol=1e-5)
+    assert np.allclose(np.sin(steps["yaw"]), np.sin(steps["t"]), atol=1e-5)
+
+
+def test_one_clock_bridges_no_gap_and_loses_no_agent(read):
+    times = {1: [*np.arange(20) / 2], 2: [0.2, 0.7, 1.2, 5.4, 5.9], 3: [3.1]}
+    rows = [(t, agent, t, agent) for agent in times for t in times[agent]]
+    agents = agents_of(read(pd.DataFrame(rows, columns=["t", "id", "x", "y"])))
+    assert agents.query("y > 1")["t"].tolist() == [0, 0.5, 1, 3, 5.5, 6]
+
+
+def test_missed_detections_are_not_taken_for_clocks_of_their_own(read):
+    table = WALKERS.sample(frac=0.6, random_state=0)
+    recording = read(table)
+    assert (len(agents_of(recording)), recording.notes) == (len(table), [])

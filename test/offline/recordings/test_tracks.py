@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from conformal_ros import Settings
+from conformal_ros import InputError, Settings
 from conformal_ros.offline.recordings import table_text
 from conformal_ros.offline.recordings.recording import Input, open_recording
+from conformal_ros.offline.recordings.tracks_table import read_tracks
 from conformal_ros.pipeline import Pipeline
 from support import needs
 from support.streams import GRID
@@ -35,8 +36,8 @@ def file(tmp_path):
     return write
 
 
-def tables(path, frame_rate=None, **settings):
-    with open_recording(Input(path, frame_rate), Settings(**GRID | settings)) as recording:
+def tables(path, frame_rate=None, columns="", **settings):
+    with open_recording(Input(path, frame_rate, columns), Settings(**GRID | settings)) as recording:
         pipeline = Pipeline(recording.settings)
         return [answer.regions for _, answer in recording.play(pipeline) if answer.regions]
 
@@ -75,7 +76,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(file, variant):
 def test_frames_without_a_header_need_a_rate(file, refused):
     bare = text("", "\t", [(t * 20, float(name), x, y) for t, name, x, y, _ in ROWS]).lstrip()
     assert "--frame-rate" in refused(file(bare))
-    assert "column called frame" in refused(file(text()), "--frame-rate", 10)
+    assert "--columns frame=t" in refused(file(text()), "--frame-rate", 10)
     assert content(tables(file(bare), 20)) == content(tables(file(text("t,id,x,y,other"))))
 
 
@@ -115,7 +116,7 @@ def test_stamps_between_predictions_only_observe(file, replay, delay):
 def test_a_column_that_is_passed_over_is_named(file, replay):
     rows = [(n, *row) for n, row in enumerate(ROWS)]
     (note,) = replay(file(text("label,t,id,x,y,class", rows=rows)))["blind_spots"]["notes"]
-    assert note.endswith("of the columns class and label, only class is used")
+    assert note.endswith("only the first is used; choose with --columns class=label")
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_a_column_that_is_passed_over_is_named(file, replay):
         (text(separator=";").replace(".", ","), "t.csv:2: '0,0' in column 't' is not a number"),
         (text().replace("1.5,7,3.0", "1.5,7,three"), "t.csv:14: 'three' in column 'x'"),
         (text().replace("1.5,7,", "1.5,,"), "t.csv:14: the id is missing"),
-        (text("t,id,east,y,class"), "lacks x"),
+        (text("t,id,east,y,class"), "--columns x=east"),
         (text("t,id,x,y,X"), "more than one column 'x'"),
         (text(rows=[(t * 1000, *rest) for t, *rest in ROWS]), "name the unit"),
         (text(rows=[(t + 1.7e12, *rest) for t, *rest in ROWS]), "name the unit"),
@@ -190,3 +191,93 @@ def test_a_fault_in_a_later_block_is_found_at_its_line(
 ):
     monkeypatch.setattr(table_text, "BLOCK", 4)
     assert message in refused(file("# a comment\n" + variant))
+
+
+def read(path, option=""):
+    return read_tracks(path, None, option, {}).rows.sort_index(axis=1).to_dict("list")
+
+
+BARE = text("").lstrip()
+TWO_TIMES = text(
+    "time,timestamp_ms,id,x,y,class", rows=[("noon", r[0] * 1e3, *r[1:]) for r in ROWS]
+)
+
+
+@pytest.mark.parametrize(
+    ("variant", "option", "shown"),
+    [
+        (text("time,Person ID,x,y,class"), "id=Person ID", "--columns id=person_id"),
+        (BARE, "t=1,id=2,x=3,y=4,class=5", "--columns t=1,id=2,x=3,y=4"),
+        (BARE, "t,id,x,y,class", "--columns"),
+        (TWO_TIMES, "t=timestamp_ms", "--columns t="),
+        (TWO_TIMES.replace("timestamp_ms", "tick"), "t_ms=2", "--columns t="),
+        ("# " + text("t,id,east,north,class", " "), "x=east,y=north", "--columns"),
+        (text("t,id,x,x,class"), "x=3,y=4", "--columns x="),
+    ],
+)
+def test_an_option_says_which_column_is_which_and_the_refusal_shows_it(
+    file, variant, option, shown
+):
+    with pytest.raises(InputError, match=shown):
+        read(file(variant))
+    assert read(file(variant), option) == read(file(text()))
+
+
+def test_the_option_overrides_the_header(file):
+    rows = read(file(text()), "x=y,y=x,class=")
+    assert (rows["x"], "label" in rows) == ([2.5] * len(ROWS), False)
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("who=id", "'who' is not one of t, frame, id"),
+        ("id=who", "one column 'who'; it has t, id, x, y, class"),
+        ("id=6", "one column '6'"),
+        ("x=3,y=3", "two meanings"),
+    ],
+)
+def test_a_mistake_in_the_option_is_named(file, option, cause):
+    with pytest.raises(InputError, match=cause):
+        read(file(text()), option)
+
+
+@pytest.mark.parametrize("command", ["replay", "compare", "calibrate", "tune"])
+def test_every_command_passes_the_option_to_the_reader(file, cli, tmp_path, command):
+    jobs = [] if command == "calibrate" else ["--jobs", 1]
+    code, said = cli(command, file(text()), "--columns", "id=who", "--out", tmp_path / "o", *jobs)
+    assert code == 2
+    assert "--columns needs exactly one column 'who'" in said
+
+
+MARCH_25 = 1_711_375_200  # 14:00 UTC on that day of 2024
+
+
+@pytest.mark.parametrize(
+    ("form", "start"),
+    [
+        ("2024-03-25T14:00:{:06.3f}Z", MARCH_25),
+        ("2024-03-25 15:00:{:05.2f}+01:00", MARCH_25),
+        ("3/25/2024 2:00:{:05.2f} PM", MARCH_25),
+        ("25.03.2024 14:00:{:05.2f}", MARCH_25),
+        ("14:00:{:05.2f}", 14 * 3600),
+        ("2:00:{:05.2f} PM", 14 * 3600),
+        ("59:{:05.2f}", 59 * 60),
+        ("0 days 00:00:{:09.6f}", 0),
+        ("{} s", 0),
+    ],
+)
+def test_times_are_read_as_people_and_spreadsheets_write_them(file, form, start):
+    stamps = read(file(text(rows=[(form.format(t), *rest) for t, *rest in ROWS])))["stamp"]
+    assert stamps == [start * 10**9 + round(row[0] * 1e9) for row in ROWS]
+
+
+def test_a_spreadsheets_days_are_a_unit_of_time(file):
+    rows = [(45_376 + (14 * 3600 + t) / 86_400, *rest) for t, *rest in ROWS]
+    seconds = np.array(read(file(text(rows=rows)), "t_days=t")["stamp"]) / 1e9
+    assert seconds - MARCH_25 == pytest.approx([row[0] for row in ROWS], abs=1e-5)
+
+
+def test_a_date_that_could_be_read_two_ways_is_spelled_out(file):
+    path = file(text(rows=[(f"01/02/2024 9:00:{t:05.2f}", *rest) for t, *rest in ROWS]))
+    assert read_tracks(path, None, "", {}).notes[0].endswith("was read as 02 January 2024")
