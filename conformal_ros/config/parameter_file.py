@@ -5,6 +5,7 @@ they seem to, whatever a YAML dialect would make of them.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -172,9 +173,11 @@ def _sections_for(path: Path, node: str, sections: list[str]) -> set[str]:
 
 def _value(name: str, node: yaml.Node) -> Any:
     if isinstance(node, yaml.ScalarNode):
-        return node.value
+        # A keyboard for Japanese or Chinese types full-width letters, which look like ASCII.
+        plain = unicodedata.normalize("NFKC", node.value)
+        return plain if plain.isascii() and not name.endswith("_file") else node.value
     if all(isinstance(item, yaml.ScalarNode) for item in node.value):
-        return [item.value for item in node.value]
+        return [_value(name, item) for item in node.value]
     raise InputError(f"'{name}' takes a value or a list of values")
 
 

@@ -189,3 +189,11 @@ def test_the_defaults_answer_2_8_seconds_ahead_from_the_oldest_table_allowed():
     distance = reader.clearance(np.zeros((1, 56, 3)), times, now, Ego(0.5, 0.5)).distance
     assert (reader.max_age, distance.shape) == (0.5, (1, 56))
     assert np.isfinite(distance).all()
+
+
+def test_full_width_letters_are_ascii_except_in_a_files_name():
+    wide = "\uff4d\uff41\uff50"
+    given = [f"target_frame:={wide}", f"fixed_frames:=[{wide}]", f"calibration_file:={wide}"]
+    settings = load_settings(assignments=given)
+    assert (settings.target_frame, *settings.fixed_frames) == ("map", "map")
+    assert settings.calibration_file == wide

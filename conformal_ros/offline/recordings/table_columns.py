@@ -106,8 +106,8 @@ def find_columns(
     if missing := [name for name in required if name not in found]:
         example = ",".join(map("=".join, zip(missing, ignored + ["NAME"] * 4, strict=False)))
         raise InputError(
-            f"{path}: lacks {', '.join(missing)}; {has}. Say which column is which, by name or "
-            f"number, as in --columns {example}"
+            f"{path}: its first line lacks {', '.join(missing)}; {has}. Say which column is which, "
+            f"by name or number, as in --columns {example}"
         )
     is_box = {"w", "h"} <= {*ignored} or ("height" in ignored and "body_width" in found)
     if is_box and "body_length" not in {*found, *settled} and "l" not in headers:

@@ -66,10 +66,10 @@ def doubts_about(path: Path, tracks: Tracks, settings: Settings) -> list[str]:
             remedy = f"convert them to metres on the ground, or name the unit, as in {option}"
             doubts = [f"{sign}: {remedy}" for sign in _unit_of_positions(rows, moves, settings)]
         doubts += [*_bodies(rows), *_velocities(moves)]
-        if t and not t.unit:
-            doubts += _unit_of_times(rows, t.header)
         if (rows.groupby("t")["scene"].nunique() > 1).any():
             doubts.append("several scenes share the same times: put each in a file of its own")
+    if t and not t.unit:
+        doubts += _unit_of_times(rows, t.header)
     return doubts
 
 
@@ -103,7 +103,7 @@ def _top_pace(moves: pd.DataFrame) -> float:
 
 def _unit_of_times(rows: pd.DataFrame, header: str) -> Iterator[str]:
     gap = rows.groupby("agent")["t"].diff().median()
-    if gap < _SHORTEST_PERIOD or (gap == 1 and not (rows["t"] % 1).any()):
+    if gap < _SHORTEST_PERIOD or (gap == 1 and len(rows) >= _ENOUGH and not (rows["t"] % 1).any()):
         yield (
             f"times step by {gap:.2g}, so they may count frames or a spreadsheet's days: give "
             f"--columns t_s={header}, t_days={header}, or frame={header} with --frame-rate"

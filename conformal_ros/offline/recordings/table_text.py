@@ -54,8 +54,9 @@ def blocks_of(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[pd
 def seconds_of(text: str) -> float:
     """The seconds since 1970 of a date and time, or those of a duration. NaN if it is neither."""
     text = re.sub(r"^(?=\d+:[\d.]+$)", "0:", text)  # spreadsheets show minutes and seconds alone
+    text = re.sub(r"^(\d\d?)\.(\d\d?)\.(\d{4})", r"\3-\2-\1", text)  # dots put the day first
     try:
-        if re.fullmatch(r"(\d+ days? )?[\d:.]+ ?(m?s|sec)?", text):
+        if re.fullmatch(r"(\d+ days? )?\d+:\d+:[\d.]+|\d+(\.\d+)? ?(m?s|sec)", text):
             return float(pd.Timedelta(text).value / 1e9)
         dated = re.sub(r"^(?=\d+:)", "1970-01-01 ", text)  # or pandas would take today
         return float(pd.Timestamp(dated).value / 1e9) if ":" in text else np.nan

@@ -77,7 +77,9 @@ def _read(path: Path, option: str) -> tuple[pd.DataFrame, dict[str, Column], lis
         raise InputError(f"{path}: has a header but no rows")
     if "t" in columns and len(first) > 1:
         text, when = first.iloc[1][columns["t"].place], rows["t"][first.index[1]]
-        if re.match(r"\d\d?[-/.]\d\d?[-/.]", text):  # the day and the month could be swapped
+        if re.match(
+            r"\d\d?([-/]\d\d?[-/]|\.\d\d?\.\d\d )", text
+        ):  # the day and the month could be swapped
             notes.append(f"'{text}' was read as {pd.Timestamp(when, unit='s'):%d %B %Y}")
     return rows, columns, notes
 
