@@ -23,7 +23,8 @@ from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import Locate, Message
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
-_DATATYPES = ("", "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")  # by PointField's constants
+# By PointField's constants. The last is its bool.
+_DATATYPES = ("", "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "u1")
 _TWO_WORDS = np.dtype(("<u8", (2,)))
 
 
@@ -160,14 +161,16 @@ def _rows(cloud: Cloud, required: dict[str, int]) -> Array:
             raise ValueError(f"{len(data)} bytes are too few")
         layout = _layout(tuple(fields.items()), cloud.steps[1], cloud.big_endian)
         return np.ndarray(cloud.shape, layout, data, 0, cloud.steps).reshape(-1)
-    except (TypeError, ValueError, IndexError) as error:
+    except (TypeError, ValueError) as error:
         raise InputError(f"the cloud's fields do not fit its data: {error}") from error
 
 
 @functools.lru_cache(64)
 def _layout(fields: tuple[Any, ...], size: int, big_endian: bool) -> "np.dtype[Any]":
-    for name, (offset, kind, count) in fields:  # numpy's own check overflows
-        if offset + max(count, 1) * np.dtype(_DATATYPES[kind]).itemsize > size:
+    for name, (offset, kind, count) in fields:
+        if not 0 < kind < len(_DATATYPES):
+            raise ValueError(f"'{name}' has the datatype {kind}, which PointField does not define")
+        if offset + max(count, 1) * np.dtype(_DATATYPES[kind]).itemsize > size:  # numpy overflows
             raise ValueError(f"'{name}' ends after the point's {size} bytes")
     order, layout = ">" if big_endian else "<", dict[str, Any](itemsize=size)
     layout["names"], layout["offsets"] = (

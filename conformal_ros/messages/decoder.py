@@ -139,8 +139,8 @@ def header_of(raw: bytes, column: Array) -> tuple[int, str]:
 
 @kernel
 def _run(program: Array, raw: Array, values: Array, filled: Array) -> int:
-    """Returns the offset after the message, or an error."""
-    wire, at, index, room = wire_of(raw), 0, 0, values.shape[1]
+    """Returns the offset at which the message may end at the latest, or an error."""
+    wire, at, index, room, spare = wire_of(raw), 0, 0, values.shape[1], 0
     for column in range(len(filled)):
         filled[column] = 0
     while index < len(program):
@@ -168,7 +168,10 @@ def _run(program: Array, raw: Array, values: Array, filled: Array) -> int:
             index += 0 if count else step.jump
             continue
 
-        at = aligned(at, step.size) if count else at
+        if count:
+            at = aligned(at, step.size)
+        elif step.size == 8:  # rmw reserves padding for an empty sequence, and leaves it at the end
+            spare += 8
         if at + count * step.size > len(wire.u8):
             return _CUT_SHORT
         if step.column != _SKIP:
@@ -178,7 +181,7 @@ def _run(program: Array, raw: Array, values: Array, filled: Array) -> int:
                 return _FULL
             _copy(wire, at, step, count, values[step.column, first:])
         at += count * step.size
-    return at
+    return at + spare
 
 
 @inlined

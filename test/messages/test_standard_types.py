@@ -3,8 +3,9 @@ import uuid
 import numpy as np
 import pytest
 from rclpy.serialization import deserialize_message, serialize_message
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import JointState, PointCloud2
 from std_msgs.msg import Header
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from conformal_ros import (
     Engine,
@@ -16,7 +17,9 @@ from conformal_ros import (
     read_regions,
 )
 from conformal_ros.messages.cloud import write_regions
+from conformal_ros.messages.decoder import Decoder
 from conformal_ros.messages.inputs import READERS
+from conformal_ros.node.input_topic import definitions
 from support import wire
 from support.streams import crowd
 from support.wire import CLOUD, PATH, TRAJECTORY, deserialize, header, pose
@@ -121,6 +124,45 @@ def test_a_table_may_have_numbered_agents_in_any_order_and_any_types(id_type):
         "7": [0, 1, 2],
         "3": [5, 7, 9],
     }
+
+
+def typed_cloud(rows, datatypes):
+    places = zip(rows.dtype.fields.items(), datatypes, strict=True)
+    fields = [{"name": n, "offset": at, "datatype": d, "count": 1} for (n, (_, at)), d in places]
+    sizes = {"height": 1, "width": len(rows), "point_step": rows.itemsize, "row_step": rows.nbytes}
+    content = {"fields": fields, "data": rows.view(np.uint8), **sizes}
+    return wire.serialise(CLOUD, {"header": header(1), **content})
+
+
+@pytest.mark.parametrize(("kind", "datatype", "first"), [("i8", 9, -(2**49)), ("u8", 10, 2**63)])
+def test_a_table_may_have_64_bit_integers_and_bools(kind, datatype, first):
+    layout = [("id", kind), ("t", kind), ("x", kind), ("y", "f4"), ("label", kind), ("mode", "?")]
+    rows = [(first + n, t, 5 * n + t, 0, 7, True) for n in (0, 1) for t in (0, 1)]
+    tubes = bound(typed_cloud(np.array(rows, layout), [*[datatype] * 3, 7, datatype, 11]), CLOUD)
+    assert sorted(tube["x"].tolist() for tube in tubes) == [[0, 0.5, 1], [5, 5.5, 6]]
+    assert {tube["label"][0] for tube in tubes} == {7}
+
+
+@pytest.mark.parametrize("datatype", [0, 12])
+def test_a_field_of_an_unknown_datatype_is_named(datatype):
+    rows = np.zeros(1, [(name, "f4") for name in ("id", "t", "x", "y")])
+    with pytest.raises(InputError, match=f"'y' has the datatype {datatype}"):
+        bound(typed_cloud(rows, [7, 7, 7, datatype]), CLOUD)
+
+
+@pytest.mark.parametrize("name", ["", "abcd"])
+@pytest.mark.parametrize("points", [1, 2, 30])
+def test_the_bytes_that_rclpy_leaves_after_empty_sequences_are_allowed(name, points):
+    message = JointTrajectory(
+        joint_names=[name], points=[JointTrajectoryPoint(effort=[2.0])] * points
+    )
+    decoder = Decoder(definitions, "trajectory_msgs/msg/JointTrajectory", ["points.effort"])
+    assert decoder.read(serialize_message(message))["points.effort"].tolist() == [2] * points
+    decoder = Decoder(definitions, "sensor_msgs/msg/JointState", ["position"])
+    raw = serialize_message(JointState(name=[name] * points))
+    assert decoder.read(raw)["position"].tolist() == []
+    with pytest.raises(InputError, match="unknown layout"):
+        decoder.read(raw + bytes(32))
 
 
 def test_a_scan_or_our_own_output_is_refused_as_predictions():
