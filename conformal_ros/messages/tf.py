@@ -1,24 +1,22 @@
-"""A buffer of TF's transforms, which interpolates between them and never extrapolates."""
+"""A buffer of TF's transforms, which answers as tf2 does and names a tree's contradictions."""
 
 import bisect
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.decoder import Decoder, header_of, spans, text_of
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import composed, inverted
+from conformal_ros.messages.plausibility import MEANING
+from conformal_ros.messages.tf_link import KEPT, Link, Pose, Sample, disagreement
 
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
-_KEPT = 10 * SECOND
-_JUMP = SECOND  # a link whose stamp falls back by more starts again, as when a bag loops
 _PATHS = ("transforms.header", "transforms.child_frame_id", "transforms.transform")
 _IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
-
-Pose = tuple[float, ...]
+_MANY = 1000  # frames; beyond that, those that have fallen silent are forgotten
 
 
 class NoTransformError(InputError):
@@ -28,93 +26,116 @@ class NoTransformError(InputError):
         super().__init__(message, "frame")
 
 
-@dataclass
-class _Link:
-    parent: str
-    static: bool
-    stamps: list[int]
-    poses: list[Pose]  # of the child in the parent
-
-
 class Transforms:
     def __init__(self) -> None:
-        self._links: dict[str, _Link] = {}  # by child
+        self._links: dict[str, Link] = {}  # by child
+        self._faults: dict[str, str] = {}  # by child, until they are taken
+        self._used: set[str] = set()  # the frames whose parent a look-up took, or lacked
 
     def add(self, parent: str, child: str, stamp: int, pose: Sequence[float], static: bool) -> None:
-        """As tf2 does, this ignores a pose that is not finite or whose rotation is none."""
-        norm = math.hypot(*pose[3:])
-        if parent == child or not (abs(norm - 1) < 0.1 and math.isfinite(sum(pose))):
-            return
-        link = self._links.get(child)
-        if (
-            static
-            or not link
-            or link.static
-            or link.parent != parent
-            or stamp < link.stamps[-1] - _JUMP
-        ):
-            link = self._links[child] = _Link(parent, static, [], [])
-        index = bisect.bisect(link.stamps, stamp)
-        link.stamps.insert(index, stamp)
-        link.poses.insert(index, (*pose[:3], *(part / norm for part in pose[3:])))
-        if link.stamps[-1] - link.stamps[0] > 2 * _KEPT:
-            old = bisect.bisect(link.stamps, link.stamps[-1] - _KEPT) - 1
-            del link.stamps[:old], link.poses[:old]
+        """Ignores the transforms that tf2 ignores."""
+        link, norm, fault = self._links.get(child), math.hypot(*pose[3:]), ""
+        if not link and len(self._links) + len(self._faults) > _MANY:
+            self._forget_before(stamp - KEPT)
+        if parent == child or not (parent and child):
+            fault = "is ignored: a frame cannot be its own parent, or have no name"
+        elif not (abs(norm * norm - 1) < 0.01 and math.isfinite(sum(pose))):
+            numbers = ", ".join(f"{number:.3g}" for number in pose)
+            fault = f"is ignored: ({numbers}) must be finite, and end in a quaternion of length 1"
+        else:
+            x, y, z, i, j, k, w = pose
+            new = Sample(stamp, parent, (x, y, z, i / norm, j / norm, k / norm, w / norm))
+            if link and link.static != static:
+                fault = "is on both /tf and /tf_static: publish it on only one of them"
+            elif link and not static:
+                fault = link.add(new)
+            elif link and child not in self._used:  # both were latched; later, it is an update
+                fault = disagreement(link.samples()[-1], new)
+            if static or not link or link.static:
+                self._links[child] = Link(new, static)
+        if fault:
+            self._faults[child] = f"TF from '{parent}' to '{child}' {fault}"
 
     def clear(self) -> None:
-        self._links.clear()
+        for known in self._links, self._faults, self._used:
+            known.clear()
 
-    def ancestry(self, frame: str) -> list[str]:
-        """A frame, its parent, and so on."""
+    def take_faults(self) -> list[str]:
+        """What was wrong since the last call, with the links that look-ups have needed."""
+        return [self._faults.pop(child) for child in sorted(self._faults.keys() & self._used)]
+
+    def ancestry(self, frame: str, stamp: int | None = None) -> list[str]:
+        """A frame, its parent, and so on; at a stamp, or by the newest transforms."""
         frames = [frame]
-        while frames[-1] in self._links and self._links[frames[-1]].parent not in frames:
-            frames.append(self._links[frames[-1]].parent)
+        while link := self._links.get(frames[-1]):
+            samples = link.samples(stamp)
+            after = 0 if stamp is None else bisect.bisect(samples, (stamp + 1,), 1)
+            if (parent := samples[after - 1].parent) in frames:
+                loop = " to ".join(
+                    f"'{f}'" for f in [parent, *frames[frames.index(parent) :][::-1]]
+                )
+                self._faults[frames[-1]] = f"TF has a loop, from {loop}: remove one of its links"
+                break
+            frames.append(parent)
+        if frames[-1] in self._faults:  # which may be why the tree ends here
+            self._used.add(frames[-1])
         return frames
 
     def pose(self, frame: str, target: str, stamp: int | None = None) -> Pose:
         """Of `frame` in `target`, at a stamp; with none, by the newest transform of each link."""
-        ours, theirs = self.ancestry(frame), self.ancestry(target)
-        common = next((ancestor for ancestor in ours if ancestor in theirs), None)
-        if common is None:
-            raise NoTransformError(f"TF has no link between {_tree(ours)} and {_tree(theirs)}")
-        pose = self._chain(ours[: ours.index(common)], stamp)
-        if common == target:
-            return pose
-        return composed(inverted(self._chain(theirs[: theirs.index(common)], stamp)), pose)
+        up, down = self._route(frame, target, stamp)
+        pose = self._chain(up, stamp)
+        return composed(inverted(self._chain(down, stamp)), pose) if down else pose
 
     def oldest_link(self, frame: str, target: str) -> int | None:
         """The stamp of the least recent link between two frames; None if all are static."""
         children = set(self.ancestry(frame)) ^ set(self.ancestry(target))
         links = [self._links[child] for child in children if child in self._links]
-        return min((link.stamps[-1] for link in links if not link.static), default=None)
+        return min((link.samples()[-1].stamp for link in links if not link.static), default=None)
+
+    def _forget_before(self, stamp: int) -> None:
+        for child, link in list(self._links.items()):
+            if not link.static and link.samples()[-1].stamp < stamp:
+                del self._links[child]
+        self._faults.clear()
+        self._used &= self._links.keys()
+
+    def _route(self, frame: str, target: str, stamp: int | None) -> tuple[list[str], list[str]]:
+        """The frames from each of the two up to their common ancestor, without it."""
+        ours = self.ancestry(frame, stamp)
+        theirs = [target] if target in ours else self.ancestry(target, stamp)
+        common = next((ancestor for ancestor in ours if ancestor in theirs), None)
+        if common is None:
+            raise NoTransformError(f"TF has no link between {_tree(ours)} and {_tree(theirs)}")
+        return ours[: ours.index(common)], theirs[: theirs.index(common)]
 
     def _chain(self, children: list[str], stamp: int | None) -> Pose:
+        self._used.update(children)
         poses = [self._link_at(child, stamp) for child in reversed(children)]
         return functools.reduce(composed, poses) if poses else _IDENTITY
 
     def _link_at(self, child: str, stamp: int | None) -> Pose:
-        link = self._links[child]
+        samples = (link := self._links[child]).samples(stamp)
         if link.static or stamp is None:
-            return link.poses[-1]
-        after = bisect.bisect_left(link.stamps, stamp)
-        if after < len(link.stamps) and link.stamps[after] == stamp:
-            return link.poses[after]
-        if not 0 < after < len(link.stamps):
-            nearest, side = (link.stamps[-1], "ends") if after else (link.stamps[0], "starts")
+            return samples[-1].pose
+        after = bisect.bisect(samples, (stamp,))
+        if after < len(samples) and samples[after].stamp == stamp:
+            return samples[after].pose
+        if not 0 < after < len(samples):
+            nearest, side = (samples[-1], "ends") if after else (samples[0], "starts")
             raise NoTransformError(
-                f"TF from '{link.parent}' to '{child}' {side} at {nearest / SECOND:.3f}, "
+                f"TF from '{nearest.parent}' to '{child}' {side} at {nearest.stamp / SECOND:.3f}, "
                 f"and the message is of {stamp / SECOND:.3f}"
                 + ("; its publisher must set header.stamp" if stamp <= 0 else "")
             )
-        if (gap := link.stamps[after] - link.stamps[after - 1]) > _KEPT:
-            link_name = f"'{link.parent}' to '{child}'"
-            raise NoTransformError(f"TF from {link_name} has a gap of {gap / SECOND:.0f} s there")
-        share = (stamp - link.stamps[after - 1]) / (link.stamps[after] - link.stamps[after - 1])
-        return _between(link.poses[after - 1], link.poses[after], share)
+        a, b = samples[after - 1 : after + 1]
+        if a.parent != b.parent:  # poses in different frames have nothing between them
+            return a.pose
+        return _between(a.pose, b.pose, (stamp - a.stamp) / (b.stamp - a.stamp))
 
 
 class TfReader:
-    """Puts the messages of /tf or /tf_static into a buffer."""
+    """Puts the messages of /tf or /tf_static into a buffer, and then raises its faults."""
 
     def __init__(self, definitions: Definitions, transforms: Transforms, static: bool) -> None:
         self._decoder = Decoder(definitions, TF_MESSAGE, _PATHS)
@@ -130,6 +151,8 @@ class TfReader:
             self._transforms.add(
                 parent.lstrip("/"), text_of(child).lstrip("/"), stamp, pose, self._static
             )
+        if faults := self._transforms.take_faults():
+            raise InputError("; ".join(faults), MEANING)
 
 
 def _between(a: Pose, b: Pose, share: float) -> Pose:
