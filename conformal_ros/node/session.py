@@ -14,7 +14,7 @@ from conformal_ros.node.input_topic import InputTopic, definitions
 from conformal_ros.node.inputs import Inputs
 from conformal_ros.node.publishers import Publishers
 from conformal_ros.node.store import Store
-from conformal_ros.node.tf_listener import TfListener
+from conformal_ros.node.tf_listener import TfListener, WaitClock
 from conformal_ros.pipeline import Answer
 
 DEFAULT_TOPIC = "predictions"
@@ -43,6 +43,8 @@ class Session:
         }
         self._inputs[ours.prediction_topics[0]].may_search = not settings.prediction_topics
         self._tf: TfListener | None = None
+        self._wait_clock = WaitClock()
+        self._queued: dict[str, float] = {}  # by topic, the seconds that its last message queued
         self._publishers = Publishers(node, self._pipeline)
         self._health = Health()
 
@@ -128,7 +130,8 @@ class Session:
 
     def _answer(self, topic: str, raw: bytes | None, arrived: float) -> None:
         """Take a message, if there is one, and then any that waited for a transform."""
-        started = time.monotonic()
+        started, clock = time.monotonic(), self._pipeline.locator.clock()
+        now, self._queued[topic] = self._wait_clock.seconds(clock, started), started - arrived
 
         def deliver(regions: Regions) -> None:
             self._publishers.publish_regions(topic, regions)
@@ -136,20 +139,20 @@ class Session:
 
         try:
             if raw is not None:
-                self._publish(self._pipeline.receive(topic, raw, arrived, deliver), started)
-            for answer in self._pipeline.release(started):
-                self._publish(answer, started)
+                self._publish(self._pipeline.receive(topic, raw, now, deliver), started, clock, now)
+            for answer in self._pipeline.release(now):
+                self._publish(answer, started, clock, now)
         except Exception as error:  # a fault of ours must cost one message, not the node
             self._pipeline.problems.note("internal", f"{topic}: failed on a message: {error!r}")
 
-    def _publish(self, answer: Answer, started: float) -> None:
-        """The outputs that come after the table."""
+    def _publish(self, answer: Answer, started: float, clock: int, now: float) -> None:
+        """The outputs after the table. The time is on the steady, the node's and the wait clock."""
         topic, arrived, frame, trusted, regions, grown, _ = answer
         if grown:
             self._publishers.publish_grown(topic, grown)
         if frame and trusted:
-            age = (self._node.get_clock().now().nanoseconds - frame.stamp) / SECOND
-            self._inputs[topic].note_used(started, age, started - arrived)
+            waited = self._queued[topic] + now - arrived
+            self._inputs[topic].note_used(started, (clock - frame.stamp) / SECOND, waited)
             if regions:
                 self._publishers.publish_pictures(topic, regions)
 

@@ -1,4 +1,4 @@
-"""Subscriptions to /tf and /tf_static."""
+"""Subscriptions to /tf and /tf_static, and the time that messages wait for them."""
 
 import functools
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.tf import TF_MESSAGE
 from conformal_ros.node.input_topic import definitions, message_class, unread
@@ -16,6 +17,26 @@ _QOS = {
     "/tf": QoSProfile(depth=100, reliability=ReliabilityPolicy.RELIABLE),
     "/tf_static": QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL),
 }
+_STOPPED = 3.0  # steady seconds without a tick, after which the node's clock has stopped
+
+
+class WaitClock:
+    """Seconds for `tf_timeout`: those of the node's clock, but no message waits for ever.
+
+    So a jump back counts as time that has passed, and so does steady time once the clock stops.
+    """
+
+    def __init__(self) -> None:
+        self._passed, self._reading, self._stops = 0.0, 0, 0.0
+
+    def seconds(self, reading: int, steady: float) -> float:
+        if reading != self._reading:
+            self._passed += abs(reading - self._reading) / SECOND
+            self._reading, self._stops = reading, steady + _STOPPED
+        elif steady > self._stops:
+            self._passed += steady - self._stops
+            self._stops = steady
+        return self._passed
 
 
 class TfListener:

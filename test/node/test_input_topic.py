@@ -1,4 +1,4 @@
-"""What an input says of a backlog, over real DDS, with the ages given by the test."""
+"""What an input says of its backlog and publishers, over real DDS, and how long it waits."""
 
 import pytest
 from rclpy.duration import Duration
@@ -8,6 +8,7 @@ from conformal_ros import Settings
 from conformal_ros.node.health import ERROR, OK, WARN
 from conformal_ros.node.input_topic import DEPTH, InputTopic
 from conformal_ros.node.inputs import Inputs
+from conformal_ros.node.tf_listener import WaitClock
 from support.wire import CLOUD
 
 
@@ -49,3 +50,31 @@ def test_only_the_nodes_own_backlog_is_overload(rig, burst, age, waited, level, 
     status = input_topic.status(0.5, 1)
     assert (status.level, words in status.message) == (level, True)
     assert input_topic.status(3, 1).message.startswith("silent")  # a pause, whatever came before
+
+
+def test_a_second_publisher_of_predictions_is_named(rig):
+    topic = f"{rig.namespace}/in"
+    for _ in range(2):
+        rig.peer.create_publisher(PointCloud2, topic, 1)
+    input_topic = InputTopic(
+        rig.peer, topic, CLOUD, Settings(prediction_topics=[topic]), None, lambda *_: None
+    )
+    rig.wait(lambda: rig.peer.count_publishers(topic) == 2, running=False)
+    input_topic.follow_graph()
+    status = input_topic.status(0, 1)
+    assert (status.level, status.message[:12]) == (WARN, "2 publishers")
+
+
+@pytest.mark.parametrize(
+    ("readings", "waited"),
+    [
+        ([50, 50.1, 50.1, 50.3], 0.3),  # a tenth of real time
+        ([50, 2], 48),  # a bag loops
+        ([50] * 6, 2),  # paused, of which 3 s could have been the time between ticks
+        ([0] * 6, 5),  # nobody publishes /clock
+    ],
+)
+def test_a_wait_for_tf_runs_on_the_nodes_clock_and_always_ends(readings, waited):
+    clock = WaitClock()
+    times = [clock.seconds(round(1e9 * now), 100 + n) for n, now in enumerate(readings)]
+    assert times[-1] - times[0] == pytest.approx(waited)

@@ -1,5 +1,7 @@
 """The node as a process, over DDS: trackers' topics, and TF as robots publish it."""
 
+import time
+
 import numpy as np
 import pytest
 from nav_msgs.msg import OccupancyGrid
@@ -93,6 +95,18 @@ def test_a_tracker_in_an_optical_frame_is_found_placed_by_late_tf_and_replayed_a
     replay(Replay(Input(bag), Settings(horizon=1), bag=rig.folder / "regions"))
     assert [*map(content, rig.tables)] == [*map(content, wire.read_bag(rig.folder / "regions"))]
     assert regions(rig.tables[-1]).rows["status"].max() < 2  # no longer the fallback
+
+
+def test_in_a_slow_simulation_a_message_waits_for_tf_by_the_nodes_clock(rig, vision):
+    start(rig, prediction_topics="tracks", use_sim_time=True, input_timeout=600, tf_timeout=0.05)
+    tf, tracker = rig.publisher(TF, "tf"), rig.publisher(DETECTIONS, "tracks")
+    rig.tell(rig.publisher(TF, "tf_static", **LATCHED), MOUNT)
+    rig.tell(tf, odometry(9.98))
+    rig.set_clock(10)
+    rig.tell(tracker, seen(10))
+    time.sleep(0.4)
+    rig.tell(tf, odometry(10.02))
+    assert_shows_the_people(rig.wait(lambda: rig.tables, 30)[0], 10)
 
 
 def test_two_trackers_are_listed_for_the_user_to_choose(rig, vision):
