@@ -68,9 +68,7 @@ class Transforms:
         """A frame, its parent, and so on; at a stamp, or by the newest transforms."""
         frames = [frame]
         while link := self._links.get(frames[-1]):
-            samples = link.samples(stamp)
-            after = 0 if stamp is None else bisect.bisect(samples, (stamp + 1,), 1)
-            if (parent := samples[after - 1].parent) in frames:
+            if (parent := link.only_parent or link.parent(stamp)) in frames:
                 loop = " to ".join(
                     f"'{f}'" for f in [parent, *frames[frames.index(parent) :][::-1]]
                 )

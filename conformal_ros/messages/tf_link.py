@@ -29,6 +29,7 @@ class Link:
 
     def __init__(self, first: Sample, static: bool) -> None:
         self.static, self._samples, self._behind = static, [first], list[Sample]()
+        self.only_parent = first.parent  # empty once it has had another
         self._heard = first, first  # the last two, in order of arrival
         self._flips, self._flipped, self._flip = 0, 0, [0.0] * 7  # how often, when, and by what
 
@@ -37,6 +38,11 @@ class Link:
         behind = self._behind
         restarted = len(behind) > 1 and (stamp is None or stamp <= behind[-1].stamp + _JUMP)
         return behind if restarted else self._samples
+
+    def parent(self, stamp: int | None) -> str:
+        """That of the last transform up to a stamp, or else of the first."""
+        samples = self.samples(stamp)
+        return samples[-1 if stamp is None else bisect.bisect(samples, (stamp + 1,), 1) - 1].parent
 
     def add(self, new: Sample) -> str:
         """Returns what is wrong with the link, if this transform shows it."""
@@ -60,6 +66,7 @@ class Link:
         """Two publishers show as a parent or a pose that keeps changing, and changing back."""
         (before, last), self._heard = self._heard, (self._heard[1], new)
         if new.parent != last.parent:
+            self.only_parent = ""
             size, flip, fault = 0.0, [0.0] * 7, disagreement(last, new)
         elif (size := math.dist(new.pose, last.pose)) < _APART:
             return ""
