@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from rosbags.interfaces import Connection
 from rosbags.rosbag2 import Reader
 
 from conformal_ros.errors import InputError
@@ -18,6 +19,10 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+ROS1 = (
+    "this is a ROS 1 recording; convert it, as a .bag, with "
+    "'rosbags-convert --src FILE.bag --dst FOLDER'"
+)
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -25,6 +30,7 @@ class Topic(NamedTuple):
     name: str
     type: str
     definition: str  # empty in Humble's sqlite3 bags
+    encoding: str = "cdr"
 
 
 Stored = tuple[Topic, int, bytes]  # with the time at which it was received
@@ -50,7 +56,7 @@ class BagFile:
         try:
             with Reader(self._path) as reader:
                 for c in reader.connections:
-                    self.counts[Topic(c.topic, c.msgtype, c.msgdef.data)] += c.msgcount
+                    self.counts[_topic(c)] += c.msgcount
                 self.start = reader.start_time
             self._whole = True
         except PermissionError:
@@ -62,6 +68,10 @@ class BagFile:
             if not self._scanned:  # rosbags also rejects a whole file for one foreign schema
                 found = self.counts.total()
                 self.loss = f"{self._name} is cut short or damaged; {found} messages could be read"
+        encodings = sorted({topic.encoding for topic in self.counts})
+        if encodings and "cdr" not in encodings:
+            foreign = f"its messages are in {encodings[0]}, but only ROS 2's cdr can be read"
+            raise InputError(f"{path}: {ROS1 if 'ros1' in encodings else foreign}")
 
     def messages(self, names: Collection[str]) -> Iterator[Stored]:
         """In the order in which they were received."""
@@ -79,7 +89,7 @@ class BagFile:
             try:
                 for c, time, raw in reader.messages(wanted) if wanted else ():
                     unread -= 1
-                    yield Topic(c.topic, c.msgtype, c.msgdef.data), time, raw
+                    yield _topic(c), time, raw
             except Exception as error:
                 self.loss = f"{self._name} is damaged ({error}); the rest of it was not read"
             else:
@@ -112,6 +122,10 @@ class BagFile:
         return copy
 
 
+def _topic(c: Connection) -> Topic:
+    return Topic(c.topic, c.msgtype, c.msgdef.data, getattr(c.ext, "serialization_format", "cdr"))
+
+
 def _scan_mcap(path: Path) -> Iterator[Stored]:
     from mcap.records import Channel, Message, Schema
     from mcap.stream_reader import StreamReader
@@ -122,7 +136,9 @@ def _scan_mcap(path: Path) -> Iterator[Stored]:
             if isinstance(record, Schema):
                 schemas[record.id] = record.name, record.data.decode(errors="replace")
             elif isinstance(record, Channel):
-                topics[record.id] = Topic(record.topic, *schemas[record.schema_id])
+                topics[record.id] = Topic(
+                    record.topic, *schemas[record.schema_id], record.message_encoding
+                )
             elif isinstance(record, Message):
                 yield topics[record.channel_id], record.log_time, record.data
 

@@ -15,6 +15,7 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.inputs import reader_for
 from conformal_ros.messages.plausibility import MEANING
 from conformal_ros.offline.recordings.bag import SUFFIXES, Bag
+from conformal_ros.offline.recordings.bag_file import ROS1
 from conformal_ros.pipeline import Answer, Pipeline
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Recording:
             *store.tf_topics(settings.prediction_topics[0]),
         }
         self.predictions = store.count(settings.prediction_topics)
+        self._used = 0  # how many messages had agents that were given regions
 
     @property
     def notes(self) -> list[str]:
@@ -54,6 +56,12 @@ class Recording:
 
     def play(self, pipeline: Pipeline, progress: bool = True) -> Iterator[tuple[int, Answer]]:
         """Give a pipeline each message. Yields each answer, with the recorder's time."""
+        for time, answer in self._answers(pipeline, progress):
+            if answer.trusted and answer.regions and len(answer.regions.rows):
+                self._used += 1
+            yield time, answer
+
+    def _answers(self, pipeline: Pipeline, progress: bool) -> Iterator[tuple[int, Answer]]:
         for topic in self._topics:
             definitions = self._store.definitions(topic)
             pipeline.set_type(topic, self._store.types[topic], definitions)
@@ -79,12 +87,13 @@ class Recording:
         yield from ((now, answer) for answer in pipeline.release(math.inf))
 
     def refuse_if_useless(self, pipeline: Pipeline) -> None:
-        """Raise if positions are not metres, or if no message but the first could be used."""
+        """Raise if positions are not metres, or if faults in the input left no agent to follow."""
         for checks in pipeline.plausibility.values():
             for complaint in checks.not_metres():
                 raise InputError(f"{self._path}: {complaint}")
         problems, answered = pipeline.problems, pipeline.engine.messages
-        if not answered or 0 < answered - 1 == problems.counts["stamp"]:
+        stuck = self._used == 1 and problems.counts["stamp"]  # any first stamp is trusted
+        if not answered or stuck or (problems.latest and not self._used):
             causes = [*problems.latest.values(), *self.notes] or ["it has no messages"]
             raise InputError(f"{self._path}: nothing could be used: {'; '.join(causes)}")
 
@@ -94,8 +103,8 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
     path = source.path
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if path.suffix == ".bag":
-        raise InputError(f"{path}: is a ROS 1 bag; convert it with rosbags-convert")
+    if path.is_file() and path.name.endswith((".bag", ".bag.active")):
+        raise InputError(f"{path}: {ROS1}")
     with tempfile.TemporaryDirectory() as scratch:
         store: Bag | TableRecording
         doubts: list[str] = []

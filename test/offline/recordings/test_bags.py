@@ -4,6 +4,7 @@ import sqlite3
 import numpy as np
 import pytest
 import yaml
+from mcap.writer import Writer
 from rosbags.rosbag2 import Reader
 
 from conformal_ros import Settings
@@ -189,6 +190,53 @@ def test_a_bag_that_teaches_nothing_is_an_error(stamp, frame_id, cause, refused,
         for n in range(5)
     ]
     assert cause in refused(write_bag(tmp_path / "bag", [("/o", OBJECTS, raw) for raw in raws]))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda n, agents: wire.objects(n, agents, "base_link"), "'base_link'"),
+        (lambda n, agents: wire.objects(n, agents)[:99], "refused"),
+        (lambda n, agents: wire.objects(0, agents), "stamp"),
+        (lambda n, _: wire.objects(n, [wire.agent("a", complex("nan"), [])]), "position"),
+    ],
+)
+def test_empty_messages_do_not_hide_that_no_agent_could_be_used(fault, cause, refused, tmp_path):
+    raws = [
+        fault(n, [wire.agent("a", n, [])]) if n % 3 == 0 else wire.objects(n, [])
+        for n in range(1, 12)
+    ]
+    text = refused(write_bag(tmp_path / "bag", [("/o", OBJECTS, raw) for raw in raws]))
+    assert "nothing could be used" in text
+    assert cause in text
+
+
+@pytest.mark.parametrize(
+    ("profile", "encoding", "words"),
+    [
+        ("ros1", "ros1", "a ROS 1 recording; convert it, as a .bag, with 'rosbags-convert"),
+        ("ros2", "ros1", "a ROS 1 recording"),
+        ("", "protobuf", "messages are in protobuf"),
+    ],
+)
+def test_an_mcap_file_that_is_not_of_ros_2_says_what_it_is(
+    profile, encoding, words, refused, tmp_path
+):
+    with (tmp_path / "a.mcap").open("wb") as file:
+        writer = Writer(file)
+        writer.start(profile)
+        schema = writer.register_schema("nav_msgs/Path", "ros1msg", b"Header header")
+        writer.add_message(writer.register_channel("/plan", encoding, schema), 1, bytes(20), 1)
+        writer.finish()
+    assert words in refused(tmp_path / "a.mcap")
+
+
+def test_a_bag_file_is_of_ros_1_but_a_folder_of_that_name_is_not(
+    messages, regions_of, refused, tmp_path
+):
+    (tmp_path / "old.bag").write_bytes(b"#ROSBAG V2.0\n")
+    assert "a ROS 1 recording" in refused(tmp_path / "old.bag")
+    assert len(regions_of(write_bag(tmp_path / "new.bag", messages[:5]))) == 5
 
 
 def test_a_bad_message_is_counted_and_costs_only_itself(messages, expected, replay, tmp_path):
