@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib
+import io
 import math
 import signal
 import sys
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # colcon's scripts set this. pkg_resources, which numba 0.55 imports, would then insist on every
     # library in setup.py, though a vehicle has only those that the node needs.
     vars(sys.modules["__main__"]).pop("__requires__", None)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale has ± and ²
+        sys.stdout.reconfigure(errors="backslashreplace")
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = _parser()
     args, ros_args = parser.parse_known_args(argv)

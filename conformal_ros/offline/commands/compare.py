@@ -13,7 +13,7 @@ from conformal_ros.offline.metrics.summary import summarise
 from conformal_ros.offline.metrics.verdict import Figures, percent
 from conformal_ros.offline.report import tables
 from conformal_ros.offline.report.tables import number
-from conformal_ros.offline.runs.job import Replay
+from conformal_ros.offline.runs.job import Replay, starts_cold
 from conformal_ros.offline.runs.workers import open_workers
 from conformal_ros.storage import calibration_file
 
@@ -28,8 +28,12 @@ def run(args: Namespace) -> int:
     candidates = {str(file): settings_of(args, [*args.params, file]) for file in args.files}
     candidates = candidates or baselines(settings_of(args, args.params))
     (source,) = inputs_of(args, [args.input])
-    with open_workers(len(candidates), args.jobs, args.scheduler) as workers:
-        results = workers.run([Replay(source, each, args.skip) for each in candidates.values()])
+    jobs = [
+        Replay(source, each, args.skip, cold=starts_cold(each, args.assignments))
+        for each in candidates.values()
+    ]
+    with open_workers(len(jobs), args.jobs, args.scheduler) as workers:
+        results = workers.run(jobs)
     if all(isinstance(result, str) for result in results):
         raise InputError(str(results[0]))
     summaries: dict[str, Figures] = {}

@@ -17,7 +17,7 @@ from conformal_ros.offline.metrics.verdict import SHORT, TOO_LITTLE_DATA, Figure
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.report import tables
 from conformal_ros.offline.report.pages import replay_report
-from conformal_ros.offline.runs.job import Replay
+from conformal_ros.offline.runs.job import Replay, starts_cold
 from conformal_ros.offline.runs.workers import Workers, open_workers
 
 _EXIT_CODES = {SHORT: 1, TOO_LITTLE_DATA: 3}  # worst first
@@ -33,6 +33,7 @@ def run(args: Namespace) -> int:
     ):
         alone, jobs = len(sources) == 1, []
         options = {"other_alphas": True, "markers": args.markers, "progress": alone}
+        options["cold"] = starts_cold(settings, args.assignments)
         for number, source in enumerate(sources, 1):
             bag = stage / "regions" / ("" if alone else _bag_name(number, source))
             jobs.append(

@@ -15,6 +15,7 @@ from conformal_ros.offline.commands.output import staged, write_json
 from conformal_ros.offline.metrics.verdict import percent
 from conformal_ros.offline.report.pages import render as render_page
 from conformal_ros.offline.report.tables import number
+from conformal_ros.offline.runs.job import starts_cold
 from conformal_ros.offline.runs.workers import open_workers
 from conformal_ros.offline.tuning.bands import BAND_ALPHA, MIN_DESIGN, label, parameter_plot
 from conformal_ros.offline.tuning.cost import COSTS, Cost
@@ -27,7 +28,7 @@ _TRIALS = "trials.json"
 
 def run(args: Namespace) -> int:
     sources, start, out = inputs_of(args, args.inputs), settings_of(args, args.params), args.out
-    if start.calibration_file:
+    if start.calibration_file and not starts_cold(start, args.assignments):
         raise InputError("a calibration fits one setting only: tune with -p calibration_file:=none")
     space, cost = Space(start, read_ranges(args.ranges, start.speed_bands)), COSTS[args.minimise]
     done: dict[int, Trial] = {}
@@ -36,7 +37,7 @@ def run(args: Namespace) -> int:
             open_workers(args.trials * len(sources), args.jobs, args.scheduler) as workers,
             staged("tune", out, [_TRIALS, "params.yaml", "report.html"]) as stage,
         ):
-            bench = Bench(sources, start, workers)
+            bench = Bench(sources, start.updated({"calibration_file": ""}), workers)
             if bench.start:
                 cost.of(bench.start)  # refuse before the search, if it cannot be measured
             progress = search(space, bench, cost, args.trials, args.seed, done)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from conformal_ros.config.parameter_file import read_assignment
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
@@ -35,13 +36,27 @@ class Replay:
     bag: Path | None = None  # where to write what would have been published
     markers: bool = False
     progress: bool = False
+    cold: bool = False  # start without `calibration_file`, and say so
+
+
+def starts_cold(settings: Settings, assignments: Sequence[str]) -> bool:
+    """Whether `calibration_file` is one that the node has yet to write.
+
+    A frozen node writes none, and one that is named by -p is meant to be read.
+    """
+    typed = any("calibration_file" in read_assignment(each) for each in assignments)
+    absent = bool(settings.calibration_file) and not calibration_file.path_of(settings).exists()
+    return absent and not typed and not settings.frozen
 
 
 def replay(job: Replay) -> Findings:
     with contextlib.ExitStack() as stack:
         recording = stack.enter_context(open_recording(job.source, job.settings))
         publish = stack.enter_context(regions_bag(job.bag)) if job.bag else None
-        pipeline, warnings = _started(recording.settings)
+        start = recording.settings.updated({"calibration_file": ""} if job.cold else {})
+        pipeline, warnings = _started(start)
+        if job.cold:
+            warnings.append(f"{job.settings.calibration_file} does not exist yet: starting cold")
         first, last = (round(share * recording.predictions) for share in job.span)
         moving_speed = job.moving_speed or job.settings.moving_speed
         audits = {
@@ -80,7 +95,8 @@ def _started(settings: Settings) -> tuple[Pipeline, list[str]]:
     """A pipeline that starts from `calibration_file`, and warnings."""
     path = calibration_file.path_of(settings)
     if settings.calibration_file and not path.exists():
-        raise InputError(f"{path}: no such calibration; start cold with -p calibration_file:=none")
+        other = "" if settings.frozen else ". Or start cold with -p calibration_file:=none"
+        raise InputError(f"{path}: no such calibration; 'conformal-ros calibrate' makes one{other}")
     parts = calibration_file.starting_parts(settings)
     pipeline = Pipeline(calibration_file.settings_for(parts, settings))
     cold = pipeline.start_from(path, parts)
