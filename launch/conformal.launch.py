@@ -1,35 +1,31 @@
 """ros2 launch conformal_ros conformal.launch.py topic:=/tracks params_file:=my.yaml"""
 
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
 from launch.substitutions import PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.substitutions import FindPackageShare
 
+from conformal_ros.config.launch_arguments import likely_slips, node_arguments
 from launch import LaunchContext, LaunchDescription
 
-# The launch arguments that override the file, each with its parameter and its description.
-OVERRIDES = {
-    "topic": ("prediction_topics", "The tracker's or the predictor's topic"),
-    "target_frame": ("target_frame", "The fixed frame of the regions"),
-    "use_sim_time": ("use_sim_time", "true or false"),
+ARGUMENTS = {
+    "namespace": "Of the node",
+    "topic": "The tracker's or the predictor's topic; overrides the file",
+    "target_frame": "The fixed frame of the regions; overrides the file, as any parameter does",
+    "use_sim_time": "true or false; overrides the file",
 }
 
 
-def start_node(context: LaunchContext) -> list[Node]:
+def start_node(context: LaunchContext) -> list[Node | LogInfo]:
     given = context.launch_configurations
-    # Not `parameters=`, which only warns of a missing file and then runs on the defaults.
-    arguments = ["--params-file", given["params_file"]]
-    for name, (parameter, _) in OVERRIDES.items():
-        if given[name]:
-            arguments += ["-p", f"{parameter}:={given[name]}"]
     node = Node(
         package="conformal_ros",
         executable="conformal_node",
         namespace=given["namespace"] or None,
-        ros_arguments=arguments,
+        ros_arguments=node_arguments(given),
         output="screen",
     )
-    return [node]
+    return [*(LogInfo(msg=text) for text in likely_slips(given)), node]
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -37,12 +33,9 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             DeclareLaunchArgument("params_file", default_value=defaults, description="Parameters"),
-            DeclareLaunchArgument("namespace", default_value="", description="Of the node"),
             *(
-                DeclareLaunchArgument(
-                    name, default_value="", description=f"{text}; overrides the file"
-                )
-                for name, (_, text) in OVERRIDES.items()
+                DeclareLaunchArgument(name, default_value="", description=text)
+                for name, text in ARGUMENTS.items()
             ),
             OpaqueFunction(function=start_node),
         ]
