@@ -7,7 +7,7 @@ BARE := .venv-bare
 INSTALL := -m pip install -qq --disable-pip-version-check
 PYTEST := -m pytest -n 2
 
-.PHONY: prior demo test test-oldest test-bare lint bench fuzz
+.PHONY: prior demo test test-oldest test-bare test-readme lint bench fuzz
 
 demo: $(VENV)/has-ros
 	$(VENV)/bin/conformal-ros demo
@@ -15,7 +15,7 @@ demo: $(VENV)/has-ros
 test: $(VENV)/has-tests
 	$(VENV)/bin/python $(PYTEST)
 
-# The same tests on Jazzy's rclpy, with Humble's Python, numpy and numba.
+# The same tests on Jazzy's rclpy, with Humble's Python and the lowest versions in setup.py.
 # Only `make test` compares with other software: no MAPIE that has J+GP runs on that numpy.
 test-oldest: $(OLDEST)/has-tests
 	$(OLDEST)/bin/python $(PYTEST) --ignore-glob 'test/test_against_*'
@@ -32,6 +32,11 @@ cd $(BARE)/$(1) && ../bin/colcon test --base-paths "$(CURDIR)" --return-code-on-
 	--event-handlers console_cohesion+
 grep -q 'testcase.*test_the_installed_node' $(BARE)/$(1)/build/conformal_ros/pytest.xml
 endef
+
+# The README's pip line, beside the Python packages of Ubuntu 22.04 and of 24.04.
+test-readme:
+	test/readme_check.sh 3.10 pip==22.0.2 numpy==1.21.5 coverage==6.2
+	test/readme_check.sh 3.12 pip==24.0 numpy==1.26.4 coverage==7.4.4
 
 lint: $(VENV)/has-tests
 	$(VENV)/bin/ruff check .
@@ -58,9 +63,10 @@ $(VENV)/has-tests: $(VENV)/has-ros test/requirements/kilted.txt
 	$(VENV)/bin/python $(INSTALL) -e ".[ros,test]" -r test/requirements/kilted.txt
 	touch $@
 
-$(OLDEST)/has-tests: setup.py test/requirements/jazzy.txt
+$(OLDEST)/has-tests: setup.py test/requirements/jazzy.txt test/requirements/oldest.txt
 	$(PYTHON310) -m venv $(OLDEST)
-	$(OLDEST)/bin/python $(INSTALL) -e ".[ros-jazzy,test]" -r test/requirements/jazzy.txt
+	$(OLDEST)/bin/python $(INSTALL) -e ".[ros-jazzy,test]" \
+		-r test/requirements/jazzy.txt -r test/requirements/oldest.txt
 	touch $@
 
 $(BARE)/has-tests: test/requirements/bare.txt

@@ -26,9 +26,10 @@
   <exec_depend>trajectory_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- play.launch.py starts `ros2 bag play` and RViz. -->
+  <!-- play.launch.py starts `ros2 bag play` and RViz. Humble's default plugins lack mcap. -->
   <exec_depend>ros2bag</exec_depend>
   <exec_depend>rosbag2_storage_default_plugins</exec_depend>
+  <exec_depend>rosbag2_storage_mcap</exec_depend>
   <exec_depend>rosbag2_transport</exec_depend>
   <exec_depend>rviz2</exec_depend>
 

@@ -37,19 +37,19 @@ setup(
     ],
     install_requires=[
         # The node needs only these three.
-        "numba>=0.55,<0.69",  # jit/ uses its private options and classes
-        "numpy>=1.21",
-        "pyyaml",
+        "numba>=0.55,<0.69,!=0.58.0",  # jit/ uses its private parts; 0.58.0 refuses numpy 1.21
+        "numpy>=1.21.2",
+        "pyyaml>=6",
         # The offline commands need the rest.
-        "backports.zstd; python_version < '3.14'",
+        "backports.zstd>=1; python_version < '3.14'",
         "jinja2>=3",
         "matplotlib>=3.5",
         "mcap>=1.1",
         "pandas>=1.5",
-        "rosbags>=0.11,<0.12",
+        "rosbags>=0.11.7,<0.12",  # earlier ones fail on some of rosbag2's own test bags
         "scikit-learn>=1.1",
-        "scipy",
-        "tqdm",
+        "scipy>=1.8",
+        "tqdm>=4.57",
     ],
     extras_require={
         "ros": ["ros-rclpy[fastrtps]>=9.1,<10", *(f"ros-{name}" for name in ROS_PACKAGES)],

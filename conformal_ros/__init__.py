@@ -45,6 +45,10 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         ours = "StoredEngine" if name == "Engine" else name
         for module in _MODULES:
-            if found := getattr(importlib.import_module(f"{__name__}.{module}"), ours, None):
+            try:
+                imported = importlib.import_module(f"{__name__}.{module}")
+            except AttributeError as error:  # Python would take it to mean that we lack the name
+                raise ImportError(f"a library that {name} needs is broken: {error}") from error
+            if found := getattr(imported, ours, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """The product away from its sources: as a wheel, from git, built by colcon, and launched."""
 
+import ast
 import importlib.util
 import json
 import os
@@ -10,8 +11,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
-from conformal_ros import __version__
+from conformal_ros import __version__, load_settings
+from conformal_ros.config.launch_arguments import likely_slips, node_arguments
 from support import needs, wire
 from support.streams import crowd
 
@@ -98,6 +102,40 @@ def test_package_xml_names_what_the_launch_files_start():
     verbs = {f"ros2{verb}" for verb in re.findall(r'"ros2", "(\w+)"', text)}
     assert set(re.findall(r'package="(\w+)"', text)) - declared() == {"conformal_ros"}
     assert {"ros2bag"} <= verbs <= declared()
+    assert "rosbag2_storage_mcap" in declared()  # the format of the bags that a replay writes
+
+
+def required():
+    """The versions that setup.py allows, by library."""
+    nodes = ast.walk(ast.parse((needs.ROOT / "setup.py").read_text()))
+    (listed,) = (n.value for n in nodes if getattr(n, "arg", "") == "install_requires")
+    return {r.name: r.specifier for r in map(Requirement, ast.literal_eval(listed))}
+
+
+def test_the_oldest_environment_has_the_lowest_version_of_every_library():
+    text = (needs.ROOT / "test/requirements/oldest.txt").read_text()
+    pinned = {name: [Version(v)] for name, v in re.findall(r"^(\S+)==(\S+)", text, re.M)}
+    assert pinned == {
+        name: [Version(limit.version) for limit in limits if limit.operator == ">="]
+        for name, limits in required().items()
+    }
+
+
+def test_the_readme_asks_for_a_numba_that_setup_py_allows():
+    (asked,) = re.findall(r'pip install .*"(numba.*?)"', (needs.ROOT / "README.md").read_text())
+    assert Requirement(asked).specifier & ">=0.55" == required()["numba"]
+
+
+def test_a_library_that_fails_to_import_is_shown_as_the_cause(tmp_path):
+    (tmp_path / "numba.py").write_text("import os\nos.Tracer\n")  # as beside an old `coverage`
+    done = subprocess.run(
+        [PYTHON, "-c", "from conformal_ros import Engine"],
+        env={**os.environ, "PYTHONPATH": f"{tmp_path}:{needs.ROOT}"},
+        capture_output=True,
+        text=True,
+    )
+    assert "has no attribute 'Tracer'" in done.stderr.splitlines()[-1]
+    assert "numba.py" in done.stderr
 
 
 def test_the_bare_environment_asks_for_nothing_that_package_xml_lacks():
@@ -111,6 +149,22 @@ def test_the_bare_environment_asks_for_nothing_that_package_xml_lacks():
     assert keys - declared() == {"python3-colcon-common-extensions", "python3-setuptools"}
 
 
+def test_a_launch_argument_that_names_a_parameter_overrides_the_file():
+    given = {"params_file": str(needs.ROOT / "config/autoware.yaml"), "target_frame": ""}
+    given |= {"grown_objects_lead": "1.0", "class_alpha.car": "0.02", "topic": "/a", "rate": "2"}
+    _, file, *flags = node_arguments(given)
+    assert flags[::2] == ["-p"] * 3
+    ours = {"grown_objects_lead": 1, "class_alpha.car": 0.02, "prediction_topics": ["/a"]}
+    assert load_settings(file, assignments=flags[1::2]) == load_settings(file).updated(ours)
+
+
+def test_a_misspelt_launch_argument_is_named_and_those_of_our_launch_files_are_not():
+    ours = ["params_file", "namespace", "topic", "use_sim_time", "bag", "rate", "delay", "rviz"]
+    lead, file = likely_slips(dict.fromkeys([*ours, "grown_object_lead", "param_file"], "1"))
+    assert "'grown_object_lead'; did you mean 'grown_objects_lead'" in lead
+    assert "'param_file'; did you mean 'params_file'" in file
+
+
 @LAUNCH
 def test_the_launch_file_passes_its_arguments_on(colcon, rig):
     from rcl_interfaces.srv import GetParameters
@@ -118,7 +172,7 @@ def test_the_launch_file_passes_its_arguments_on(colcon, rig):
     values = "{alpha: 0.05, prediction_topics: [other], target_frame: odom}"
     (rig.folder / "my.yaml").write_text(f"conformal: {{ros__parameters: {values}}}")
     arguments = ["params_file:=my.yaml", f"namespace:={rig.namespace}", "use_sim_time:=true"]
-    arguments += ["topic:=people", "target_frame:=map"]
+    arguments += ["topic:=people", "target_frame:=map", "gain:=2.0"]
     rig.spawn(
         [
             *colcon,
@@ -131,10 +185,10 @@ def test_the_launch_file_passes_its_arguments_on(colcon, rig):
         ]
     )
     assert rig.ask(rig.publisher(wire.CLOUD, "people"), wire.encode(crowd(1, 1), 0, wire.CLOUD))
-    alpha, simulated = rig.call(
-        GetParameters, "get_parameters", names=["alpha", "use_sim_time"]
+    alpha, gain, simulated = rig.call(
+        GetParameters, "get_parameters", names=["alpha", "gain", "use_sim_time"]
     ).values
-    assert (alpha.double_value, simulated.bool_value) == (0.05, True)
+    assert (alpha.double_value, gain.double_value, simulated.bool_value) == (0.05, 2, True)
     assert rig.stop() == 0
     assert "process has finished cleanly" in rig.log
 
