@@ -98,10 +98,10 @@ class Pipeline:
     def set_type(self, topic: str, name: str, definitions: Definitions) -> None:
         """Prepare to read a topic of predictions, of observations or of TF."""
         name = full_name(name)
-        if name == TF_MESSAGE and topic not in (*self.topics, *self.settings.observation_topics):
+        if name == TF_MESSAGE:
             static = topic.endswith("_static")
             self._tf_readers[topic] = TfReader(definitions, self.locator.transforms, static)
-        else:
+        if name != TF_MESSAGE or topic in (*self.topics, *self.settings.observation_topics):
             self._readers[topic] = reader_for(definitions, name, topic, self.settings)
             self.types[topic] = name
             if name not in READERS:
@@ -147,6 +147,13 @@ class Pipeline:
             arrived: In seconds, on the clock that `release` is given.
             deliver: Gets the regions as soon as they exist, before any learning or other output.
         """
+        if topic in self._tf_readers and not isinstance(message, Frame):
+            try:  # at once: if agents are on this topic too, they may be waiting for it
+                self._tf_readers[topic](message)
+            except InputError as error:
+                self.refuse(topic, error)
+            if topic not in self._readers:
+                return Answer(topic, arrived)
         waiting = _Waiting(message, arrived, deliver)
         answer = None if topic in self._waiting else self._attempt(topic, waiting, arrived)
         if not answer:
@@ -183,18 +190,17 @@ class Pipeline:
     ) -> Answer:
         if isinstance(message, Frame):
             frame = message
-        elif topic in self._tf_readers:
-            self._tf_readers[topic](message)
-            return Answer(topic, arrived)
         else:
             locate = functools.partial(self.locator.locate, topic, self._frame_to_observe_in(topic))
             if not (read := self._readers[topic](message, locate)):
                 return Answer(topic, arrived)
             frame = read
         trusted, regions = self._feed(self.engine, topic, frame, deliver)
+        if trusted and frame.remark:
+            cause = "missed detection" if frame.tracks_only else "untimed path"
+            self.problems.note(cause, f"{topic}: {frame.remark}")
         if trusted and topic in self.plausibility:
-            remarks = {"untimed path": frame.remark} if frame.remark else {}
-            for cause, text in (remarks | self.plausibility[topic].check(frame)).items():
+            for cause, text in self.plausibility[topic].check(frame).items():
                 self.problems.note(cause, f"{topic}: {text}")
         grown = ungrown = None
         if engine := self.engines.get(GROWN_OBJECTS):

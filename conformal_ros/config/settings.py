@@ -19,8 +19,9 @@ CLASSES = (
     *("animal", "hazard", "over_drivable", "under_drivable"),
 )
 _TRACK_FIELDS = (
-    *("type", "list", "id", "position", "orientation", "velocity", "velocity_frame"),
-    *("size", "outline", "class", "class_score", "default_class"),
+    *("type", "list", "id", "id_prefix", "position", "frame", "stamp", "orientation"),
+    *("velocity", "velocity_frame", "size", "radius", "outline", "tracked"),
+    *("class", "class_score", "default_class"),
 )
 MAX_HORIZON = 60  # seconds
 MAX_STEPS = 256

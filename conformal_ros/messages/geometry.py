@@ -4,8 +4,8 @@ A pose is seven numbers, as in ROS: x, y, z, and a quaternion's x, y, z, w.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -27,11 +27,15 @@ class Placement(NamedTuple):
     pose: Array = IN_PLACE  # of the message's frame in that one
 
 
-# From a header's stamp and frame. A message that has no header gives None and "".
-Locate = Callable[[int | None, str], Placement]
+class Locate(Protocol):
+    def __call__(self, stamp: int | None, frame_id: str, whole: str = "", /) -> Placement:
+        """From a header's stamp and frame. A message that has no header gives None and "".
+
+        A part with a header of its own gives the fixed frame of the `whole` message.
+        """
 
 
-def in_own_frame(stamp: int | None, frame_id: str) -> Placement:
+def in_own_frame(stamp: int | None, frame_id: str, whole: str = "") -> Placement:
     return Placement(stamp or 0, frame_id)
 
 

@@ -1,6 +1,7 @@
 """Which message types can be read, and by what. A tracker's type is a row in track_formats.py."""
 
 import re
+import zlib
 from collections.abc import Callable, Mapping
 
 from conformal_ros.config.settings import Settings
@@ -8,11 +9,19 @@ from conformal_ros.core.data.frame import Frame
 from conformal_ros.errors import InputError
 from conformal_ros.messages.autoware import ObjectsReader
 from conformal_ros.messages.cloud import CLOUD, TableReader
-from conformal_ros.messages.definition import Definitions, full_name
+from conformal_ros.messages.definition import PRIMITIVES, Definitions, full_name
 from conformal_ros.messages.geometry import Locate
 from conformal_ros.messages.markers import MARKERS
+from conformal_ros.messages.tf import TF_MESSAGE
 from conformal_ros.messages.timed_poses import PathReader, TrajectoryReader
-from conformal_ros.messages.track_formats import ODOMETRY, POSE, TRACK_FORMATS, format_of
+from conformal_ros.messages.track_formats import (
+    ODOMETRY,
+    POSE,
+    TRACK_FORMATS,
+    format_of,
+    known_type,
+)
+from conformal_ros.messages.track_rounds import RoundReader
 from conformal_ros.messages.tracks import TrackReader
 
 Reader = Callable[[bytes, Locate], Frame | None]  # None if the message says nothing yet
@@ -22,6 +31,7 @@ SINGLE_AGENT = (PATH, ODOMETRY, POSE)
 PREDICTED_OBJECTS = tuple(
     f"autoware_{generation}perception_msgs/msg/PredictedObjects" for generation in ("", "auto_")
 )
+_AUTOWARE_LAYOUT = 0xFDC12112  # the CRC-32 of their `_layout`
 # The types that carry paths. A reader is made of the definitions, type, topic and settings.
 READERS: dict[str, Callable[[Definitions, str, str, Settings], Reader]] = {
     **dict.fromkeys(PREDICTED_OBJECTS, ObjectsReader),
@@ -34,8 +44,16 @@ READERS: dict[str, Callable[[Definitions, str, str, Settings], Reader]] = {
 def reader_for(definitions: Definitions, type_name: str, topic: str, settings: Settings) -> Reader:
     if type_name in READERS:
         return READERS[type_name](definitions, type_name, topic, settings)
-    if format_of(type_name, settings):
-        return TrackReader(definitions, type_name, topic, settings)
+    if type_name.endswith("/PredictedObjects") and (
+        zlib.crc32(_layout(definitions, type_name).encode()) == _AUTOWARE_LAYOUT
+    ):
+        return ObjectsReader(definitions, type_name, topic, settings)
+    if layout := format_of(type_name, settings):
+        if type_name == TF_MESSAGE and not layout.id_prefix:
+            remedy = "set 'track_fields.id_prefix' to how the agents' frames begin, such as body_"
+            raise InputError(f"{topic} is TF, which has the robot's frames too; {remedy}", "type")
+        reader = TrackReader(definitions, type_name, topic, settings)
+        return RoundReader(reader) if type_name == TF_MESSAGE else reader
     if type_name.endswith(("/DetectedObjects", "/PoseArray")):
         reason = "which has no ids, so no prediction could be compared with where its agent went"
         raise InputError(f"{topic} is a {type_name}, {reason}; use a tracker's topic", "type")
@@ -46,6 +64,13 @@ def reader_for(definitions: Definitions, type_name: str, topic: str, settings: S
         + ", ".join([*READERS, *TRACK_FORMATS]),
         "type",
     )
+
+
+def _layout(definitions: Definitions, kind: str) -> str:
+    """The names, lengths and primitives of all that a type holds, without the packages' names."""
+    if "/" not in kind:
+        return PRIMITIVES.get(kind, kind)
+    return str([(f.name, f.length, _layout(definitions, f.kind)) for f in definitions(kind)])
 
 
 def likeliest_topics(types: Mapping[str, str], settings: Settings) -> tuple[list[str], bool]:
@@ -64,8 +89,14 @@ def likeliest_topics(types: Mapping[str, str], settings: Settings) -> tuple[list
         for kind in theirs.values()
         if kind in TRACK_FORMATS or kind == full_name(settings.track_fields["type"])
     }
-    tracks -= {MARKERS, ODOMETRY, POSE}
-    for kinds in (PREDICTED_OBJECTS, tracks, unsure):
+    others = {MARKERS, ODOMETRY, POSE, TF_MESSAGE}
+    tracks -= others
+    forks = {
+        kind
+        for kind in theirs.values()
+        if known_type(kind) not in ("", *others) or kind.endswith("/PredictedObjects")
+    }
+    for kinds in (PREDICTED_OBJECTS, tracks, forks, unsure):
         if topics := [topic for topic, kind in theirs.items() if kind in kinds]:
             return topics, kinds is not unsure
     return [], False

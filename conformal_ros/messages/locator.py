@@ -31,24 +31,26 @@ class Locator:
             return True
         return len({self.last[topic].frame_id.lstrip("/") for topic in topics}) > 1
 
-    def locate(self, topic: str, into: str | None, stamp: int | None, frame_id: str) -> Placement:
-        """`into` is the frame that the message must be in, if any."""
-        target = self._settings.target_frame or into
+    def locate(
+        self, topic: str, into: str | None, stamp: int | None, frame_id: str, whole: str = ""
+    ) -> Placement:
+        """`into` is the frame that the message must be in, if any. The rest is as in `Locate`."""
+        target = whole.lstrip("/") or self._settings.target_frame or into
         if stamp is None:  # an empty list with no header is as late as the topic's messages were
             before = self.last.get(topic, Placement(0, target or self._settings.fixed_frames[0]))
             return Placement(before.stamp + self.clock() - self._arrivals[topic], before.frame_id)
         own, stamp = frame_id.lstrip("/"), stamp - self._delay
         self._asked_tf |= own != target if target else not self._settings.is_fixed(own)
         target = target or self._nearest_fixed(own)
-        if own == target:
-            self.last[topic] = Placement(stamp, frame_id)
-        else:
-            self.last[topic] = Placement(
-                stamp, target, np.array(self.transforms.pose(own, target, stamp), float)
-            )
-        if topic in self._arrivals:
-            self._arrivals[topic] = self.clock()
-        return self.last[topic]
+        placement = Placement(stamp, frame_id)
+        if own != target:
+            pose = self.transforms.pose(own, target, stamp)
+            placement = Placement(stamp, target, np.array(pose, float))
+        if not whole:
+            self.last[topic] = placement
+            if topic in self._arrivals:
+                self._arrivals[topic] = self.clock()
+        return placement
 
     def _nearest_fixed(self, frame_id: str) -> str:
         if self._settings.is_fixed(frame_id):

@@ -17,7 +17,7 @@ _EAGER, _LATER = 25, 10  # after that many comparisons with no complaint, only o
 _FADING = 0.99  # of the counts, at each comparison
 _CAR, _MOTORCYCLE = CLASSES.index("car"), CLASSES.index("motorcycle")
 
-# By cause: how many cases make evidence, and the complaint if most of them look wrong.
+# By cause: how many cases make evidence, and the complaint if too many of them look wrong.
 _CHECKS = {
     "degrees": (
         3,
@@ -33,6 +33,15 @@ _CHECKS = {
         "most bodies are far too large for their class: check the sizes' unit, and the classes",
     ),
     "ids": (3, "no id appears twice, so nothing can be learned: the tracker must keep its ids"),
+    "id jumps": (
+        100,
+        "ids jump between agents, as if they were places in a list: the tracker must keep its ids",
+    ),
+    "empty messages": (
+        5,
+        "empty messages keep coming between messages of the same agents: if the topic has a "
+        "second publisher, give that a topic of its own",
+    ),
     "velocity": (
         10,
         "reported velocities contradict the motion: check their frame and unit; "
@@ -43,6 +52,7 @@ _CHECKS = {
         "most vehicles move across their heading: yaws must be radians, from the x axis",
     ),
 }
+_TOO_MANY = {"ids": 0.95, "id jumps": 0.03, "empty messages": 0.3}  # of the rest, 0.6
 _NOT_METRES = ("degrees", "speed")
 MEANING = "meaning"  # the cause under which a reader states its own doubts
 DOUBTS = (*_CHECKS, MEANING)  # the causes which say that the input may have been misread
@@ -62,6 +72,9 @@ class Plausibility:
         self._longest = 2.5 * np.array([settings.body_length[name] for name in CLASSES])
         self._counts = dict.fromkeys(_CHECKS, (0.0, 0.0))  # wrong, and in all
         self._earlier: Frame | None = None
+        self._earliest: Frame | None = None
+        self._last: Frame | None = None  # with agents
+        self._empty_before = self._empty_since = self._blinked = False  # before and since that one
         self._calm = 0  # chances to compare since the last complaint
         self._chances, self._stood = 0, Counter[str]()  # in all, and with each complaint
 
@@ -71,12 +84,20 @@ class Plausibility:
 
     def check(self, frame: Frame) -> dict[str, str]:
         """Returns the complaints, or none if it is too soon to look again."""
-        earlier = self._earlier
+        if not len(frame.agents):
+            self._empty_since = True
+            return {}
+        if self._empty_since and self._last and frame.stamp - self._last.stamp < SECOND:
+            # Trackers do miss a lone agent now and then, but not in every other message.
+            returned = len(_matched(self._last, frame)[0])
+            self._blinked |= returned > (0 if self._empty_before else 1)
+        self._last, self._empty_before, self._empty_since = frame, self._empty_since, False
+        earliest, earlier = self._earliest, self._earlier
         seconds = (frame.stamp - earlier.stamp) / SECOND if earlier else -1.0
         if 0 <= seconds < _BASELINE - 1e-3:
             return {}
-        self._earlier = frame
-        if not (earlier and 0 < seconds < 1.5 and len(earlier.agents) and len(frame.agents)):
+        self._earliest, self._earlier, blinked, self._blinked = earlier, frame, self._blinked, False
+        if not (earlier and 0 < seconds < 1.5):
             return {}
         self._chances += 1
         self._stood.update(self.complaints.keys())
@@ -84,7 +105,9 @@ class Plausibility:
         if self._calm > _EAGER and self._calm % _LATER:
             return {}
         with np.errstate(all="ignore"):
-            cases = self._cases(earlier.agents, frame.agents, seconds)
+            cases = self._cases(earlier, frame, seconds) | {"empty messages": np.array([blinked])}
+            if earliest and earliest.stamp < earlier.stamp:
+                cases["id jumps"] = _jumps(earliest, earlier, frame)
         for cause, wrong in cases.items():
             before = self._counts[cause]
             counts = (
@@ -96,19 +119,17 @@ class Plausibility:
             cause: self._text(cause)
             for cause, (enough, _) in _CHECKS.items()
             if (counts := self._counts[cause])[1] >= enough
-            and counts[0] > (0.95 if cause == "ids" else 0.6) * counts[1]
+            and counts[0] > _TOO_MANY.get(cause, 0.6) * counts[1]
         }
         return self.complaints
 
     def _text(self, cause: str) -> str:
         return _CHECKS[cause][1].format(**self._too_fast)
 
-    def _cases(self, earlier: Array, agents: Array, seconds: float) -> dict[str, Array]:
+    def _cases(self, earlier: Frame, frame: Frame, seconds: float) -> dict[str, Array]:
         """For each cause, whether each case that can be judged looks wrong."""
-        keys = [group["id"][:, 0] + 3 * group["id"][:, 1] for group in (earlier, agents)]
-        _, was, now = np.intersect1d(*keys, return_indices=True)
-        places = agents["x"] + 1j * agents["y"]
-        moved = (places[now] - (earlier["x"] + 1j * earlier["y"])[was]) / seconds
+        agents, places, (was, now) = frame.agents, _places(frame), _matched(earlier, frame)
+        moved = (places[now] - _places(earlier)[was]) / seconds
         reported, speed = (agents["vx"] + 1j * agents["vy"])[now], abs(moved)
         labels = np.where(
             (agents["label"] >= 0) & (agents["label"] < len(CLASSES)), agents["label"], 0
@@ -133,3 +154,32 @@ class Plausibility:
             "velocity": (abs(reported - moved) > 0.7 * speed)[(speed > 1) & (abs(reported) > 0)],
             "heading": abs(np.sin(yaw - np.angle(moved)))[driving] > 0.4,
         }
+
+
+def _places(frame: Frame) -> Array:
+    return frame.agents["x"] + 1j * frame.agents["y"]  # type: ignore[no-any-return]
+
+
+def _matched(earlier: Frame, later: Frame) -> tuple[Array, Array]:
+    """The rows, in each, of the ids that both have."""
+    keys = [frame.agents["id"][:, 0] + 3 * frame.agents["id"][:, 1] for frame in (earlier, later)]
+    return np.intersect1d(*keys, return_indices=True)[1:]
+
+
+def _jumps(first: Frame, second: Frame, third: Frame) -> Array:
+    """Whether each id of all three is a metre from where it could be, and at another's place.
+
+    An agent could be where it was, or where its velocity leads.
+    """
+    (before, since), (was, now) = _matched(first, second), _matched(second, third)
+    could = np.stack([_places(second)] * 2)
+    ahead = (third.stamp - second.stamp) / (second.stamp - first.stamp)
+    could[1, since] += ahead * (could[0, since] - _places(first)[before])
+    judged = np.isin(was, since)
+    places = _places(third)[now[judged]]
+    off = abs(places - could[:, was[judged]]).min(axis=0)
+    jumped = np.zeros(len(places), bool)
+    suspects = np.flatnonzero(off > 1)[:256]  # bounds the work in a large scene
+    nearest = np.fmin.reduce(abs(places[suspects, None] - could.ravel()), axis=1)
+    jumped[suspects] = nearest < off[suspects] / 4
+    return jumped

@@ -1,12 +1,16 @@
 """The formats in which trackers publish, as paths to their fields. Users add theirs in YAML."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.messages.definition import full_name
 from conformal_ros.messages.markers import MARKERS
+from conformal_ros.messages.tf import TF_MESSAGE
+
+AUTOMATIC = "auto"
 
 
 @dataclass(frozen=True)
@@ -15,20 +19,30 @@ class TrackFormat:
 
     list: str = ""  # with none, the message is one agent
     id: str = ""  # text, a number or a UUID
-    position: str = ""  # two or three numbers
+    id_prefix: str = ""  # elements with other ids are not agents
+    position: str = ""  # two or three numbers, or a list of points round the agent
+    frame: str = AUTOMATIC  # an agent's own; by default the nearest to its position, if any
+    stamp: str = AUTOMATIC
+    tracked: str = ""  # a number or flag that is 1 if the position was measured
     orientation: str = ""  # a quaternion, or a yaw
     velocity: str = ""
     velocity_frame: str = "header"  # or "body"
     size: str = ""  # along the body's axes
+    radius: str = ""
     outline: str = ""  # a list of points in the body's frame, which the size must hold
-    label: str = ""
+    label: str = ""  # of several, the first that is known
     label_score: str = ""  # the best one counts, if `label` is in a list
     default_class: str = "unknown"
     # For the built-in formats only.
     class_numbers: tuple[str, ...] = ()  # the class for each value of a numeric label
     size_order: tuple[int, ...] = ()  # where length, width and height are, if not in that order
     namespace: str = ""  # tells apart agents that have the same id
-    solid: bool = False  # the size is a SolidPrimitive's, whose last of one or two is a radius
+    size_is_turned: bool = False  # its publishers rotate the size into the frame, as a vector
+    kind: str = ""  # of shape
+    # For kinds that are no boxes: which number of the size gives the diameter, and by what factor.
+    diameters: Mapping[float, tuple[int, int]] | None = None
+    action: str = ""  # a marker's
+    optional: tuple[str, ...] = ()  # paths that some versions of the type lack
 
 
 _AUTOWARE = TrackFormat(
@@ -40,6 +54,9 @@ _AUTOWARE = TrackFormat(
     velocity_frame="body",
     size="shape.dimensions",
     outline="shape.footprint.points",
+    kind="shape.type",
+    diameters={1: (0, 1)},  # a cylinder
+    optional=("shape.type",),
     label="classification.label",
     label_score="classification.probability",
     class_numbers=CLASSES,
@@ -58,7 +75,12 @@ TRACK_FORMATS = {
         label_score="results.hypothesis.score",
     ),
     "nav2_dynamic_msgs/msg/ObstacleArray": TrackFormat(
-        "obstacles", id="uuid", position="position", velocity="velocity", size="size"
+        "obstacles",
+        id="uuid",
+        position="position",
+        velocity="velocity",
+        size="size",
+        size_is_turned=True,
     ),
     "people_msgs/msg/People": TrackFormat(
         "people", id="name", position="position", velocity="velocity", default_class="pedestrian"
@@ -70,7 +92,9 @@ TRACK_FORMATS = {
         velocity="velocity",
         size="dimensions_3d",
         size_order=(2, 0, 1),  # it gives width, height and length
-        label="label",
+        label="sublabel, label",
+        tracked="tracking_state",
+        optional=("sublabel", "tracking_state"),
     ),
     "derived_object_msgs/msg/ObjectArray": TrackFormat(
         "objects",
@@ -79,7 +103,10 @@ TRACK_FORMATS = {
         orientation="pose.orientation",
         velocity="twist.linear",
         size="shape.dimensions",
-        solid=True,
+        outline="shape.polygon.points",
+        kind="shape.type",
+        diameters={2: (0, 2), 3: (1, 2), 4: (1, 2), 5: (0, 0)},  # sphere, cylinder, cone, prism
+        optional=("shape.polygon.points",),
         label="classification",
         class_numbers=(
             *["unknown"] * 4,
@@ -101,6 +128,14 @@ TRACK_FORMATS = {
         orientation="pose.orientation",
         size="scale",
         label="ns",
+        kind="type",
+        action="action",
+    ),
+    TF_MESSAGE: TrackFormat(
+        "transforms",
+        id="child_frame_id",
+        position="transform.translation",
+        orientation="transform.rotation",
     ),
     ODOMETRY: TrackFormat(
         id="child_frame_id",
@@ -113,14 +148,26 @@ TRACK_FORMATS = {
 }
 
 
+_BY_NAME = {name.rpartition("/")[2]: name for name in TRACK_FORMATS}
+
+
+def known_type(type_name: str) -> str:
+    """The built-in type of the same name in any package, since packages get renamed and forked."""
+    return _BY_NAME.get(type_name.rpartition("/")[2], "")
+
+
 def format_of(type_name: str, settings: Settings) -> TrackFormat | None:
     """A type's built-in format, changed by `track_fields` if those are for it."""
     given = {name: value for name, value in settings.track_fields.items() if value}
-    named = given.pop("type", "")
+    named, built_in = given.pop("type", ""), TRACK_FORMATS.get(known_type(type_name))
     if not given or (full_name(named) != type_name if named else type_name in (ODOMETRY, POSE)):
-        return TRACK_FORMATS.get(type_name)
+        return built_in
+    if not built_in or (type_name not in TRACK_FORMATS and {"list", "position"} <= given.keys()):
+        built_in = TrackFormat()  # a whole mapping, of a type that may only share the name
+    if "radius" in given.get("size", "").rpartition(".")[2] and "," not in given["size"]:
+        given |= {"radius": given["size"], "size": "none"}
     changes: dict[str, Any] = {
         n.replace("class", "label") if n.startswith("class") else n: "" if v == "none" else v
         for n, v in given.items()
     }
-    return dataclasses.replace(TRACK_FORMATS.get(type_name, TrackFormat()), **changes)
+    return dataclasses.replace(built_in, **changes)

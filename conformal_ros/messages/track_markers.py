@@ -19,7 +19,7 @@ class MarkerTracks:
     def bodies(self, columns: dict[str, Array]) -> Array | None:
         """Which markers are agents; None for a deletion that may only make room for new ones."""
         added = columns["action"] == _ADD
-        bodies: Array = added & (columns["type"][:, None] == _BODIES).any(axis=1)
+        bodies: Array = added & (columns["kind"][:, None] == _BODIES).any(axis=1)
         if added.any() and not bodies.any() and not self._ever_had_bodies:
             cause = "none of its markers is a cube, sphere, cylinder or mesh, which are the agents"
             raise InputError(cause, "type")
@@ -28,7 +28,7 @@ class MarkerTracks:
         if len(added) and not added.any() and not was_empty:
             return None
         if "size" in columns:  # a mesh's scale is only a factor
-            columns["size"].reshape(-1, 3)[columns["type"] == _MESH] = np.nan
+            columns["size"].reshape(-1, 3)[columns["kind"] == _MESH] = np.nan
         return bodies
 
     def names(

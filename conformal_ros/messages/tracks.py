@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conformal_ros.config.settings import Settings
+from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.frame import (
     AGENT,
     MAX_AGENTS,
@@ -12,19 +12,27 @@ from conformal_ros.core.data.frame import (
     text_ids,
     too_many,
 )
+from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.messages.decoder import Decoder, frame_names, header_of, spans, text_of
+from conformal_ros.messages.decoder import header_of, spans, text_of
 from conformal_ros.messages.definition import Definitions
-from conformal_ros.messages.geometry import Locate
+from conformal_ros.messages.geometry import Locate, Placement
 from conformal_ros.messages.markers import MARKERS
+from conformal_ros.messages.tf import NoTransformError
 from conformal_ros.messages.track_classes import Classes
-from conformal_ros.messages.track_formats import format_of
+from conformal_ros.messages.track_formats import format_of, known_type
 from conformal_ros.messages.track_markers import MarkerTracks
-from conformal_ros.messages.track_paths import paths_of_format
-from conformal_ros.messages.track_states import place_tracks
+from conformal_ros.messages.track_paths import Columns
+from conformal_ros.messages.track_states import place, states_of
 
 _NO_PATHS, _NO_POINTS = np.zeros(0, PATH), np.zeros((0, 4))
+_RECENT = SECOND  # an agent's own stamp that is older than this says that it was left behind
+_NO_DEPTH = "an agent at exactly (0, 0, 0), as when a depth is missing, counts as not detected"
+_NO_ID = "an element whose id is empty or -1 cannot be followed, and is left out"
+
+Rows = Array | slice | list[int]
+Groups = dict[tuple[int, str], Rows]  # the agents that were measured at each stamp, in each frame
 
 
 class TrackReader:
@@ -33,78 +41,129 @@ class TrackReader:
     ) -> None:
         layout = format_of(type_name, settings)
         assert layout
-        self._layout, self._topic = layout, topic
-        self._markers = MarkerTracks() if type_name == MARKERS else None
-        self._paths, self._codes = paths_of_format(definitions, type_name, layout)
-        if self._markers:
-            self._paths |= {name: f"{layout.list}.{name}" for name in ("type", "action")}
-        self._decoder = Decoder(definitions, type_name, list(self._paths.values()))
-        self._classes = Classes(layout, settings, self._codes.get("label") == "text")
-        self._is_fixed = settings.is_fixed
+        self._layout, self._topic, self._is_fixed = layout, topic, settings.is_fixed
+        self._markers = MarkerTracks() if known_type(type_name) == MARKERS else None
+        self._columns = Columns(definitions, type_name, layout)
+        self._classes = Classes(layout, settings, self._columns.codes)
+        self._top_speed = [settings.top_speed[name] for name in CLASSES]
+        self._had_ids = False
+        self._last = 0, np.zeros(0, AGENT)  # a stamp and its agents, with the missed at infinity
 
     def __call__(self, raw: bytes, locate: Locate) -> Frame | None:
-        columns = self._columns(raw)
-        count = int(columns["list"][0]) if "list" in columns else 1
+        count, columns = self._columns.read(raw)
         if count > MAX_AGENTS and not self._markers:
             raise too_many("agents", count, MAX_AGENTS)
-        kept = self._markers.bodies(columns) if self._markers else slice(None)
-        if kept is None:
+        if (kept := self._kept(raw, columns)) is None:
             return None
-        given, own = self._header(raw, columns["header"], kept)
-        stamp, frame_id, pose = locate(given if given or own or count else None, own)
-        agents, sent = np.zeros(count, AGENT), None
-        if count:
-            agents["label"] = self._classes.of(raw, columns, count)
-            moving = len(pose) > 0 and not self._is_fixed(own.lstrip("/"))
-            places = place_tracks(columns, self._layout, pose, moving, agents)
-            agents, sent = agents[kept], places[kept] if len(pose) else None
-            agents["id"] = self._ids(raw, columns, count, kept).view("<u8")
-        return Frame(stamp, frame_id, agents, _NO_PATHS, _NO_POINTS, tracks_only=True, sent=sent)
+        agents, states = np.zeros(count, AGENT), states_of(columns, count, self._layout)[kept]
+        agents["label"] = self._classes.of(raw, columns, count)
+        agents["observed"] = columns["tracked"] == 1 if "tracked" in columns else 1
+        agents = agents[kept]
+        nameless = self._identify(raw, columns, count, kept, agents) if len(agents) else []
+        stamp, frame_id, groups = _headers(raw, columns, kept)
+        whole = locate(stamp if stamp or frame_id or len(agents) else None, frame_id)
 
-    def _columns(self, raw: bytes) -> dict[str, Array]:
-        read, columns = self._decoder.read(raw), dict[str, Array]()
-        for name, path in self._paths.items():
-            column, whole = read[path], name.rstrip("+")
-            if (code := self._codes.get(name)) in ("i8", "u8"):
-                column = np.frombuffer(b"".join(spans(raw, column)), code)
-            columns[whole] = column if name == whole else np.column_stack([columns[whole], column])
-        return columns
+        remark, moved = "", False
+        for own, rows in groups.items():
+            age = stamp - own[0]
+            try:
+                placed = whole if own == (stamp, frame_id) else locate(*own, whole.frame_id)
+            except NoTransformError as error:
+                if age <= _RECENT:  # the transform may yet come
+                    raise
+                agents["x"][rows], remark = np.inf, f"an agent is left out: {error}"
+                continue
+            moved |= len(placed.pose) > 0
+            part, seconds = agents[rows], age / SECOND if abs(age) <= _RECENT else 0.0
+            if self._place(part, states[rows], placed, own[1], seconds):
+                remark = _NO_DEPTH
+            if not isinstance(rows, slice):
+                agents[rows] = part
+        if nameless:
+            agents["x"][nameless], remark = np.inf, _NO_ID
+        self._last = whole.stamp, agents
+        if remark:
+            agents, states = agents[agents["x"] != np.inf], states[agents["x"] != np.inf]
+        sent = states[:, :3] if moved else None
+        return Frame(*whole[:2], agents, _NO_PATHS, _NO_POINTS, None, None, True, remark, sent)
 
-    def _header(self, raw: bytes, column: Array, kept: Array | slice) -> tuple[int | None, str]:
-        """A type with no header of its own has one in each element, and the newest counts."""
-        if self._paths["header"] == "header":
-            return header_of(raw, column)
-        headers = column.reshape(-1, 4)[kept]
-        frames = frame_names(raw, headers[:, 2:].ravel())
-        if len(frames) > 1:
-            raise InputError(f"it has agents in '{min(frames)}' and '{max(frames)}'", "frame")
-        if not frames:
-            return None, ""
-        return header_of(raw, headers[(headers[:, 0] + headers[:, 1] * 1e-9).argmax()])
-
-    def _ids(self, raw: bytes, columns: dict[str, Array], count: int, kept: Array | slice) -> Array:
-        if "id" not in columns:
-            return agent_ids([self._topic])
-        column, code = columns["id"], self._codes["id"]
-        if code == "text" and len(column) == 2 * count:
-            names = spans(raw, column.reshape(-1, 2)[kept].ravel())
-            if "list" not in columns:
-                return agent_ids([text_of(names[0]) or self._topic])
-            if names and not any(name[:-1] for name in names):
-                raise _no_ids("empty")
-            return text_ids(names)
-        if len(column) == 16 * count:
-            return column.astype(np.uint8).reshape(count, 16)[kept]
-        if len(column) != count or code == "text":
-            raise InputError("'track_fields.id' must be text, a number or a UUID", "type")
-        numbers = column[kept].tolist()
+    def _kept(self, raw: bytes, columns: dict[str, Array]) -> Array | slice | None:
+        """Which elements are agents."""
         if self._markers:
-            return agent_ids(self._markers.names(raw, columns, kept, numbers))
-        if set(numbers) == {-1}:
-            raise _no_ids("-1")
-        return agent_ids(numbers)
+            return self._markers.bodies(columns)
+        if prefix := self._layout.id_prefix.lstrip("/").encode():
+            names = spans(raw, columns["id"])
+            return np.array([name.lstrip(b"/").startswith(prefix) for name in names], bool)
+        return slice(None)
+
+    def _place(self, agents: Array, states: Array, at: Placement, frame: str, age: float) -> bool:
+        """Returns whether any was at a false origin. Those go to infinity.
+
+        Nobody is inside a sensor. A fixed frame's origin is real if the agent could get there.
+        """
+        moving = len(at.pose) > 0 and not self._is_fixed(frame.lstrip("/"))
+        if not place(states, self._layout.velocity_frame == "body", at.pose, moving, age, agents):
+            return False
+        (then, before), missed = self._last, False
+        for i in np.flatnonzero(~states[:, :3].any(axis=1)):
+            was = before[(before["id"] == agents["id"][i]).all(axis=1)]
+            way = np.hypot(was["x"] - agents["x"][i], was["y"] - agents["y"][i])
+            reach = self._top_speed[agents["label"][i]] * abs(at.stamp - then) / SECOND
+            if moving or (way > reach).any():
+                agents["x"][i], missed = np.inf, True
+        return missed
+
+    def _identify(
+        self, raw: bytes, columns: dict[str, Array], count: int, kept: Array | slice, agents: Array
+    ) -> list[bool]:
+        """Fills in the ids. If some are missing, returns which."""
+        column, code = columns.get("id", _NO_POINTS), self._columns.codes.get("id")
+        nameless: list[bool] = []
+        if not self._layout.list and (code == "text" or "id" not in columns):
+            ids = agent_ids([text_of(b"".join(spans(raw, column))) or self._topic])
+        elif code == "text" and len(column) == 2 * count:
+            names = spans(raw, column.reshape(-1, 2)[kept].ravel())
+            ids = text_ids(names)
+            if not {b"", b"\0", b"-1\0"}.isdisjoint(names):
+                nameless = [name[:-1] in (b"", b"-1") for name in names]
+        elif len(column) == 16 * count:
+            ids = column.astype(np.uint8).reshape(count, 16)[kept]
+        elif len(column) != count or code == "text":
+            raise InputError("'track_fields.id' must be text, a number or a UUID", "type")
+        elif self._markers:
+            ids = agent_ids(self._markers.names(raw, columns, kept, column[kept].tolist()))
+        else:
+            ids = agent_ids(numbers := column[kept].tolist())
+            nameless = [number == -1 for number in numbers] if -1 in numbers else []
+        agents["id"] = ids.view("<u8")
+        self._had_ids |= not (nameless and all(nameless))
+        if not self._had_ids:
+            remedy = "these are detections, so turn tracking on, or add a tracker"
+            raise InputError(f"its ids are all empty or -1: {remedy}", "no ids")
+        return nameless
 
 
-def _no_ids(value: str) -> InputError:
-    cause = f"its ids are all {value}: these are detections, so turn tracking on, or add a tracker"
-    return InputError(cause, "no ids")
+def _headers(raw: bytes, columns: dict[str, Array], kept: Array | slice) -> tuple[int, str, Groups]:
+    """The message's stamp and frame, and its agents by their own.
+
+    What an agent leaves blank is the message's; what the message does is its newest agent's.
+    """
+    stamp, frame_id = header_of(raw, columns["header"]) if "header" in columns else (0, "")
+    stamps, frames = [0], [b""]
+    if np.count_nonzero(columns.get("stamp", ())):
+        stamps = (columns["stamp"].reshape(-1, 2)[kept].astype(np.int64) @ (SECOND, 1)).tolist()
+    if "frame" in columns and (named := columns["frame"].reshape(-1, 2)[kept]).size:
+        frames = spans(raw, named.ravel()) if max(named[:, 1].tolist()) > 1 else frames
+    if not stamps or (stamps, frames) == ([0], [b""]):
+        return stamp, frame_id, {(stamp, frame_id): slice(None)}
+    rows: dict[tuple[int, bytes], list[int]] = {}
+    alike = len(set(stamps)) == len(set(frames)) == 1
+    for i in range(1 if alike else max(len(stamps), len(frames))):
+        rows.setdefault((stamps[i % len(stamps)], frames[i % len(frames)]), []).append(i)
+    stamp = stamp or max(stamps)
+    frame_id = frame_id or text_of(max(rows, key=lambda own: (len(own[1]) > 1, own))[1][:256])
+    groups: dict[tuple[int, str], list[int]] = {}
+    for (own_stamp, own_frame), theirs in rows.items():
+        own = own_stamp or stamp, text_of(own_frame[:256]) or frame_id
+        groups.setdefault(own, []).extend(theirs)
+    return stamp, frame_id, {own: slice(None) if alike else groups[own] for own in groups}

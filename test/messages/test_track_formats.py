@@ -32,7 +32,8 @@ def test_each_format_gives_the_fields_that_it_has(type_name):
     assert np.isnan(car["vx"]) if type_name in (DETECTIONS, MARKERS) else car["vx"] == 3
     assert car["yaw"] == 0 if type_name in ORIENTED else np.isnan(car["yaw"])
     if type_name != PEOPLE:  # a body with no heading may face any way
-        assert (car["length"], car["width"]) == ((4, 2) if type_name in ORIENTED else (4, 4))
+        side = np.hypot(4, 2) if type_name == OBSTACLES else 4
+        assert (car["length"], car["width"]) == ((4, 2) if type_name in ORIENTED else (side, side))
 
 
 @pytest.mark.parametrize("type_name", trackers.TYPES)
@@ -224,11 +225,40 @@ def test_the_newest_marker_gives_the_stamp_and_a_mesh_gives_no_size():
     assert (frame.stamp, np.isnan(frame.agents["length"][1])) == (5 * 10**9, True)
 
 
-@pytest.mark.parametrize("dimensions", [[1.8, 0.3], [0.3]])
-def test_a_cylinder_or_a_sphere_has_its_diameter_for_a_size(dimensions):
-    raw = tracks(DERIVED, 1, [Track(1, (0, 0, 0), size=dimensions)])
+def polygon(*corners):
+    return {"points": [*map(trackers.named, corners)]}
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ({"type": 2, "dimensions": [0.3]}, (0.6, 0.6)),
+        ({"type": 3, "dimensions": [1.8, 0.3]}, (0.6, 0.6)),
+        ({"type": 3, "dimensions": [0.5, 2, 0]}, (4, 4)),
+        ({"type": 4, "dimensions": [0.7, 0.2]}, (0.4, 0.4)),
+        ({"type": 5, "dimensions": [0.8], "polygon": polygon((6, 1), (-6, 1), (0, -1))}, (12, 2)),
+        ({"type": 5, "dimensions": [9], "polygon": polygon((6, 1), (-6, 1), (0, -1))}, (12, 2)),
+    ],
+)
+def test_every_solid_has_the_size_of_its_footprint(shape, expected):
+    raw = wire.serialise(
+        DERIVED, {"header": wire.header(1), "objects": [{"shape": shape, "pose": wire.pose(1j)}]}
+    )
     (agent,) = wire.frame_of(raw, DERIVED).agents
-    assert agent[["length", "width"]].tolist() == pytest.approx((0.6, 0.6))
+    assert agent[["length", "width"]].tolist() == pytest.approx(expected)
+
+
+def test_autowares_cylinder_is_as_wide_as_it_is_long():
+    agent = wire.agent(1, 1j, shape={"type": 1, "dimensions": trackers.named((2, 0.1, 1))})
+    frame = wire.frame_of(wire.objects(1, [agent], type_name=wire.TRACKED), wire.TRACKED)
+    assert frame.agents[["length", "width"]].tolist() == [(2, 2)]
+
+
+@pytest.mark.parametrize("degrees", range(20, 360, 50))
+def test_a_size_that_was_rotated_as_a_vector_still_holds_the_body(degrees):
+    size = Rotation.from_euler("z", degrees, degrees=True).apply(CAR.size)
+    (agent,) = wire.frame_of(tracks(OBSTACLES, 1, [CAR._replace(size=size)]), OBSTACLES).agents
+    assert agent[["length", "width"]].tolist() == pytest.approx([np.hypot(4, 2)] * 2)
 
 
 def test_a_heading_of_zero_counts_in_a_fixed_frame_that_tf_moves():

@@ -43,6 +43,7 @@ def _element(type_name, header, track):
     if type_name == ZED:
         length, width, height = track.size
         about = {"label": "Vehicle" if track.car else "Person", "label_id": track.id}
+        about |= {"tracking_state": 1}
         motion = {"position": track.position, "velocity": track.velocity}
         return about | motion | {"dimensions_3d": [width, height, length]}
     if type_name == DERIVED:

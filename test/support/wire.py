@@ -22,12 +22,12 @@ TRAJECTORY = "trajectory_msgs/msg/MultiDOFJointTrajectory"
 PATH, ODOMETRY, POSE = "nav_msgs/msg/Path", "nav_msgs/msg/Odometry", "geometry_msgs/msg/PoseStamped"
 
 
-def build(type_name, values):
+def build(type_name, values, store=STORE):
     """A message from nested dicts and lists. What is left out is zero or empty."""
 
     def field(kind, details, value):
         if kind == Nodetype.NAME:
-            return build(details, value or {})
+            return build(details, value or {}, store)
         if kind == Nodetype.BASE:
             return value if value is not None else "" if details[0] == "string" else 0
         (kind, element), length = details[0], details[1] if kind == Nodetype.ARRAY else 0
@@ -35,17 +35,17 @@ def build(type_name, values):
             return np.array([0] * length if value is None else value, element[0])
         return [field(kind, element, item) for item in value or [None] * length]
 
-    fields = STORE.fielddefs[type_name][1]
+    fields = store.fielddefs[type_name][1]
     assert set(values) <= {name for name, _ in fields}, values
-    return STORE.types[type_name](**{n: field(*kind, values.get(n)) for n, kind in fields})
+    return store.types[type_name](**{n: field(*kind, values.get(n)) for n, kind in fields})
 
 
 def deserialize(raw, type_name):
     return STORE.deserialize_cdr(raw, type_name)
 
 
-def serialise(type_name, values):
-    return bytes(STORE.serialize_cdr(build(type_name, values), type_name))
+def serialise(type_name, values, store=STORE):
+    return bytes(store.serialize_cdr(build(type_name, values, store), type_name))
 
 
 def parse(raw, type_name):

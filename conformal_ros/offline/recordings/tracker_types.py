@@ -50,3 +50,4 @@ TRACKER_TYPES = {
         "ObjectArray": f"{_HEADER}; Object[] objects",
     },
 }
+TRACKER_TYPES["zed_interfaces"] = TRACKER_TYPES["zed_msgs"]  # its older name
