@@ -147,7 +147,9 @@ class Plausibility:
             middle = np.argsort(np.where(too_fast, speed, np.inf))[count // 2]
             self._too_fast = {"speed": speed[middle], "top": top[middle]}
         return {
-            "degrees": (usual < 0.1) & (0.1 < np.fmax.reduce(abs(places)) < 200),
+            "degrees": (usual < 0.1)
+            & (0.1 < np.fmax.reduce(abs(places)) < 200)
+            & ~(speed > 0.01).any(),  # in degrees, that is a kilometre a second
             "speed": too_fast[speed > 0.5],
             "size": (lengths > self._longest[labels])[sized],
             "ids": np.array([len(now) == 0]),

@@ -72,8 +72,10 @@ class PathReader:
     def __call__(self, raw: bytes, locate: Locate) -> Frame:
         header, stamps, frames, poses = self._decoder.read(raw).values()
         stamp, frame_id = header_of(raw, header)
-        if others := frame_names(raw, frames) - {"", frame_id.lstrip("/")}:
-            raise InputError(f"a path in '{frame_id}' has poses in '{min(others)}'", "frame")
+        named = {name or frame_id.lstrip("/") for name in frame_names(raw, frames)}
+        if len(named) > 1:
+            raise InputError(f"a path has poses in '{min(named)}' and '{max(named)}'", "frame")
+        frame_id = min(named - {frame_id.lstrip("/")}, default=frame_id)
         leads = stamps[::2] - header[0] + (stamps[1::2] - header[1]) / SECOND
         if not len(poses):  # the agent is still there, wherever it was last seen
             leads, poses = np.full(1, np.nan), np.full(7, np.nan)

@@ -101,9 +101,11 @@ def test_a_path_whose_times_run_backwards_still_says_where_the_agent_is():
     assert (tube["x"].tolist(), tube["flags"][-1]) == ([4, 4, 4], 1)
 
 
-def test_a_path_with_poses_in_another_frame_is_refused():
-    with pytest.raises(InputError, match="'map' has poses in 'odom'"):
-        bound(timed_path([10, 11], "odom"), PATH)
+def test_a_path_is_in_the_frame_of_its_poses_which_must_agree():
+    assert wire.frame_of(timed_path([10, 11], "odom"), PATH).frame_id == "odom"
+    poses = [{"header": header(10, "odom")}, {"header": header(11, "")}]
+    with pytest.raises(InputError, match="poses in 'map' and 'odom'"):
+        bound(wire.serialise(PATH, {"header": header(10), "poses": poses}), PATH)
 
 
 def test_a_trajectory_with_too_few_transforms_is_refused():

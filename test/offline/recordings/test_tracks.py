@@ -281,3 +281,13 @@ def test_a_spreadsheets_days_are_a_unit_of_time(file):
 def test_a_date_that_could_be_read_two_ways_is_spelled_out(file):
     path = file(text(rows=[(f"01/02/2024 9:00:{t:05.2f}", *rest) for t, *rest in ROWS]))
     assert read_tracks(path, None, "", {}).notes[0].endswith("was read as 02 January 2024")
+
+
+def test_two_tracks_7_cm_apart_are_not_taken_for_degrees(file):
+    rows = [(n / 4, name, 5 + 0.3 * n, 2 + 0.07 * name) for n in range(16) for name in (0, 1)]
+    path = file(text("t,id,x,y", rows=rows))
+    with open_recording(Input(path), Settings(**GRID)) as recording:
+        pipeline = Pipeline(recording.settings)
+        list(recording.play(pipeline))
+        recording.refuse_if_useless(pipeline)
+    assert not pipeline.problems.counts
