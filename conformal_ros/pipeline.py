@@ -22,7 +22,7 @@ from conformal_ros.messages.inputs import (
     reader_for,
 )
 from conformal_ros.messages.locator import Locator
-from conformal_ros.messages.plausibility import Plausibility
+from conformal_ros.messages.plausibility import MEANING, Plausibility
 from conformal_ros.messages.tf import TF_MESSAGE, NoTransformError, TfReader
 from conformal_ros.planning.growth import Grower
 from conformal_ros.storage import calibration_file
@@ -158,6 +158,8 @@ class Pipeline:
         answer = None if topic in self._waiting else self._attempt(topic, waiting, arrived)
         if not answer:
             self._waiting.setdefault(topic, deque()).append(waiting)
+        for fault in self.locator.transforms.take_faults():
+            self.problems.note(MEANING, fault)
         return answer or Answer(topic, arrived)
 
     def release(self, now: float) -> Iterator[Answer]:

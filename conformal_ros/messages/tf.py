@@ -10,7 +10,6 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.decoder import Decoder, header_of, spans, text_of
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import composed, inverted
-from conformal_ros.messages.plausibility import MEANING
 from conformal_ros.messages.tf_link import KEPT, Link, Pose, Sample, disagreement
 
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
@@ -133,7 +132,7 @@ class Transforms:
 
 
 class TfReader:
-    """Puts the messages of /tf or /tf_static into a buffer, and then raises its faults."""
+    """Puts the messages of /tf or /tf_static into a buffer."""
 
     def __init__(self, definitions: Definitions, transforms: Transforms, static: bool) -> None:
         self._decoder = Decoder(definitions, TF_MESSAGE, _PATHS)
@@ -149,8 +148,6 @@ class TfReader:
             self._transforms.add(
                 parent.lstrip("/"), text_of(child).lstrip("/"), stamp, pose, self._static
             )
-        if faults := self._transforms.take_faults():
-            raise InputError("; ".join(faults), MEANING)
 
 
 def _between(a: Pose, b: Pose, share: float) -> Pose:

@@ -311,7 +311,6 @@ def test_latched_transforms_that_contradict_each_other_are_named(link, words):
     pipeline.receive("/p", person(10))
     drive(pipeline, 10)
     pipeline.receive("/p", person(10))
-    drive(pipeline, 10.1)
     assert words in "; ".join(pipeline.problems.latest.values())
 
 
