@@ -21,7 +21,7 @@ from conformal_ros.messages.geometry import Locate, Placement
 from conformal_ros.messages.markers import MARKERS
 from conformal_ros.messages.tf import NoTransformError
 from conformal_ros.messages.track_classes import Classes
-from conformal_ros.messages.track_formats import format_of, known_type
+from conformal_ros.messages.track_formats import ODOMETRY, format_of, known_type
 from conformal_ros.messages.track_markers import MarkerTracks
 from conformal_ros.messages.track_paths import Columns
 from conformal_ros.messages.track_states import place, states_of
@@ -46,7 +46,8 @@ class TrackReader:
         self._columns = Columns(definitions, type_name, layout)
         self._classes = Classes(layout, settings, self._columns.codes)
         self._top_speed = [settings.top_speed[name] for name in CLASSES]
-        self._had_ids = False
+        self._had_ids, self._is_odometry = False, known_type(type_name) == ODOMETRY
+        self._sensor = ""  # the last moving frame that had an agent away from its origin
         self._last = 0, np.zeros(0, AGENT)  # a stamp and its agents, with the missed at infinity
 
     def __call__(self, raw: bytes, locate: Locate) -> Frame | None:
@@ -100,9 +101,13 @@ class TrackReader:
         """Returns whether any was at a false origin. Those go to infinity.
 
         Nobody is inside a sensor. A fixed frame's origin is real if the agent could get there.
+        Odometry has no depth to miss, and a marker may be drawn in a frame of its agent's own.
         """
         moving = len(at.pose) > 0 and not self._is_fixed(frame.lstrip("/"))
-        if not place(states, self._layout.velocity_frame == "body", at.pose, moving, age, agents):
+        zeros = place(states, self._layout.velocity_frame == "body", at.pose, moving, age, agents)
+        if moving and zeros < len(agents):
+            self._sensor = frame
+        if not zeros or self._is_odometry or (self._markers and moving and frame != self._sensor):
             return False
         (then, before), missed = self._last, False
         for i in np.flatnonzero(~states[:, :3].any(axis=1)):

@@ -11,6 +11,7 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.messages.geometry import in_own_frame
 from conformal_ros.messages.inputs import likeliest_topics, reader_for
 from conformal_ros.messages.plausibility import Plausibility
+from conformal_ros.messages.track_formats import ODOMETRY
 from conformal_ros.offline.recordings.definitions import definitions_in, known_definitions
 from conformal_ros.pipeline import Pipeline
 from support import wire
@@ -179,6 +180,20 @@ def test_zeros_are_a_missed_detection_unless_the_agent_walked_there(frame_id, st
     assert pipeline.problems.counts["missed detection"] == missed
     assert len(answer.frame.agents) == (1 if missed else 2)
     assert {*map(agent_name, answer.regions.rows["id"])} == {"1", "2"}
+
+
+@pytest.mark.parametrize("frame_id", ["odom", "base"])
+def test_odometry_that_is_reset_to_zero_is_still_an_agent(frame_id):
+    pipeline = listening(ODOMETRY)
+    for n, x in enumerate([9, 0, 0]):
+        content = {"header": wire.header(2 + n / 10, frame_id), "pose": {"pose": wire.pose(x)}}
+        assert len(pipeline.receive("/a", wire.serialise(ODOMETRY, content)).frame.agents) == 1
+
+
+def test_a_marker_at_the_origin_of_a_moving_frame_is_real_unless_that_is_a_sensors():
+    pipeline = listening(MARKERS)
+    for time, x, expected in (1, 0, [10]), (2, 1, [9]), (3, 0, []):
+        assert places(pipeline, tracks(MARKERS, time, [Track(1, (x, 0, 0))], "base")) == expected
 
 
 def zed(time, **fields):
