@@ -46,4 +46,4 @@ def on_one_clock(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         f"agents have times of their own, so each track was moved by up to "
         f"{abs(late).max() / SECOND:.2g} s, to common times {period / SECOND:.3g} s apart"
     )
-    return moved
+    return moved[np.minimum(share, 1 - share) * gaps[source] < 0.75 * period]  # a miss stays one

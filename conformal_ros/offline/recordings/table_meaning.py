@@ -30,7 +30,7 @@ _AGREEING = 0.95  # the cosine between most headings and the motion
 def settle_yaws(tracks: Tracks) -> None:
     """A heading may be radians, degrees or a compass's, so the motion must confirm one reading.
 
-    If it does not, a yaw is taken as it is given, and any other column is left out.
+    If it does not, the column is left out. A yaw in a named unit, or within 2π, needs no proof.
     """
     if not (column := tracks.columns.get("yaw")):
         return
@@ -42,7 +42,7 @@ def settle_yaws(tracks: Tracks) -> None:
     units = [unit for unit in units if np.cos(unit * moves["yaw"] - course).median() > _AGREEING]
     if len(units) == 1:
         tracks.rows["yaw"] *= units[0]
-    elif not column.is_sure:
+    else:
         del tracks.rows["yaw"]
         tracks.notes.append(
             f"the motion does not confirm the column {column.header}, so bodies face any way; if "

@@ -33,9 +33,11 @@ class TableRecording:
         self.notes, self.doubts = tracks.notes, doubts_about(path, tracks, settings)
         rows, self._ids = on_one_clock(tracks.rows, self.notes), tracks.ids
         columns = {name: rows.pop(name).to_numpy() for name in [*rows] if name not in WITNESSES}
-        if "yaw" not in columns and {"body_length", "body_width"} <= {*columns}:  # it faces any way
-            side = np.fmax(columns["body_length"], columns["body_width"])
-            columns["body_length"] = columns["body_width"] = side
+        if "body_length" in columns:  # a body with no yaw may face any way
+            length, width = columns["body_length"], columns.get("body_width", np.nan)
+            square = (length > 0) & ~np.isfinite(columns.get("yaw", np.nan))
+            for name, given in ("body_length", length), ("body_width", width):
+                columns[name] = np.where(square, np.fmax(length, width), given)
         self.observers = [TOPIC, UNPREDICTED] if "lead" in columns else []
         self.types = dict.fromkeys([TOPIC, *self.observers], CLOUD)
         self._frame_id = settings.target_frame or settings.fixed_frames[0]

@@ -187,7 +187,8 @@ def test_seconds_without_a_header_are_not_taken_for_frames(saved, refused):
 def agents_of(recording):
     """A row for each agent of each message."""
     frames = [frame for _, _, frame in recording.messages([])]
-    rows = pd.DataFrame(np.concatenate([f.agents[["x", "y", "yaw", "width"]] for f in frames]))
+    names = ["x", "y", "yaw", "length", "width"]
+    rows = pd.DataFrame(np.concatenate([f.agents[names] for f in frames]))
     rows["t"] = np.concatenate([[f.stamp / 1e9] * len(f.agents) for f in frames])
     return rows
 
@@ -232,6 +233,21 @@ def test_a_heading_that_the_motion_contradicts_is_named_and_bodies_face_any_way(
     assert f"--columns yaw_deg={header}" in recording.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("given", "size"),
+    [
+        ({"length": 4, "width": 2, "yaw": np.nan}, (4, 4)),
+        ({"length": 4, "width": 2, "yaw": 90}, (4, 4)),  # degrees, with no motion to show it
+        ({"length": 4, "width": 2, "yaw": 1.5}, (4, 2)),
+        ({"length": 12}, (12, 12)),
+        ({"length": np.nan, "width": 2}, (np.nan, 2)),  # the length is left to its class
+    ],
+)
+def test_a_parked_body_with_no_usable_yaw_faces_any_way(read, given, size):
+    agents = agents_of(read(pd.DataFrame({"t": np.arange(5) / 5, "id": 1, "x": 3, "y": 4} | given)))
+    assert np.allclose(agents[["length", "width"]], size, equal_nan=True)
+
+
 def on_their_own_clocks(jitter):
     """Five walkers at 2.5 Hz, each along its own y and 70 ms after the one before."""
     agent, step = np.mgrid[:5, :20].reshape(2, -1)
@@ -255,6 +271,11 @@ def test_clocks_that_jitter_do_not_make_the_motion_jitter(read):
     steps = agents.groupby("y").diff().dropna()
     assert np.allclose(steps["x"], 1.3 * steps["t"], atol=1e-5)
     assert np.allclose(np.sin(steps["yaw"]), np.sin(steps["t"]), atol=1e-5)
+
+
+def test_one_clock_invents_no_position_for_a_missed_detection(read):
+    table = on_their_own_clocks(0).drop([5, 27, 50])
+    assert len(agents_of(read(table))) == len(table)
 
 
 def test_one_clock_bridges_no_gap_and_loses_no_agent(read):
