@@ -23,7 +23,7 @@ setup(
     package_data={
         NAME: [
             "py.typed",
-            "core/model/network/prior.npy",
+            "storage/prior.npy",
             "demo/*.xml",
             "offline/report/templates/*.html",
         ]

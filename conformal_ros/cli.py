@@ -160,6 +160,8 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("input", type=Path, metavar="INPUT", help=recording)
     files = "parameter files (default: the default against per-step, Bonferroni and ACI)"
     compare.add_argument("files", nargs="*", type=Path, metavar="FILE", help=files)
+    rates = "compare the first settings at these miss rates"
+    compare.add_argument("--alphas", nargs="+", default=[], metavar="ALPHA", help=rates)
     compare.add_argument("--out", type=Path, metavar="DIR", help="also write comparison.json")
     calibrate.add_argument("--force", action="store_true", help="replace an existing calibration")
     tune.add_argument(

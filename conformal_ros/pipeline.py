@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import Frame, agent_ids, agent_name
-from conformal_ros.core.data.regions import Regions
-from conformal_ros.core.engine import Deliver, Engine
+from conformal_ros.core.data.regions import Answer
+from conformal_ros.core.engine import Engine
 from conformal_ros.errors import InputError
 from conformal_ros.messages.definition import Definitions, full_name
+from conformal_ros.messages.geometry import Placement
 from conformal_ros.messages.inputs import (
     PATH,
     PREDICTED_OBJECTS,
@@ -27,24 +28,20 @@ from conformal_ros.messages.tf import TF_MESSAGE, NoTransformError, TfReader
 from conformal_ros.planning.growth import Grower
 from conformal_ros.storage import calibration_file
 from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
+from conformal_ros.storage.prior import load_prior
 
 
-class Answer(NamedTuple):
+class Result(NamedTuple):
     """All that came of one message."""
 
     topic: str
-    arrived: float  # as `receive` was told
-    frame: Frame | None = None  # in the fixed frame; None if the message was refused, or waits
-    trusted: bool = False  # it was new, and its stamp could be learned from
-    regions: Regions | None = None  # None for an observation, or a tracker that has hung
-    grown: bytes | None = None  # Autoware's objects, if they are wanted
-    ungrown: bytes | None = None  # the message that they were made from
-
-
-class _Waiting(NamedTuple):
     message: bytes | Frame
-    arrived: float
-    deliver: Deliver | None
+    arrived: float  # in seconds, on the clock of `tf_timeout`
+    frame: Frame | None = None  # in the fixed frame; None if the message was refused, or waits
+    placement: Placement | None = None  # where the message's own frame was
+    trusted: bool = False  # it was new, and its stamp could be learned from
+    regions: Answer | None = None  # None for an observation, or a tracker that has hung
+    grown: bytes | None = None  # Autoware's objects, if they are wanted
 
 
 def settings_by_output(settings: Settings) -> dict[str, Settings]:
@@ -59,30 +56,35 @@ def settings_by_output(settings: Settings) -> dict[str, Settings]:
 class Pipeline:
     """Routes messages to engines. The topics in `settings` must be absolute names.
 
+    A message takes two calls, so that its regions can be published before anything else is done:
+    `answer` or `waited`, and then `learn`. If it is refused, that is counted in `problems`.
+
     Attributes:
         engines: By output.
         types: The message type of each topic, once `set_type` has been told it.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, keep_outcomes: bool = False) -> None:
         self.settings, self.topics = settings, settings.prediction_topics
+        self._keep_outcomes = keep_outcomes
         self.types: dict[str, str] = {}
         self.locator = Locator(settings)
         self._readers: dict[str, Reader] = {}
         self._tf_readers: dict[str, TfReader] = {}
-        self._waiting: dict[str, deque[_Waiting]] = {}  # by topic, for transforms
+        self._waiting: dict[str, deque[Result]] = {}  # by topic, for transforms
         self._observed: dict[str, set[str]] = {}  # by topic, the agent names matched to a Path
         self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
         self.reset()
 
     def reset(self) -> None:
         """Forget everything that was learned."""
-        outputs = settings_by_output(self.settings).items()
-        self.engines = {output: Engine(theirs, self.topics) for output, theirs in outputs}
+        self.engines = {
+            output: Engine(settings, self.topics, load_prior(), self._keep_outcomes)
+            for output, settings in settings_by_output(self.settings).items()
+        }
         self.engine = self.engines[REGIONS]
         self.problems = self.engine.problems
-        top = self.engines.get(GROWN_OBJECTS)
-        self._growers = {topic: Grower(top) for topic in self.topics} if top else {}
+        self._growers = {topic: Grower() for topic in self.topics}
 
     def restart(self) -> None:
         """Expect unrelated input, and keep the calibration."""
@@ -132,89 +134,73 @@ class Pipeline:
             self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
         self.settings = settings
 
-    def receive(
-        self,
-        topic: str,
-        message: bytes | Frame,
-        arrived: float = 0.0,
-        deliver: Deliver | None = None,
-    ) -> Answer:
-        """Take one message. If it is refused, that is counted in `problems`.
+    def receive(self, topic: str, message: bytes | Frame, arrived: float = 0.0) -> Result:
+        """Both halves at once."""
+        return self.learn(self.answer(topic, message, arrived))
 
-        A message that TF cannot place yet waits, and `release` answers it.
-
-        Args:
-            arrived: In seconds, on the clock that `release` is given.
-            deliver: Gets the regions as soon as they exist, before any learning or other output.
-        """
-        if topic in self._tf_readers and not isinstance(message, Frame):
+    def answer(self, topic: str, message: bytes | Frame, arrived: float) -> Result:
+        """Read a message, and bound its agents. If TF cannot place it yet, it waits."""
+        unanswered = Result(topic, message, arrived)
+        if topic in self._tf_readers and isinstance(message, bytes):
             try:  # at once: if agents are on this topic too, they may be waiting for it
                 self._tf_readers[topic](message)
             except InputError as error:
                 self.refuse(topic, error)
             if topic not in self._readers:
-                return Answer(topic, arrived)
-        waiting = _Waiting(message, arrived, deliver)
-        answer = None if topic in self._waiting else self._attempt(topic, waiting, arrived)
-        if not answer:
-            self._waiting.setdefault(topic, deque()).append(waiting)
+                return unanswered
+        result = None if self._waiting.get(topic) else self._attempt(unanswered, arrived)
+        if not result:
+            self._waiting.setdefault(topic, deque()).append(unanswered)
+        return result or unanswered
+
+    def waited(self, now: float) -> Iterator[Result]:
+        """Answer the waiting messages that TF can now place, and refuse those that are overdue."""
+        for queue in self._waiting.values():
+            while queue:
+                oldest = queue.popleft()  # first, so that a fault costs only this message
+                if not (result := self._attempt(oldest, now)):
+                    queue.appendleft(oldest)
+                    break
+                yield result
+
+    def learn(self, result: Result) -> Result:
+        """Learn from a message that has been answered, check it, and grow its objects."""
+        topic, message, _, frame, placement, trusted, _, _ = result
+        self.engine.learn()
         for fault in self.locator.transforms.take_faults():
             self.problems.note(MEANING, fault)
-        return answer or Answer(topic, arrived)
-
-    def release(self, now: float) -> Iterator[Answer]:
-        """Answer the waiting messages that TF can now place, and refuse those that are overdue."""
-        for topic, queue in list(self._waiting.items()):
-            while queue and (answer := self._attempt(topic, queue[0], now)):
-                queue.popleft()
-                if not queue:
-                    del self._waiting[topic]
-                yield answer
+        if frame and trusted and frame.remark:
+            cause = "missed detection" if frame.tracks_only else "untimed path"
+            self.problems.note(cause, f"{topic}: {frame.remark}")
+        if frame and trusted and topic in self.plausibility:
+            for cause, text in self.plausibility[topic].check(frame).items():
+                self.problems.note(cause, f"{topic}: {text}")
+        if frame and (engine := self.engines.get(GROWN_OBJECTS)):
+            _, top_modes = self._feed(engine, topic, frame)
+            engine.learn()
+            is_autoware = self.types.get(topic) in PREDICTED_OBJECTS and isinstance(message, bytes)
+            if top_modes and placement and is_autoware:
+                grown = self._growers[topic].grow(message, placement, frame, top_modes)  # type: ignore[arg-type]
+                return result._replace(grown=grown)
+        return result
 
     def refuse(self, topic: str, error: InputError) -> None:
         self.problems.note(error.cause, f"{topic}: refused: {error}")
 
-    def _attempt(self, topic: str, waiting: _Waiting, now: float) -> Answer | None:
+    def _attempt(self, unanswered: Result, now: float) -> Result | None:
+        """None if the message should wait on."""
+        topic, message, arrived = unanswered[:3]
         try:
-            return self._answer(topic, *waiting)
+            locate = functools.partial(self.locator.locate, topic, self._frame_to_observe_in(topic))
+            frame = message if isinstance(message, Frame) else self._readers[topic](message, locate)
+            if frame:
+                fed = self._feed(self.engine, topic, frame)
+                return Result(topic, message, arrived, frame, self.locator.last.get(topic), *fed)
         except InputError as error:
-            patient = now - waiting.arrived < self.settings.tf_timeout
-            if patient and isinstance(error, NoTransformError):
+            if isinstance(error, NoTransformError) and now - arrived < self.settings.tf_timeout:
                 return None
             self.refuse(topic, error)
-        except Exception:
-            self._waiting.pop(topic, None)  # or it would fail again at every release
-            raise
-        return Answer(topic, waiting.arrived)
-
-    def _answer(
-        self, topic: str, message: bytes | Frame, arrived: float, deliver: Deliver | None
-    ) -> Answer:
-        if isinstance(message, Frame):
-            frame = message
-        else:
-            locate = functools.partial(self.locator.locate, topic, self._frame_to_observe_in(topic))
-            if not (read := self._readers[topic](message, locate)):
-                return Answer(topic, arrived)
-            frame = read
-        trusted, regions = self._feed(self.engine, topic, frame, deliver)
-        if trusted and frame.remark:
-            cause = "missed detection" if frame.tracks_only else "untimed path"
-            self.problems.note(cause, f"{topic}: {frame.remark}")
-        if trusted and topic in self.plausibility:
-            for cause, text in self.plausibility[topic].check(frame).items():
-                self.problems.note(cause, f"{topic}: {text}")
-        grown = ungrown = None
-        if engine := self.engines.get(GROWN_OBJECTS):
-            _, top_modes = self._feed(engine, topic, frame)
-            if (
-                top_modes
-                and self.types.get(topic) in PREDICTED_OBJECTS
-                and isinstance(message, bytes)
-            ):
-                placement, ungrown = self.locator.last[topic], message
-                grown = self._growers[topic].grow(message, placement, frame, top_modes, trusted)
-        return Answer(topic, arrived, frame, trusted, regions, grown, ungrown)
+        return unanswered
 
     def _frame_to_observe_in(self, topic: str) -> str | None:
         """Observations are moved into the frame of the predictions that they are compared with."""
@@ -223,20 +209,17 @@ class Pipeline:
         sources = self._observed_by(topic)
         return next((s.frame_id for i in sources if (s := self.engine.sources[i]).regions), None)
 
-    def _feed(
-        self, engine: Engine, topic: str, frame: Frame, deliver: Deliver | None = None
-    ) -> tuple[bool, Regions | None]:
+    def _feed(self, engine: Engine, topic: str, frame: Frame) -> tuple[bool, Answer | None]:
         """Whether an engine trusted the frame, and its answer if it gives one."""
         refusal, trusted = None, True
         for source in self._observed_by(topic):
             try:
-                engine.observe(self._named_for(source, topic, frame), source, topic)
-                trusted &= engine.sources[source].trusted
+                trusted &= engine.observe(self._named_for(source, topic, frame), source, topic)
             except InputError as error:  # the other sources may be in the right frame
                 refusal = error
         if topic in self.topics:
-            regions = engine.step(frame, source := self.topics.index(topic), deliver)
-            return engine.sources[source].trusted, regions if regions.stamp == frame.stamp else None
+            answer = engine.answer(frame, self.topics.index(topic))
+            return answer.state == "answered", None if answer.state == "repeated" else answer
         if refusal:
             raise refusal
         return trusted, None

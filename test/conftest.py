@@ -2,12 +2,10 @@ import os
 
 import pytest
 
-from conformal_ros import jit
 from conformal_ros.demo.host import stay_on_this_host
 
 # Before any test, or any process of a test, can start ROS. The demo takes domains up to 100.
 stay_on_this_host(domain=101 + os.getpid() % 100)
-jit.CHECK_ALL_TYPES = True
 
 
 def pytest_configure(config):

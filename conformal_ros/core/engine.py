@@ -13,6 +13,7 @@ agent goes, and scores the error. At most a share alpha of predictions may miss.
   even when the recent scores are no guide to the present.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -20,13 +21,14 @@ import numpy as np
 
 from conformal_ros.config.settings import PARAMETERS, Settings
 from conformal_ros.core.calibration.calibration import Calibration
+from conformal_ros.core.data import records
 from conformal_ros.core.data.frame import MAX_AGENTS, Frame
 from conformal_ros.core.data.group_index import group_names
 from conformal_ros.core.data.method import METHOD, method_of
-from conformal_ros.core.data.records import PREDICTION, REGION, Batch, Judged
-from conformal_ros.core.data.regions import Regions
+from conformal_ros.core.data.outcomes import concatenated
+from conformal_ros.core.data.records import Batch, Judged, joined
+from conformal_ros.core.data.regions import Answer
 from conformal_ros.core.model.mode_sets import ModeSets
-from conformal_ros.core.model.predictor import estimate_velocities
 from conformal_ros.core.model.resampling import resample
 from conformal_ros.core.model.scales import scale_class
 from conformal_ros.core.tracking.admission import MAX_REGIONS, admit_agents, admit_paths
@@ -34,8 +36,9 @@ from conformal_ros.core.tracking.source import Source
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
 
-Deliver = Callable[[Regions], None]
 _UNPLACED = "an agent has no usable path, and no position at the stamp"
+_NO_NOTES = np.array([(-np.inf, -1)] * MAX_AGENTS, records.NOTE)
+_NO_PROGRESS = np.zeros(MAX_AGENTS, records.PROGRESS)
 
 
 class Engine:
@@ -45,99 +48,114 @@ class Engine:
         settings: With `observation_topics`, agents are where `observe` says. Without, they are
             where later frames of `step` say.
         sources: A name for each stream of predictions.
+        prior: The weights that a network starts from.
+        keep_outcomes: Whether to keep what `take_outcomes` gives.
 
     Attributes:
+        groups: The name of each group.
+        messages: How many frames have been answered.
         method: The settings as one record, which kernels can read.
         problems: What was wrong with the frames that were not refused outright.
-        listeners: Called with a source's index and the outcomes that each frame reveals.
-        predictions: What the last `step` published, one record for each of the frame's agents.
-        learns_from: Given those records, it picks the ones to learn from; by default, all.
+        learns_from: Given agents' first ids, it picks the ones to learn from; by default, all.
     """
 
-    def __init__(self, settings: Settings | None = None, sources: Sequence[str] = ("",)) -> None:
-        self.settings = settings = settings or Settings()
-        names = [sources] if isinstance(sources, str) else sources
-        scale = scale_class(settings.scale)
+    def __init__(
+        self, settings: Settings, sources: Sequence[str], prior: Array, keep_outcomes: bool = False
+    ) -> None:
+        self.settings, scale = settings, scale_class(settings.scale)
+        self.groups, self.messages = group_names(settings, sources), 0
         self.method, self.problems = method_of(settings, scale.signed_scores), Problems()
-        self.calibration = Calibration(settings, self.method, len(names))
-        self.scale = scale(self.calibration, self.problems)
+        self.calibration = Calibration(settings, self.method, len(sources))
+        self.scale = scale(self.calibration, self.problems, prior)
         self.mode_sets = (
             ModeSets(self.calibration, settings.window) if settings.modes == "aps" else None
         )
-        self.sources = [
-            Source(
-                name,
-                self.method,
-                scale.track_memory.itemsize,
-                self.problems,
-                self.calibration.abandon,
-            )
-            for name in names
-        ]
-        self.messages = 0
-        self.listeners: list[Callable[[int, Judged], None]] = []
+        self._outcomes: list[Array] = []
+        shared = self.method, scale.track_memory.itemsize, self.problems, self.calibration.abandon
+        outcomes = self._outcomes if keep_outcomes else None
+        self.sources = [Source(name, *shared, outcomes) for name in sources]
         self.learns_from: Callable[[Array], Array] | None = None
-        self._buffers = Batch(np.zeros(MAX_AGENTS, PREDICTION), np.zeros(2 * MAX_REGIONS, REGION))
-        self.predictions = self._buffers.predictions[:0]
+        self._regions = np.zeros(2 * MAX_REGIONS, records.REGION)  # each answer reuses these
+        self._unlearned: tuple[Source, Batch, Array | None] | None = None
 
-    def step(self, frame: Frame, source: int = 0, deliver: Deliver | None = None) -> Regions:
-        """Bound where the agents will be, then learn from where they are now.
+    def step(self, frame: Frame, source: int = 0) -> Answer:
+        """Bound where the agents will be, then learn from where they are now."""
+        answer = self.answer(frame, source)
+        self.learn()
+        return answer
 
-        `deliver` is given the regions in between, so that a planner does not wait for the learning.
-        A frame from a tracker that has hung is not delivered, and gets the last good regions.
+    def answer(self, frame: Frame, source: int = 0) -> Answer:
+        """The first half of `step`, so that a planner need not wait for the learning.
 
         Raises:
             InputError: The frame is refused, and nothing has changed.
         """
-        stream = self._source(source)
-        paths = admit_paths(frame, self.settings, self.scale.spread)
-        stream.set_frame_id(admit_agents(frame, self.settings))
+        self.learn()  # if the caller has left that out
+        stream, settings, calibration = self._source(source), self.settings, self.calibration
+        paths = admit_paths(frame, settings, self.scale.spread)
+        stream.set_frame_id(admit_agents(frame, settings))
         if stream.has_hung(frame) and stream.regions:
-            return stream.regions
+            return dataclasses.replace(stream.regions, state="repeated")
+        self.messages += 1
 
-        # Answer. Each stage fills in more of `batch`: a prediction for each agent, and its regions.
-        batch = self._next_batch(frame)
-        stream.associate(frame, batch.predictions, observes=not self.settings.observation_topics)
-        if frame.tracks_only and not self.scale.spread:  # our predictor gives no spread
-            estimate_velocities(batch.predictions, stream.tracks.motions)
-        unplaced = resample(frame.agents, paths, self.messages, self.method, batch)
-        stream.note("position", _UNPLACED, unplaced)
-        self.calibration.update_thresholds(batch, source, stream.tracks, stream.now)
+        tracked = stream.associate(frame, observes=not settings.observation_topics)
+        predicts = frame.tracks_only and not self.scale.spread  # our predictor gives no spread
+        motions = stream.tracks.motions[: None if predicts else 0]
+        placed, lost = resample(frame.agents, tracked, paths, motions, self.method, self._regions)
+        stream.note("position", _UNPLACED, lost)
+        grouped = calibration.assign(tracked, placed.predictions, source, stream.tracks, stream.now)
         if self.mode_sets:  # only the likeliest modes are published
-            self.mode_sets.select(batch)
-        self.scale.predict(batch, paths, stream.tracks)  # sigma, and a shift of each centre
-        published = self.calibration.size(batch, stream.tracks)  # half axes = threshold × sigma
-        regions = stream.tabulate(frame, batch, published)
-        if deliver:
-            deliver(regions)
+            grouped["kept"] = self.mode_sets.select(placed, grouped["group"])
+        predictions = joined(records.PREDICTION, tracked, placed.predictions, grouped)
+        batch = Batch(predictions, placed.regions)
+        notes = self.scale.predict(batch, paths, stream.tracks)  # sigma, and a shift of each centre
+        tubes = calibration.size(batch, stream.tracks)  # half axes = threshold × sigma
+        self._unlearned = stream, batch, notes
+        return stream.tabulate(frame, batch, tubes)
 
-        # Learn from earlier predictions, and let these wait for their agents.
+    def learn(self) -> None:
+        """Learn from earlier predictions, and let those of the last `answer` wait their turn."""
+        if not self._unlearned:
+            return
+        (stream, (predictions, regions), notes), self._unlearned = self._unlearned, None
+        notes, count = _NO_NOTES if notes is None else notes, len(predictions)
+        waiting = joined(records.WAITING, predictions, notes[:count], _NO_PROGRESS[:count])
         if self.learns_from:
-            batch.predictions["learnable"] &= self.learns_from(batch.predictions)
-        self.calibration.count_published(batch)
-        self._learn(source)
-        stream.wait_for_outcomes(batch)
-        return regions
+            waiting["learnable"] &= self.learns_from(waiting["first_id"])
+        self.calibration.count_published(waiting)
+        self._judge(stream)
+        stream.wait_for_outcomes(Batch(waiting, regions), self.messages)
 
-    def _learn(self, source: int) -> None:
-        stream = self.sources[source]
+    def _judge(self, stream: Source) -> None:
         waiting = stream.pending.queue.batch
-        outcomes = stream.pending.resolve(stream.tracks, stream.now, self.method)  # steps' scores
+        outcomes = stream.pending.resolve(stream.tracks, stream.now)  # each step's score
         feedback = self.calibration.learn(waiting, outcomes)  # moves Q and theta
-        judged = Judged(waiting, outcomes, feedback, stream.tracks.history)
+        judged = Judged(waiting, outcomes, feedback)
         self.scale.learn(judged, stream.tracks)  # moves sigma
         if self.mode_sets:
             self.mode_sets.learn(judged)
-        for listener in self.listeners:
-            listener(source, judged)
 
-    def observe(self, frame: Frame, source: int = 0, topic: str = "") -> None:
-        """Learn from where the agents of a source really are. Each `topic` keeps its own time."""
+    def observe(self, frame: Frame, source: int = 0, topic: str = "") -> bool:
+        """Learn from where the agents of a source really are. Each `topic` keeps its own time.
+
+        Returns whether the frame was trusted.
+        """
+        self.learn()
         stream = self._source(source)
         stream.set_frame_id(admit_agents(frame, self.settings), topic)
         if not stream.has_hung(frame, topic):
-            stream.associate(frame, self._buffers.predictions[: len(frame.agents)], True, topic)
-            self._learn(source)
+            stream.associate(frame, True, topic)
+            self._judge(stream)
+        return stream.trusted
+
+    def take_outcomes(self) -> Array:
+        """A table of OUTCOME, for each frame whose predictions have all closed since the last call.
+
+        It has the rows that were published, but for agents that were carried on.
+        """
+        table = concatenated(self._outcomes)
+        self._outcomes.clear()
+        return table
 
     def retune(self, settings: Settings) -> None:
         """Change parameters such as `alpha` and keep the calibration."""
@@ -153,14 +171,19 @@ class Engine:
 
     def restart(self) -> None:
         """Expect unrelated input: drop agents and waiting predictions, keep the calibration."""
+        self.learn()
         for stream in self.sources:
             stream.restart()
 
     def tallies(self) -> dict[str, dict[str, float]]:
-        """The running counts of each group in use, by its name, with its `alpha`."""
-        names = group_names(self.settings, [stream.name for stream in self.sources])
+        """The running counts of each group in use, by its name, with its `alpha`.
+
+        Broken tracks are looked for now, so `breaks` needs a call about once a second.
+        """
+        for stream in self.sources:
+            np.add.at(self.calibration.groups.records["breaks"], stream.new_breaks(), 1)
         in_use = np.flatnonzero(self.calibration.groups.records["issued"])
-        return {names[g]: self.calibration.tally(g) for g in in_use.tolist()}
+        return {self.groups[g]: self.calibration.tally(g) for g in in_use.tolist()}
 
     def __getstate__(self) -> NoReturn:
         """The stages share memory through views. A copy would give each view its own."""
@@ -172,8 +195,3 @@ class Engine:
                 f"the source is an index into {len(self.sources)} sources, not {index!r}"
             )
         return self.sources[index]
-
-    def _next_batch(self, frame: Frame) -> Batch:
-        self.messages += 1
-        self.predictions = self._buffers.predictions[: len(frame.agents)]
-        return Batch(self.predictions, self._buffers.regions)

@@ -1,6 +1,5 @@
 """How kernels are compiled."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -16,7 +15,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate, so they go without numba's runtime and its atomic reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-CHECK_ALL_TYPES = False  # the tests set it, so that other types for an `unchecked_kernel` raise
 
 
 def kernel(function: Function) -> Function:
@@ -24,29 +22,6 @@ def kernel(function: Function) -> Function:
     compiled: Any = numba.njit(**_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return compiled  # type: ignore[no-any-return]
-
-
-def unchecked_kernel(function: Function) -> Function:
-    """A kernel that keeps the argument types of its first call, and does not look at them again.
-
-    Looking takes longer than many kernels run. Its arrays must be ours, or those of a `Frame`.
-    """
-    compiled: Any = kernel(function)
-    entry: Any = None
-
-    @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        nonlocal entry
-        if entry is None:
-            entry = compiled.compile(tuple(map(numba.typeof, arguments)))
-        if not CHECK_ALL_TYPES:
-            return entry(*arguments)
-        result = compiled(*arguments)
-        if len(compiled.overloads) > 1:
-            raise TypeError(f"{function.__name__} got other types: {compiled.signatures}")
-        return result
-
-    return call  # type: ignore[return-value]
 
 
 def inlined(function: Function) -> Function:

@@ -24,7 +24,7 @@ from conformal_ros.core.data.frame import (
     too_many,
 )
 from conformal_ros.errors import InputError
-from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.messages.cdr import PREFIX, Wire, aligned, cut_short, read_header, wire_of
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import (
@@ -95,7 +95,7 @@ def decode_objects(
     return frame, out.offsets
 
 
-@unchecked_kernel
+@kernel
 def _read_all(
     raw: Array, at: int, frame: Array, horizon: float, out: Decoded
 ) -> tuple[int, int, int]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from conformal_ros.errors import Problems
 from conformal_ros.health import ERROR, OK, WARN, Condition, Monitor, Tally, share
-from conformal_ros.messages.broken_tracks import BrokenTracks
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import REGIONS
 
@@ -28,7 +27,6 @@ class Status(NamedTuple):
 class Health:
     def __init__(self) -> None:
         self._monitor = Monitor()
-        self._tracks: dict[str, BrokenTracks] = {}  # by output
         self._counts: Counter[str] = Counter()
         self._occurred: dict[str, float] = {}
         self._latencies: deque[float] = deque(maxlen=600)
@@ -60,11 +58,10 @@ class Health:
         return Status("latency", OK, f"{values['median_ms']:.2f} ms from input to table", values)
 
     def _tallies(self, pipeline: Pipeline) -> dict[str, Tally]:
-        self._tracks = self._tracks or {o: BrokenTracks(e) for o, e in pipeline.engines.items()}
         return {
             name if output == REGIONS else f"{name} ({output})": tally
-            for output, tracks in self._tracks.items()
-            for name, tally in tracks.tallies().items()
+            for output, engine in pipeline.engines.items()
+            for name, tally in engine.tallies().items()
         }
 
 

@@ -7,7 +7,6 @@ from rclpy.node import Node
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.data.regions import Regions
 from conformal_ros.errors import InputError
 from conformal_ros.node.health import OK, WARN, Health, Status
 from conformal_ros.node.input_topic import InputTopic, definitions
@@ -15,7 +14,7 @@ from conformal_ros.node.inputs import Inputs
 from conformal_ros.node.publishers import Publishers
 from conformal_ros.node.store import Store
 from conformal_ros.node.tf_listener import TfListener, WaitClock
-from conformal_ros.pipeline import Answer
+from conformal_ros.pipeline import Result
 
 DEFAULT_TOPIC = "predictions"
 
@@ -133,21 +132,22 @@ class Session:
         started, clock = time.monotonic(), self._pipeline.locator.clock()
         now, self._queued[topic] = self._wait_clock.seconds(clock, started), started - arrived
 
-        def deliver(regions: Regions) -> None:
-            self._publishers.publish_regions(topic, regions)
-            self._health.note_latency(time.monotonic() - arrived)
-
         try:
             if raw is not None:
-                self._publish(self._pipeline.receive(topic, raw, now, deliver), started, clock, now)
-            for answer in self._pipeline.release(now):
-                self._publish(answer, started, clock, now)
+                result = self._pipeline.answer(topic, raw, now)
+                self._publish(result, started, clock, now)
+            for result in self._pipeline.waited(now):
+                self._publish(result, started, clock, now)
         except Exception as error:  # a fault of ours must cost one message, not the node
             self._pipeline.problems.note("internal", f"{topic}: failed on a message: {error!r}")
 
-    def _publish(self, answer: Answer, started: float, clock: int, now: float) -> None:
-        """The outputs after the table. The time is on the steady, the node's and the wait clock."""
-        topic, arrived, frame, trusted, regions, grown, _ = answer
+    def _publish(self, result: Result, started: float, clock: int, now: float) -> None:
+        """The table goes first. The time is on the steady, the node's and the wait clock."""
+        if result.regions:
+            self._publishers.publish_regions(result.topic, result.regions)
+            waited = self._queued[result.topic] + now - result.arrived
+            self._health.note_latency(time.monotonic() - started + waited)
+        topic, _, arrived, frame, _, trusted, regions, grown = self._pipeline.learn(result)
         if grown:
             self._publishers.publish_grown(topic, grown)
         if frame and trusted:

@@ -1,6 +1,5 @@
 """Compile or load every kernel that the node can reach, so that no message waits for numba."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,9 @@ import numpy as np
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.arrays import frame_from_arrays
 from conformal_ros.core.data.regions import ROW, Regions
-from conformal_ros.core.engine import Engine
 from conformal_ros.core.snapshot import add_score
-from conformal_ros.jit.second_core import compiling_ahead
 from conformal_ros.messages.cdr import Writer
-from conformal_ros.messages.geometry import in_own_frame
-from conformal_ros.messages.inputs import PREDICTED_OBJECTS, reader_for
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS
 from conformal_ros.messages.track_classes import best_of_lists
 from conformal_ros.messages.track_formats import POSE
 from conformal_ros.node.input_topic import definitions
@@ -31,15 +27,7 @@ def warm_up(settings: Settings) -> None:
         "track_fields.type": "none",
     }
     settings = settings.updated(topics)
-    with compiling_ahead(functools.partial(run_last_kernels, settings)):
-        _run_all_kernels(settings)
-
-
-def run_last_kernels(settings: Settings) -> None:
-    """The kernels that learn and that read messages, which a second process compiles."""
-    Engine(settings).observe(frame_from_arrays(0, [], [], frame_id=_frame_id(settings)))
-    for type_name, raw in reversed(_empty_messages(settings)):
-        reader_for(definitions, type_name, "/topic", settings)(raw, in_own_frame)
+    _run_all_kernels(settings)
 
 
 def _frame_id(settings: Settings) -> str:

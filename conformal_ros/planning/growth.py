@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.data.frame import YAW, Frame, T, X, Y
-from conformal_ros.core.data.regions import Regions
-from conformal_ros.core.engine import Engine
+from conformal_ros.core.data.regions import Answer
 from conformal_ros.core.model.resampling import Paths, paths_of, rank_paths
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 from conformal_ros.messages.autoware import decode_objects
@@ -57,21 +56,15 @@ class _Grown(NamedTuple):
 
 
 class Grower:
-    """Grows the Autoware objects of one topic, and adds those that are carried on.
+    """Grows the Autoware objects of one topic, and adds those that are carried on."""
 
-    The `engine` is that of the top modes.
-    """
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self) -> None:
         self._earlier: tuple[bytes, Placement] | None = None  # the last objects, before growing
 
-    def grow(
-        self, raw: bytes, placement: Placement, frame: Frame, regions: Regions, trusted: bool
-    ) -> bytes:
-        """`regions` are what the engine has just made of the message."""
-        tubes, placed = regions.tubes, self._engine.predictions["modes"] > 0
-        yaw_rates, is_top = _yaw_rates(self._engine.predictions)[placed], tubes["mode"][:, 0] == 0
+    def grow(self, raw: bytes, placement: Placement, frame: Frame, answer: Answer) -> bytes:
+        """`answer` is what the engine of the top modes has made of the message."""
+        tubes, placed = answer.tubes, answer.predictions["modes"] > 0
+        yaw_rates, is_top = _yaw_rates(answer.predictions)[placed], tubes["mode"][:, 0] == 0
         if len(carried := np.flatnonzero(is_top)[len(yaw_rates) :]):
             earlier = self._earlier or (raw, placement)
             raw, found = with_objects(raw, placement, *earlier, tubes[carried, 0])
@@ -80,7 +73,7 @@ class Grower:
             tubes, is_top = tubes.compress(kept, axis=0), is_top[kept]
             placed = np.append(placed, found[found])
             yaw_rates = np.append(yaw_rates, np.zeros(found.sum()))
-        if trusted:
+        if answer.state == "answered":
             self._earlier = raw, placement
 
         offsets, count = offsets_of(raw)[placed], len(yaw_rates)

@@ -13,8 +13,8 @@ from conformal_ros.core.model.network.layers import WEIGHTS, layers_of, new_work
 from conformal_ros.core.model.network.loss import SAMPLE
 from conformal_ros.core.model.network.training import descend, new_learner
 from conformal_ros.core.model.scales import network
-from conformal_ros.core.model.scales.network import PRIOR
 from conformal_ros.jit import Array
+from conformal_ros.storage.prior import PRIOR
 from conformal_ros.traffic.motion import joined, noise, standing, walkers
 from conformal_ros.traffic.roads import LANE, random_road, vehicles
 from conformal_ros.traffic.scene import Scene, random_predictor, scene_of
@@ -60,10 +60,9 @@ def random_scene(seed: int) -> tuple[Scene, Settings]:
 
 def samples_of(frames: Iterable[Frame], settings: Settings) -> Array:
     """What the network would learn from online, thinned evenly."""
-    engine = Engine(settings)
+    engine = Engine(settings, [""], np.zeros(WEIGHTS, np.float32))  # not the last prior
     assert isinstance(engine.scale, network.Scale)
     engine.scale.trains = False
-    engine.scale.model["network"][:] = 0  # so that nothing depends on the last prior
     for frame in frames:
         engine.step(frame)
     samples = engine.scale.samples()

@@ -163,10 +163,10 @@ def test_no_truth_is_interpolated_across_a_gap():
     engine = Engine(Settings(horizon=8))
     for n in range(70):
         name, side = ("a", -1) if n == 0 or n >= 50 else ("b", 1)  # a is not on b's course
-        engine.step(walker(n / 10, 1e4 * n * side, name, speed=0))
+        answer = engine.step(walker(n / 10, 1e4 * n * side, name, speed=0))
         if n == 0:
-            first = engine.predictions["serial"][0]
-    assert engine.predictions["serial"][0] != first
+            first = answer.predictions["serial"][0]
+    assert answer.predictions["serial"][0] != first
     assert total(engine, "unresolved") == 1 + 5  # a's first, and b's last half second
 
 

@@ -1,13 +1,10 @@
 """The kernel cache, tried on a tiny package that has our jit/ and one kernel."""
 
-import contextlib
 import os
 import shutil
 import subprocess
 import sys
-import time
 
-import psutil
 import pytest
 
 from conformal_ros import jit
@@ -38,32 +35,6 @@ def tiny(x):
     return helper(x)
 """,
 }
-AHEAD = """
-import os, pathlib, time
-from conformal_ros.jit.second_core import compiling_ahead
-from conformal_ros.tiny import tiny
-
-SIGN = pathlib.Path("helped")
-
-def work():
-    tiny(0.5)
-    pathlib.Path('pid').write_text(str(os.getpid()))
-    os.rename('pid', SIGN)
-    time.sleep(300)
-
-def main(wait=True):
-    with compiling_ahead(work):
-        tiny(1)
-        for _ in range(1800 if wait else 30):
-            time.sleep(0 if SIGN.exists() else 0.1)
-
-def die():
-    with compiling_ahead(work):
-        tiny(1)
-        while not SIGN.exists():
-            time.sleep(0.1)
-        os._exit(1)
-"""
 COMPILED, LOADED = 1, 0
 
 
@@ -135,26 +106,3 @@ def test_an_unrelated_edit_or_a_reinstall_compiles_nothing(package):
 
 def test_each_signature_has_its_own_code(package):
     assert [package.run(), package.run(argument=0.25)] == [(110, COMPILED), (100.5, COMPILED)]
-
-
-def test_a_second_process_compiles_ahead_only_if_anything_needs_compiling(package):
-    """Here the first process compiles for integers, and waits for the second to cache floats."""
-    (package.root / "ahead.py").write_text(AHEAD)
-    assert package.run("from conformal_ros.ahead import main; main()", 0.5) == (101, COMPILED)
-    assert len(list(package.cache.rglob("*.nbc"))) == 2
-    (package.folder / "helped").unlink()
-    again = "from conformal_ros.ahead import main; main(wait=False)"
-    assert package.run(again, 0.5) == (101, LOADED)
-    assert not (package.folder / "helped").exists()
-
-
-def test_the_second_process_ends_when_the_first_dies(package):
-    (package.root / "ahead.py").write_text(AHEAD)
-    with pytest.raises(subprocess.CalledProcessError):
-        package.run("from conformal_ros.ahead import die; die()")
-    deadline = time.monotonic() + 60
-    with contextlib.suppress(psutil.NoSuchProcess):
-        second = psutil.Process(int((package.folder / "helped").read_text()))
-        while second.status() != psutil.STATUS_ZOMBIE:
-            assert time.monotonic() < deadline
-            time.sleep(0.05)

@@ -158,7 +158,7 @@ def test_people_broadcast_one_by_one_are_answered_together_and_the_robot_is_not_
         people = [tf(time, ("base", f"body_{c}", (1 + n, ord(c), 0, 0, 0, 0, 1))) for c in names]
         for raw in [*people, robot(time)]:  # the robot's own transform comes late
             answers += [pipeline.receive("/tf", raw) for _ in range(copies)]
-            answers += pipeline.release(0)
+            answers += map(pipeline.learn, pipeline.waited(0))
     frames = [answer.frame for answer in answers if answer.regions]
     rounds = ["".join(agent_name(key)[-1] for key in frame.agents["id"]) for frame in frames]
     assert rounds == ["a", "ab", "ab", "ab", "abc", "ac", "ac"]  # a newcomer joins the next round

@@ -92,9 +92,9 @@ def person(time):
 def test_a_message_waits_for_a_late_transform():
     drive(pipeline := listening(), 10.0)
     assert pipeline.receive("/p", person(10.05), arrived=0).regions is None
-    assert not list(pipeline.release(0.1))
+    assert not list(map(pipeline.learn, pipeline.waited(0.1)))
     drive(pipeline, 10.1)
-    (answer,) = pipeline.release(0.15)
+    (answer,) = map(pipeline.learn, pipeline.waited(0.15))
     assert answer.regions.frame_id == "odom"
     assert answer.regions.rows[0][["x", "y"]].tolist() == pytest.approx((13.05, 3))
 
@@ -110,7 +110,7 @@ def test_a_message_waits_for_a_late_transform():
 def test_it_gives_up_and_names_the_link(times, settings, cause):
     drive(pipeline := listening(**settings), *times)
     pipeline.receive("/p", person(10.05), arrived=0)
-    assert [answer.regions for answer in pipeline.release(0.21)] == [None]
+    assert [answer.regions for answer in map(pipeline.learn, pipeline.waited(0.21))] == [None]
     assert cause in pipeline.problems.latest["frame"]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.calibration.adaptations import adaptation_class
 from conformal_ros.core.calibration.feedback import MAX_FEEDBACK, make_feedback
-from conformal_ros.core.calibration.groups import GROUP, Groups, alpha_of, assign_groups
+from conformal_ros.core.calibration.groups import GROUP, Groups, alpha_of, group_of, note_use
 from conformal_ros.core.calibration.quantiles import (
     Quantiles,
     add_to_window,
@@ -21,10 +21,10 @@ from conformal_ros.core.calibration.sizing import size_regions
 from conformal_ros.core.calibration.tallies import TALLIES, count_outcomes, count_published
 from conformal_ros.core.calibration.windows import window_size
 from conformal_ros.core.data.group_index import group_count
-from conformal_ros.core.data.records import FEEDBACK, Batch
+from conformal_ros.core.data.records import FEEDBACK, GROUPED, Batch
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.errors import InputError
-from conformal_ros.jit import Array, Record, unchecked_kernel
+from conformal_ros.jit import Array, Record, kernel
 
 MAX_SCORES = 150_000_000  # in the windows of one source; only those in use take memory
 
@@ -44,29 +44,22 @@ class Calibration:
         self.adaptation = adaptation_class(settings.adaptation)(self.quantiles, settings, method)
         self._feedback = np.zeros(0, FEEDBACK)
 
-    def update_thresholds(self, batch: Batch, source: int, tracks: Tracks, now: int) -> None:
-        """Put each prediction in its group, and bring those groups' thresholds up to date."""
-        records, shift = self._records, self.adaptation.alpha_shift
-        count = _update(
-            batch,
-            tracks.slots,
-            source,
-            now,
-            records,
-            self._in_use,
-            self.quantiles,
-            shift,
-            self.method,
-        )
-        self.groups = Groups(records, self.quantiles.thresholds, self._in_use[:count])
+    def assign(self, tracked: Array, placed: Array, source: int, tracks: Tracks, now: int) -> Array:
+        """Each agent as GROUPED. The thresholds of those groups are brought up to date."""
+        grouped, shift = np.zeros(len(tracked), GROUPED), self.adaptation.alpha_shift
+        groups = Groups(self._records, self.quantiles.thresholds, self._in_use)
+        count = _assign(tracked, placed, tracks.slots, source, now, groups, self.method, grouped)
+        self.groups = Groups(self._records, self.quantiles.thresholds, self._in_use[:count])
+        _refresh(self.quantiles, self.groups.in_use, shift, self.method, grouped)
         self.adaptation.adjust(self.groups)
+        return grouped
 
     def size(self, batch: Batch, tracks: Tracks) -> int:
         """Half axis = threshold × sigma. Returns the number of modes to publish."""
         return size_regions(batch, self.groups, tracks.motions, self.method)
 
-    def count_published(self, batch: Batch) -> None:
-        count_published(batch.predictions, self._records, self.groups.thresholds)
+    def count_published(self, predictions: Array) -> None:
+        count_published(predictions, self._records, self.groups.thresholds)
 
     def learn(self, waiting: Batch, outcomes: Array) -> Array:
         """Scores go into the windows, and misses to the adaptation. Returns that feedback."""
@@ -74,13 +67,7 @@ class Calibration:
             self._feedback = np.zeros(2 * MAX_FEEDBACK * len(outcomes), FEEDBACK)
         early_exits, feedback = self.adaptation.scores_early_exits, self._feedback
         count = _learn(
-            waiting,
-            outcomes,
-            self._records,
-            self.quantiles,
-            early_exits,
-            self.method,
-            feedback,
+            waiting, outcomes, self._records, self.quantiles, early_exits, self.method, feedback
         )
         self.adaptation.learn(feedback[:count], self.groups)
         return feedback[:count]
@@ -111,24 +98,41 @@ class Calibration:
         }
 
 
-@unchecked_kernel
-def _update(
-    batch: Batch,
+@kernel
+def _assign(
+    tracked: Array,
+    placed: Array,
     tracks: Array,
     source: int,
     now: int,
-    groups: Array,
-    in_use: Array,
-    quantiles: Quantiles,
-    alpha_shift: Array,
+    groups: Groups,
     method: Record,
+    grouped: Array,
 ) -> int:
-    count = assign_groups(batch, tracks, source, now, groups, method, in_use)
-    read_quantiles(quantiles, in_use[:count], alpha_shift, method)
+    """Also lists the groups in `groups.in_use`, and returns how many they are."""
+    count = 0
+    for i in range(len(tracked)):
+        if placed[i].modes:
+            g = group_of(tracked[i], placed[i], tracks, source, method)
+            grouped[i].group, grouped[i].kept = g, placed[i].modes
+            if g not in groups.in_use[:count]:
+                note_use(groups.records[g], now, method)
+                groups.in_use[count] = g
+                count += 1
     return count
 
 
-@unchecked_kernel
+@kernel
+def _refresh(
+    quantiles: Quantiles, used: Array, shift: Array, method: Record, agents: Array
+) -> None:
+    read_quantiles(quantiles, used, shift, method)
+    for agent in agents:
+        for threshold in quantiles.thresholds[agent.group]:
+            agent.status = max(agent.status, threshold.status)
+
+
+@kernel
 def _learn(
     waiting: Batch,
     outcomes: Array,

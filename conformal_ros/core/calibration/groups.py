@@ -8,7 +8,7 @@ import numpy as np
 from conformal_ros.core.calibration.tallies import TALLIES
 from conformal_ros.core.data.group_index import label_of
 from conformal_ros.core.data.method import LABELS, SECOND
-from conformal_ros.core.data.records import NO_TRACK, Batch
+from conformal_ros.core.data.records import NO_TRACK
 from conformal_ros.jit import Array, Record, inlined
 
 _FEWEST_IN_FLIGHT = 8
@@ -20,8 +20,7 @@ GROUP = np.dtype(
         ("peak", "f8"),  # the maximum of in_flight, fading over a horizon
         ("busiest", "f8"),  # the highest peak of this run,
         ("busy_at", "i8"),  # and when the peak was last half of that
-        ("stamp", "i8"),  # of the last message that used the group,
-        ("message", "i8"),  # and that message's number
+        ("stamp", "i8"),  # of the last message that used the group
     ]
 )
 
@@ -33,25 +32,24 @@ class Groups(NamedTuple):
 
 
 @inlined
-def assign_groups(
-    batch: Batch, tracks: Array, source: int, now: int, groups: Array, method: Record, in_use: Array
-) -> int:
-    """Put each prediction in its group. Lists those groups in `in_use`, and returns how many."""
-    count = 0
-    for prediction in batch.predictions:
-        if not prediction.modes:
-            continue
-        band = _speed_band(prediction, tracks, method)
-        prediction.group = _group_of(method, source, prediction.label, band, prediction.pathless)
-        group = groups[prediction.group]
-        if group.message != prediction.message:
-            elapsed = max(now - group.stamp, 0) if group.stamp else 0
-            group.peak *= math.exp(-elapsed / SECOND / (method.steps * method.step))
-            group.busiest = max(group.busiest, in_flight_of(group))
-            group.busy_at = now if 2 * group.peak >= group.busiest else group.busy_at
-            group.stamp, group.message, in_use[count] = now, prediction.message, prediction.group
-            count += 1
-    return count
+def group_of(tracked: Record, placed: Record, tracks: Array, source: int, method: Record) -> int:
+    band, before = 0, 0 if tracked.track == NO_TRACK else tracks[tracked.track].band
+    for cut in range(method.bands - 1):
+        band += _is_above(placed.speed, method.cuts[cut], before > cut)
+    if tracked.learnable:
+        tracks[tracked.track].band = band
+    kind = source * method.by_source * LABELS + tracked.label * method.by_class
+    return (kind * method.bands + band) * 2 + placed.pathless  # type: ignore[no-any-return]
+
+
+@inlined
+def note_use(group: Record, now: int, method: Record) -> None:
+    """Call this once for each message that has agents of the group."""
+    elapsed = max(now - group.stamp, 0) if group.stamp else 0
+    group.peak *= math.exp(-elapsed / SECOND / (method.steps * method.step))
+    group.busiest = max(group.busiest, in_flight_of(group))
+    group.busy_at = now if 2 * group.peak >= group.busiest else group.busy_at
+    group.stamp = now
 
 
 @inlined
@@ -69,22 +67,6 @@ def gain_of(group: Record, method: Record) -> float:
 @inlined
 def alpha_of(method: Record, group: int) -> float:
     return method.alpha[label_of(method, group)]  # type: ignore[no-any-return]
-
-
-@inlined
-def _speed_band(prediction: Record, tracks: Array, method: Record) -> int:
-    band, before = 0, 0 if prediction.track == NO_TRACK else tracks[prediction.track].band
-    for cut in range(method.bands - 1):
-        band += _is_above(prediction.speed, method.cuts[cut], before > cut)
-    if prediction.learnable:
-        tracks[prediction.track].band = band
-    return band
-
-
-@inlined
-def _group_of(method: Record, source: int, label: int, band: int, pathless: bool) -> int:
-    kind = source * method.by_source * LABELS + label * method.by_class
-    return (kind * method.bands + band) * 2 + pathless  # type: ignore[no-any-return]
 
 
 @inlined

@@ -18,7 +18,7 @@ from conformal_ros.core.calibration.windows import (
 from conformal_ros.core.data.group_index import band_of, label_of
 from conformal_ros.core.data.method import PEDESTRIAN
 from conformal_ros.core.data.records import BORROWED, CALIBRATED, FALLBACK
-from conformal_ros.jit import Array, Record, inlined, outlined
+from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 MIN_SCORES = 30
 MIN_QUANTILE = 0.05  # so that a spell of zero errors does not shrink regions to nothing
@@ -49,7 +49,7 @@ def empty_quantiles(groups: int, each: int, shares: int, window: int) -> Quantil
     )
 
 
-@outlined
+@kernel
 def read_quantiles(quantiles: Quantiles, in_use: Array, alpha_shift: Array, method: Record) -> None:
     """Set the thresholds of the groups `in_use` to Q, at their alpha plus `alpha_shift`."""
     for g in in_use:

@@ -9,27 +9,26 @@ import numpy as np
 
 from conformal_ros.core.calibration.groups import Groups
 from conformal_ros.core.data.method import lead_of, threshold_index
-from conformal_ros.core.data.records import CALIBRATED, FALLBACK, SETTING_OFF, Batch, region_of
+from conformal_ros.core.data.records import FALLBACK, SETTING_OFF, Batch, region_of
 from conformal_ros.core.data.regions import tubes_of
 from conformal_ros.core.model.setting_off import place_setting_off
-from conformal_ros.jit import Array, Record, inlined, outlined, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 ROUND_UP = 1 + 1e-6  # so that float32 never moves a score on the boundary outside
 _POSITION_ERROR, _VELOCITY_ERROR = 0.3, 1.0  # metres and m/s that the fallback allows a tracker
 
 
-@unchecked_kernel
+@kernel
 def size_regions(batch: Batch, groups: Groups, motions: Array, method: Record) -> int:
     """Move each centre by its shift, and size the published modes. Returns how many those are."""
     tubes, thresholds = 0, groups.thresholds
     for prediction in batch.predictions:
-        tubes, prediction.status = tubes + tubes_of(prediction), CALIBRATED
+        tubes += tubes_of(prediction)
         for step in range(method.steps if prediction.modes else 0):
             along = thresholds[prediction.group, np.uint64(threshold_index(method, step, 0))]
             across = thresholds[prediction.group, np.uint64(threshold_index(method, step, 1))]
             status = max(along.status, across.status)
             cap = method.top_speed[prediction.label] * lead_of(method, step)
-            prediction.status = max(prediction.status, status)
             for mode in range(prediction.modes):
                 region = region_of(batch, prediction, step, mode)
                 region.x += region.shift_x

@@ -8,7 +8,7 @@ from conformal_ros.core.data.records import (
     UNSEEN,
     Batch,
 )
-from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, kernel
 
 _MOVING = 0.5  # m/s
 
@@ -22,11 +22,12 @@ TALLIES = (
     *("moving", "exact"),  # first steps of moving agents; those that were exactly as predicted
     *("stood", "set_off"),  # futures with a region for setting off; those that it alone held
     "fallback_misses",
+    "breaks",  # tracks that were lost, and found again as new ones
     "saturated",  # misses that found theta at its limit
 )
 
 
-@unchecked_kernel
+@kernel
 def count_published(predictions: Array, groups: Array, thresholds: Array) -> None:
     for prediction in predictions:
         if prediction.modes:

@@ -26,6 +26,7 @@ AGENT = np.dtype(
     ]
 )
 PATH = np.dtype([("first_point", "i8"), ("points", "i8"), ("probability", "f8")])
+_FLOAT = np.dtype(float)
 T, X, Y, YAW = range(4)  # the columns of `Frame.points`
 
 
@@ -45,9 +46,22 @@ class Frame:
     sent: Array | None = None  # (agents, 3): x, y, z in the message's own frame, if TF moved them
 
     def __post_init__(self) -> None:
-        for array in (self.agents, self.paths, self.points, self.covariance, self.quantiles):
-            if not (array is None or array.flags.c_contiguous):  # kernels take that on trust
-                raise InputError("a frame's arrays must be contiguous: copy them")
+        """Kernels take these on trust. The engine checks the indices."""
+        for name, dtype, shape in (
+            ("agents", AGENT, self.agents.shape[:1]),
+            ("paths", PATH, self.paths.shape[:1]),
+            ("points", _FLOAT, (len(self.points), 4)),
+            ("covariance", _FLOAT, (len(self.points), 3)),
+            ("quantiles", _FLOAT, (len(self.points), 4)),
+        ):
+            array = getattr(self, name)
+            if array is not None and not (
+                array.dtype == dtype and array.shape == shape and array.flags.carray
+            ):
+                raise InputError(
+                    f"a frame's {name} must be a contiguous, writable array of shape {shape} and "
+                    f"type {dtype}; these have {array.shape} and {array.dtype}"
+                )
 
 
 def too_many(what: str, count: int, limit: int) -> InputError:

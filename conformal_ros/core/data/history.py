@@ -13,7 +13,8 @@ KEPT = 128  # observations of a track, for predictions that arrive after their f
 FOUND, NOT_YET, NEVER = range(3)
 SAME_TIME = 1000  # nanoseconds
 
-OBSERVATION = np.dtype([("stamp", "i8"), ("x", "f8"), ("y", "f8")])
+_BODY = [(name, "f4") for name in ("yaw", "length", "width")]  # as reported, or NaN
+OBSERVATION = np.dtype([("stamp", "i8"), ("x", "f8"), ("y", "f8"), *_BODY], align=True)
 
 
 class History(NamedTuple):

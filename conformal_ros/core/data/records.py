@@ -1,60 +1,71 @@
-"""The records that pass between the stages: predictions, their regions, and what became of them."""
+"""The records that pass between the stages: predictions, their regions, and what became of them.
 
-from typing import Any, NamedTuple
+Each stage returns a record for each agent of a message. Side by side, those are its PREDICTION.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.data.history import History
 from conformal_ros.jit import Array, Record, inlined
 
 CALIBRATED, BORROWED, FALLBACK = range(3)
 NO_TRACK = UNSEEN = -1
 SETTING_OFF = -1  # the mode of the region for setting off, which is not one of the predictor's
 
-# One agent in one message.
-PREDICTION = np.dtype(
+# From tracking: who an agent is, and how it has moved. What is not known is NaN.
+TRACKED = np.dtype(
     [
         ("id", "u8", (2,)),
         ("first_id", "u8", (2,)),  # of its track, before any id switch
         ("stamp", "i8"),
-        ("message", "i8"),  # the engine's count of messages, from 1
         ("serial", "i8"),  # of its track, whose slot may be reused
+        ("seen_x", "f8"),  # where it was observed,
+        ("seen_y", "f8"),
+        ("seen_at", "f4"),  # and when, in seconds after the stamp
+        *((name, "f4") for name in ("vx", "vy", "yaw", "body_length", "body_width")),  # as reported
+        *((name, "f4") for name in ("last_vx", "last_vy", "mean_vx", "mean_vy")),  # of its track
+        ("heading", "f4"),  # the yaw without a tracker's flips by half a turn
+        ("track", "i4"),
+        ("label", "u1"),
+        ("learnable", "?"),  # it has a track and a trusted stamp
+    ]
+)
+
+# From resampling: where it is at the stamp, and where its regions are.
+PLACED = np.dtype(
+    [
+        *((name, "f8") for name in ("x", "y", "speed")),
         ("first_region", "i8"),
         ("stride", "i8"),  # from a region to the same mode's at the next step
-        ("x", "f8"),
-        ("y", "f8"),
-        ("speed", "f8"),
+        ("modes", "i2"),  # 0 if the agent cannot be placed at all
+        ("first_mode", "i2"),  # SETTING_OFF if it has that region, and else 0
+        ("pathless", "?"),
+    ]
+)
+
+# From calibration: its group, the worst status of that group's thresholds, and how many of its
+# modes are published.
+GROUPED = np.dtype([("group", "i4"), ("status", "u1"), ("kept", "i2")])
+PREDICTION = np.dtype([*TRACKED.descr, *PLACED.descr, *GROUPED.descr])
+
+# From the scale: a floor under the prediction's score, and the training sample that awaits it.
+NOTE = np.dtype([("least_score", "f8"), ("sample", "i8")])
+
+# From the queue in which it waits for its agent.
+PROGRESS = np.dtype(
+    [
+        ("message", "i8"),  # the engine's count of messages, from 1
         ("score", "f8"),  # the largest score of a step so far,
         ("worst_along_share", "f4"),  # and the outcome's `along_share` and step there
         ("worst_step", "i4"),
-        ("last_vx", "f4"),  # the track's velocities at the stamp, or NaN
-        ("last_vy", "f4"),
-        ("mean_vx", "f4"),
-        ("mean_vy", "f4"),
-        *((name, "f4") for name in ("yaw", "body_length", "body_width")),  # the yaw can be NaN
-        ("seen_at", "f4"),  # when x, y was observed, in seconds after the stamp; or NaN
-        ("vx", "f4"),  # as reported, or NaN
-        ("vy", "f4"),
-        ("course_x", "f4"),  # the velocity that the engine predicts, if it does; else NaN
-        ("course_y", "f4"),
-        ("heading", "f4"),  # the yaw without a tracker's flips by half a turn, or NaN
         ("novelty", "f4"),  # the share of its horizon that its track's last prediction lacked
-        ("sample", "i8"),  # the network's training sample that awaits its errors, or NO_SAMPLE
-        ("track", "i4"),
-        ("group", "i4"),
-        ("modes", "i2"),  # 0 if the agent cannot be placed at all
-        ("kept", "i2"),  # how many of them were published
         ("seen", "i2"),  # steps resolved
         ("missed", "i2"),  # steps at which the agent was outside all published regions
         ("exceeded", "i2"),  # and outside the calibrated ones, which is all but SETTING_OFF
-        ("first_mode", "i2"),  # SETTING_OFF if it has that region, and else 0
-        ("label", "u1"),
-        ("status", "u1"),  # the worst of its regions'
-        ("pathless", "?"),
-        ("learnable", "?"),  # it has a track and a trusted stamp
-    ],
-    align=True,
+    ]
 )
+WAITING = np.dtype([*PREDICTION.descr, *NOTE.descr, *PROGRESS.descr])
 
 # One mode of a prediction at one step. Half axis = base + threshold * sigma.
 REGION = np.dtype(
@@ -79,9 +90,8 @@ REGION = np.dtype(
     align=True,
 )
 
-
 # What became of one step of one prediction. Index 0 of a pair is along the heading, 1 across it.
-OUTCOME = np.dtype(
+STEP_OUTCOME = np.dtype(
     [
         ("prediction", "i8"),  # its index in the batch
         ("x", "f8"),  # where the agent was
@@ -120,7 +130,7 @@ FEEDBACK = np.dtype(
 class Batch(NamedTuple):
     """Predictions with their regions: those of one message, or all that wait for their agents."""
 
-    predictions: Array  # PREDICTION
+    predictions: Array  # PREDICTION, or WAITING
     regions: Array  # REGION; a long ring that holds more than these, so use `region_of`
 
 
@@ -128,24 +138,18 @@ class Judged(NamedTuple):
     """What one message revealed about earlier predictions. It lasts until the next message."""
 
     batch: Batch  # the waiting predictions
-    outcomes: Array  # OUTCOME
+    outcomes: Array  # STEP_OUTCOME
     feedback: Array  # FEEDBACK
-    history: History
 
 
-@inlined
-def region_index(prediction: Record, step: Any, mode: Any) -> Any:
-    """A message's regions lie step by step, so those that fall due together are adjacent."""
-    return prediction["first_region"] + step * prediction["stride"] + mode
+def joined(dtype: "np.dtype[np.void]", *parts: Array) -> Array:
+    """Records side by side. numpy would copy them field by field."""
+    rows = [np.ndarray((len(part), part.itemsize), np.uint8, part) for part in parts]
+    return np.ndarray(len(parts[0]), dtype, np.concatenate(rows, axis=1))
 
 
 @inlined
 def region_of(batch: Batch, prediction: Record, step: int, mode: int) -> Record:
-    return batch.regions[np.uint64(region_index(prediction, step, mode) & (len(batch.regions) - 1))]
-
-
-def published_regions(batch: Batch, prediction: Record, steps: int) -> Array:
-    """A copy of a prediction's regions, (steps, published modes)."""
-    modes = np.append(np.arange(prediction["kept"]), np.arange(prediction["first_mode"], 0))
-    where = region_index(prediction, np.arange(steps)[:, None], modes)
-    return batch.regions[where % len(batch.regions)]  # type: ignore[no-any-return]
+    """A message's regions lie step by step, so those that fall due together are adjacent."""
+    index = prediction.first_region + step * prediction.stride + mode
+    return batch.regions[np.uint64(index & (len(batch.regions) - 1))]

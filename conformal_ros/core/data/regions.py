@@ -1,6 +1,7 @@
 """The engine's output: a table with one row per agent, mode and time."""
 
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,19 +15,20 @@ SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
 FLAG_NO_PATH, FLAG_CAPPED, FLAG_SETTING_OFF, FLAG_CARRIED, FLAG_ROUND_BODY = 1, 2, 4, 8, 16
 STATUS_NAMES = ("calibrated", "borrowed", "fallback")
 
-_Field = tuple[str, str, tuple[int]]
 
-
-def _row(id_field: _Field, *padding: _Field) -> "np.dtype[np.void]":
+def row_type(*more: tuple[Any, ...]) -> "list[np.dtype[np.void]]":
+    """A row with further fields, and the same bytes as kernels write them."""
     singles = ("t", "yaw", "half_length", "half_width", "alpha", "probability")
     body = ("body_length", "body_width", "body_yaw")
     small = ("mode", "shape", "status", "flags", "label")
-    fields = [(name, "<f4") for name in singles + body] + [(name, "u1") for name in small]
-    return np.dtype([id_field, ("x", "<f8"), ("y", "<f8"), *fields, *padding], align=True)
+    fields = [("x", "<f8"), ("y", "<f8"), *((name, "<f4") for name in singles + body)]
+    fields += [(name, "u1") for name in small]
+    public = [("id", "u1", (16,)), *fields, *more]
+    written = [("id", "<u8", (2,)), *fields, ("padding", "u1", (7,)), *more]
+    return [np.dtype(each, align=True) for each in (public, written)]
 
 
-ROW = _row(("id", "u1", (16,)))
-KERNEL_ROW = _row(("id", "<u8", (2,)), ("padding", "u1", (7,)))  # the same bytes
+ROW, KERNEL_ROW = row_type()
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,18 @@ class Regions:
         """The rows as (all modes of all agents, times)."""
         tubes = np.count_nonzero(self.rows["t"] == 0)
         return self.rows.reshape(tubes, -1) if tubes else self.rows.reshape(0, 1)
+
+
+@dataclass(frozen=True)
+class Answer(Regions):
+    """Regions, and what the engine made of the frame that they are for.
+
+    An "untrusted" frame has a late or repeated stamp. It is bounded, but not learned from. For a
+    "repeated" one, from a tracker that has hung, these are the last good regions.
+    """
+
+    state: Literal["answered", "untrusted", "repeated"]
+    predictions: Array  # PREDICTION, for each of the frame's agents
 
 
 @inlined

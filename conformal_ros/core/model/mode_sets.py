@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from conformal_ros.core.calibration.calibration import Calibration
-from conformal_ros.core.calibration.quantiles import Quantiles, empty_quantiles, read_quantiles
+from conformal_ros.core.calibration.quantiles import empty_quantiles, read_quantiles
 from conformal_ros.core.calibration.sizing import ROUND_UP
 from conformal_ros.core.calibration.windows import Windows, push
 from conformal_ros.core.data.records import UNSEEN, Batch, Judged, region_of
@@ -22,27 +22,26 @@ class ModeSets:
         self.quantiles = empty_quantiles(len(calibration.groups.records), 1, 1, window)
         self._no_shift = np.zeros(self.quantiles.thresholds.shape)
 
-    def select(self, batch: Batch) -> None:
-        calibration = self._calibration
-        _select(
-            batch, self.quantiles, calibration.groups.in_use, self._no_shift, calibration.method
+    def select(self, placed: Batch, groups: Array) -> Array:
+        """How many modes to publish for each agent, given its group."""
+        calibration, kept = self._calibration, np.zeros(len(groups), np.int64)
+        read_quantiles(
+            self.quantiles, calibration.groups.in_use, self._no_shift, calibration.method
         )
+        _count(placed, self.quantiles.thresholds["value"][groups, 0] * ROUND_UP, kept)
+        return kept
 
     def learn(self, judged: Judged) -> None:
         _learn(judged.batch, judged.outcomes, self.quantiles.windows, self._calibration.method)
 
 
 @kernel
-def _select(
-    batch: Batch, quantiles: Quantiles, in_use: Array, no_shift: Array, method: Record
-) -> None:
-    read_quantiles(quantiles, in_use, no_shift, method)
-    for prediction in batch.predictions:
-        kept, mass = 0, 0.0
+def _count(placed: Batch, limits: Array, kept: Array) -> None:
+    for i, prediction in enumerate(placed.predictions):
+        mass = 0.0
         for mode in range(prediction.modes):
-            mass += region_of(batch, prediction, 0, mode).probability
-            kept += mode == 0 or mass <= quantiles.thresholds[prediction.group, 0].value * ROUND_UP
-        prediction.kept = kept
+            mass += region_of(placed, prediction, 0, mode).probability
+            kept[i] += mode == 0 or mass <= limits[i]
 
 
 @kernel

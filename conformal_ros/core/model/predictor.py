@@ -2,23 +2,24 @@
 
 import math
 
+import numpy as np
+
 from conformal_ros.core.data.history import MAX_GAP
-from conformal_ros.core.model.resampling import MAX_SPEED
 from conformal_ros.core.tracking.motion import RECENT
-from conformal_ros.jit import Array, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined
+
+MAX_SPEED = 1e4  # m/s; a reported velocity beyond it is noise
+NO_COURSE = complex(math.nan, math.nan)
 
 
-@unchecked_kernel
-def estimate_velocities(predictions: Array, motions: Array) -> None:
-    """Give each prediction the velocity to go on at: the reported one, or else its track's.
+@inlined
+def course_of(tracked: Record, motions: Array) -> complex:
+    """The velocity to go on at: the reported one, or else that of the agent's track.
 
     Trackers report zero for a velocity that they do not measure, so positions decide then.
     """
-    for prediction in predictions:
-        if 0 < abs(prediction.vx) + abs(prediction.vy) < MAX_SPEED:
-            prediction.course_x, prediction.course_y = prediction.vx, prediction.vy
-        elif not math.isnan(prediction.last_vx):
-            motion = motions[prediction.track]
-            if abs(prediction.stamp - motion.stamp) <= MAX_GAP:
-                course = motion.velocities[RECENT]
-                prediction.course_x, prediction.course_y = course.real, course.imag
+    if 0 < abs(tracked.vx) + abs(tracked.vy) < MAX_SPEED:
+        return complex(tracked.vx, tracked.vy)
+    if math.isnan(tracked.last_vx) or abs(tracked.stamp - motions[tracked.track].stamp) > MAX_GAP:
+        return NO_COURSE
+    return np.complex64(motions[tracked.track].velocities[RECENT])  # type: ignore[return-value]

@@ -18,14 +18,14 @@ from conformal_ros.core.data.frame import (
 )
 from conformal_ros.core.data.geometry import direction
 from conformal_ros.core.data.method import lead_of
-from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
+from conformal_ros.core.data.records import PLACED, SETTING_OFF, Batch, region_of
+from conformal_ros.core.model.predictor import MAX_SPEED, NO_COURSE, course_of
 from conformal_ros.core.model.setting_off import STANDING, may_set_off
-from conformal_ros.jit import Array, Record, inlined, outlined, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 _CREEP = 0.1  # m/s: a slower path has no direction
 _MIN_INTERVAL = 1e-6  # seconds between the points of a path
 NO_SPREAD = np.zeros((0, 0))
-MAX_SPEED = 1e4  # m/s; a reported velocity beyond it is noise
 
 
 class Paths(NamedTuple):
@@ -39,51 +39,67 @@ def paths_of(frame: Frame, spread: Array = NO_SPREAD) -> Paths:
     return Paths(frame.paths, frame.points, spread, np.empty(MAX_MODES, np.int64))
 
 
-@unchecked_kernel
-def resample(agents: Array, given: Paths, message: int, method: Record, batch: Batch) -> int:
-    """Place the centres and axes of every region.
+def resample(
+    agents: Array, tracked: Array, given: Paths, motions: Array, method: Record, regions: Array
+) -> tuple[Batch, int]:
+    """Each agent as PLACED, with the centres and axes of its regions, which go into `regions`.
 
-    Returns how many agents have neither a path nor a position at the stamp.
+    With `motions`, the engine predicts for agents that have no path. Also returns how many agents
+    have neither a path nor a position at the stamp.
     """
+    batch = Batch(np.empty(len(tracked), PLACED), regions)
+    return batch, _resample(agents, tracked, given, motions, method, batch)
+
+
+@kernel
+def _resample(
+    agents: Array, matched: Array, given: Paths, motions: Array, method: Record, batch: Batch
+) -> int:
     stride = first = guessed = 0
     for agent in agents:
         stride += _most_modes(agent, method) + may_set_off(agent, method)
     for i in range(len(agents)):
-        agent, prediction = agents[i], batch.predictions[i]
+        agent, tracked, prediction = agents[i], matched[i], batch.predictions[i]
         first += may_set_off(agent, method)  # room for the mode SETTING_OFF, before mode 0
-        prediction.message, prediction.first_region, prediction.stride = message, first, stride
+        prediction.first_region, prediction.stride = first, stride
         first += _most_modes(agent, method)
-        _resample_agent(agent, given, method, prediction, batch)
-        prediction.kept = prediction.modes
+        course = course_of(tracked, motions) if len(motions) else NO_COURSE
+        _resample_agent(agent, tracked, course, given, method, prediction, batch)
         top = region_of(batch, prediction, 0, 0)
         predicted = math.sqrt((top.x - prediction.x) ** 2 + (top.y - prediction.y) ** 2)
         # The predicted speed counts too, so that a foreseen start is moving.
         prediction.speed = max(_reported_speed(agent), predicted / method.step)
         sets_off = may_set_off(agent, method) and prediction.modes and prediction.speed < STANDING
         prediction.first_mode = SETTING_OFF if sets_off else 0
-        guessed += prediction.modes > 0 and prediction.pathless and math.isnan(prediction.seen_at)
+        guessed += prediction.modes > 0 and prediction.pathless and math.isnan(tracked.seen_at)
     return guessed
 
 
 @inlined
 def _resample_agent(
-    agent: Record, given: Paths, method: Record, prediction: Record, batch: Batch
+    agent: Record,
+    tracked: Record,
+    course: complex,
+    given: Paths,
+    method: Record,
+    prediction: Record,
+    batch: Batch,
 ) -> None:
-    usable = rank_paths(agent, given, prediction.seen_at <= 0)
-    if usable and prediction.seen_at != 0:
+    usable = rank_paths(agent, given, tracked.seen_at <= 0)
+    prediction.x, prediction.y = tracked.seen_x, tracked.seen_y
+    if usable and tracked.seen_at != 0:
         path = given.paths[given.ranked[0]]
-        prediction.x, prediction.y = _start_of(
-            given.points[path.first_point : path.first_point + path.points], prediction
-        )
-    elif prediction.seen_at < 0 and not math.isnan(prediction.mean_vx):
-        prediction.x = prediction.x - prediction.mean_vx * prediction.seen_at
-        prediction.y = prediction.y - prediction.mean_vy * prediction.seen_at
-    prediction.pathless = usable == 0 and math.isnan(prediction.course_x)
+        points = given.points[path.first_point : path.first_point + path.points]
+        prediction.x, prediction.y = _start_of(points, tracked)
+    elif tracked.seen_at < 0 and not math.isnan(tracked.mean_vx):
+        prediction.x -= tracked.mean_vx * tracked.seen_at
+        prediction.y -= tracked.mean_vy * tracked.seen_at
+    prediction.pathless = usable == 0 and math.isnan(course.real)
     prediction.modes = 1 if method.top_mode_only else max(usable, 1)
     if not is_place(prediction.x, prediction.y):
-        prediction.modes, prediction.learnable = 0, False
+        prediction.modes = 0
     elif not usable:
-        _coast(agent, prediction, method, batch)
+        _coast(agent, course, prediction, method, batch)
     else:
         total = 0.0
         for mode in range(usable):
@@ -145,9 +161,9 @@ def _weight(path: Record) -> float:
 
 
 @outlined
-def _start_of(points: Array, prediction: Record) -> tuple[float, float]:
+def _start_of(points: Array, tracked: Record) -> tuple[float, float]:
     """Where an agent is at the stamp: on its path, or on the way from its last observation."""
-    t, x, y, row = prediction.seen_at, prediction.x, prediction.y, 0
+    t, x, y, row = tracked.seen_at, tracked.seen_x, tracked.seen_y, 0
     if not t < 0 < points[0, T]:
         row = 1
         while points[row, T] < 0:
@@ -158,11 +174,13 @@ def _start_of(points: Array, prediction: Record) -> tuple[float, float]:
 
 
 @outlined
-def _coast(agent: Record, prediction: Record, method: Record, batch: Batch) -> None:
+def _coast(
+    agent: Record, course: complex, prediction: Record, method: Record, batch: Batch
+) -> None:
     """An agent with no path keeps its course or its reported velocity, or stays where it is."""
     vx, vy = (agent.vx, agent.vy) if _reported_speed(agent) else (0.0, 0.0)
     if not prediction.pathless:
-        vx, vy = prediction.course_x + 0.0, prediction.course_y + 0.0
+        vx, vy = course.real, course.imag
     speed = math.sqrt(vx * vx + vy * vy)
     oriented = speed > _CREEP
     cos, sin = (vx / speed, vy / speed) if oriented else (1.0, 0.0)

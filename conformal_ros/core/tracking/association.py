@@ -21,13 +21,13 @@ from conformal_ros.core.tracking.tracks import (
     switch_id,
     unflip,
 )
-from conformal_ros.jit import Array, Record, inlined, outlined, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 NO_OBSERVER = -1
 _CLEAR = 2.0  # a match is clear if every rival is this many times as far away
 
 
-@unchecked_kernel
+@kernel
 def associate(
     tracks: Tracks,
     agents: Array,
@@ -36,9 +36,9 @@ def associate(
     trusted: bool,
     observer: int,
     method: Record,
-    predictions: Array,
+    matched: Array,  # TRACKED
 ) -> tuple[int, int, int, int]:
-    """Match agents to tracks, record their positions for an `observer`, and start predictions.
+    """Match agents to tracks, record their positions for an `observer`, and fill `matched`.
 
     Unless the stamp is `trusted`, no track changes. Returns how many agents extend their track,
     have no finite position, share an id, and found no free slot.
@@ -48,60 +48,58 @@ def associate(
         counters.messages += 1
         expire(tracks, now)
     for i in range(len(agents)):
-        _start(predictions[i], agents[i], stamp, method)
-        predictions[i].track = slot = find(tracks, agents[i], trusted)
+        _start(matched[i], agents[i], stamp, method)
+        matched[i].track = slot = find(tracks, agents[i], trusted)
         if trusted and slot != NO_TRACK:
             track = tracks.slots[slot]
             if track.last_message == counters.messages:
                 track.duplicate_in = counters.messages
             track.last_message, track.last_named = counters.messages, now
     if observes:
-        _follow_id_switches(tracks, observer, predictions)
+        _follow_id_switches(tracks, observer, matched)
 
     observed = without_position = duplicates = untracked = 0
     for i in range(len(agents)):
-        agent, prediction = agents[i], predictions[i]
-        if prediction.track == NO_TRACK:
+        agent, tracked = agents[i], matched[i]
+        if tracked.track == NO_TRACK:
             untracked += trusted
-        elif trusted and tracks.slots[prediction.track].duplicate_in == counters.messages:
+        elif trusted and tracks.slots[tracked.track].duplicate_in == counters.messages:
             duplicates += 1
         else:
-            if observes and prediction.seen_at == 0:
-                observed += add_observation(tracks, prediction, observer, method)
-            recall(tracks, prediction)
-            prediction.learnable = trusted
-            unflip(tracks.slots[prediction.track], tracks.motions[prediction.track], prediction)
+            if observes and tracked.seen_at == 0:
+                observed += add_observation(tracks, tracked, agent, observer, method)
+            recall(tracks, tracked)
+            tracked.learnable = trusted
+            unflip(tracks.slots[tracked.track], tracks.motions[tracked.track], tracked)
         without_position += not is_place(agent.x, agent.y) and (
-            agent.observed != 0 or math.isnan(prediction.seen_at)
+            agent.observed != 0 or math.isnan(tracked.seen_at)
         )
     return observed, without_position, duplicates, untracked
 
 
 @inlined
-def _start(prediction: Record, agent: Record, stamp: int, method: Record) -> None:
+def _start(tracked: Record, agent: Record, stamp: int, method: Record) -> None:
     for word in range(2):
-        prediction.id[word] = prediction.first_id[word] = agent.id[word]
-    prediction.stamp = stamp
-    prediction.x = agent.x
-    prediction.y = agent.y
-    prediction.yaw = agent.yaw
-    prediction.vx, prediction.vy = agent.vx, agent.vy
-    prediction.course_x = prediction.course_y = math.nan
-    prediction.heading = agent.yaw if is_angle(agent.yaw) else math.nan
-    prediction.label = agent.label if 0 <= agent.label < LABELS else 0
-    length = agent.length if 0 < agent.length < 1e6 else method.body_length[prediction.label]
-    width = agent.width if 0 < agent.width < 1e6 else method.body_width[prediction.label]
-    if method.round[prediction.label]:
+        tracked.id[word] = tracked.first_id[word] = agent.id[word]
+    tracked.stamp = stamp
+    tracked.seen_x = agent.x
+    tracked.seen_y = agent.y
+    tracked.yaw = agent.yaw
+    tracked.vx, tracked.vy = agent.vx, agent.vy
+    tracked.heading = agent.yaw if is_angle(agent.yaw) else math.nan
+    tracked.label = agent.label if 0 <= agent.label < LABELS else 0
+    length = agent.length if 0 < agent.length < 1e6 else method.body_length[tracked.label]
+    width = agent.width if 0 < agent.width < 1e6 else method.body_width[tracked.label]
+    if method.round[tracked.label]:
         length = width = max(length, width)
-    prediction.body_length, prediction.body_width = length, width
-    prediction.seen_at = 0.0 if agent.observed and is_place(agent.x, agent.y) else math.nan
-    prediction.last_vx = prediction.last_vy = prediction.mean_vx = prediction.mean_vy = math.nan
-    prediction.score, prediction.learnable = -math.inf, False
-    prediction.seen = prediction.missed = prediction.exceeded = 0
+    tracked.body_length, tracked.body_width = length, width
+    tracked.seen_at = 0.0 if agent.observed and is_place(agent.x, agent.y) else math.nan
+    tracked.last_vx = tracked.last_vy = tracked.mean_vx = tracked.mean_vy = math.nan
+    tracked.serial, tracked.learnable = 0, False
 
 
 @outlined
-def _follow_id_switches(tracks: Tracks, observer: int, predictions: Array) -> None:
+def _follow_id_switches(tracks: Tracks, observer: int, matched: Array) -> None:
     """Give a new id the track of a missing agent, where each is clearly the other's nearest."""
     counters, count = tracks.counters[0], 0
     for slot in range(counters.used):
@@ -110,45 +108,45 @@ def _follow_id_switches(tracks: Tracks, observer: int, predictions: Array) -> No
         if absent and track.observer == observer and tracks.motions[slot].age > 0:
             tracks.missing[count] = slot
             count += 1
-    for i in range(len(predictions) if count else 0):
-        prediction = predictions[i]
-        if not _is_new(tracks, prediction):
+    for i in range(len(matched) if count else 0):
+        tracked = matched[i]
+        if not _is_new(tracks, tracked):
             continue
         match, nearest, rival = NO_TRACK, math.inf, math.inf
         for slot in tracks.missing[:count]:
-            distance = _mismatch(tracks, slot, prediction)
+            distance = _mismatch(tracks, slot, tracked)
             rival = min(rival, max(distance, nearest))
             if distance < nearest:
                 match, nearest = slot, distance
-        for j in range(len(predictions) if nearest <= 1 else 0):
-            if j != i and _is_new(tracks, predictions[j]):
-                rival = min(rival, _mismatch(tracks, match, predictions[j]))
+        for j in range(len(matched) if nearest <= 1 else 0):
+            if j != i and _is_new(tracks, matched[j]):
+                rival = min(rival, _mismatch(tracks, match, matched[j]))
         if nearest <= 1 and rival > _CLEAR * nearest:
-            switch_id(tracks, match, prediction.track)
-            prediction.track = match
+            switch_id(tracks, match, tracked.track)
+            tracked.track = match
 
 
 @inlined
-def _is_new(tracks: Tracks, prediction: Record) -> bool:
-    if prediction.track == NO_TRACK or prediction.seen_at != 0:
+def _is_new(tracks: Tracks, tracked: Record) -> bool:
+    if tracked.track == NO_TRACK or tracked.seen_at != 0:
         return False
-    track = tracks.slots[prediction.track]
-    return tracks.history.counts[prediction.track] == 0 and track.duplicate_in != track.last_message  # type: ignore[no-any-return]
+    track = tracks.slots[tracked.track]
+    return tracks.history.counts[tracked.track] == 0 and track.duplicate_in != track.last_message  # type: ignore[no-any-return]
 
 
 @inlined
-def _mismatch(tracks: Tracks, slot: int, prediction: Record) -> float:
+def _mismatch(tracks: Tracks, slot: int, tracked: Record) -> float:
     """How far an agent is from where a missing track should be, in units of the gate.
 
     The gate is most of a body's width, in which no other agent fits, plus a tenth of the way
     travelled in the gap. A wider one takes someone who comes in at a door for the one who left.
     """
     track, seen = tracks.slots[slot], observation(tracks.history, slot, 0)
-    gap = (prediction.stamp - seen.stamp) / SECOND
-    known = track.label != 0 and prediction.label != 0
-    unlike = known and (track.label == PEDESTRIAN) != (prediction.label == PEDESTRIAN)
+    gap = (tracked.stamp - seen.stamp) / SECOND
+    known = track.label != 0 and tracked.label != 0
+    unlike = known and (track.label == PEDESTRIAN) != (tracked.label == PEDESTRIAN)
     if unlike or gap <= 0 or track.last_message == tracks.counters[0].messages:
         return math.inf
     travel = tracks.motions[slot].velocities[RECENT] * gap
-    gate = 0.75 * min(prediction.body_length, prediction.body_width) + 0.1 * length_of(travel)
-    return length_of(complex(prediction.x - seen.x, prediction.y - seen.y) - travel) / gate  # type: ignore[no-any-return]
+    gate = 0.75 * min(tracked.body_length, tracked.body_width) + 0.1 * length_of(travel)
+    return length_of(complex(tracked.seen_x - seen.x, tracked.seen_y - seen.y) - travel) / gate  # type: ignore[no-any-return]

@@ -33,9 +33,10 @@ MOTION = np.dtype(
 
 
 @inlined
-def start(motion: Record, seen: Record, jump: complex) -> None:
+def start(motion: Record, tracked: Record, jump: complex) -> None:
     """Begin at an observation, as for a new agent. `jump` is the velocity that was not believed."""
-    motion.stamp, motion.place, motion.yaw = seen.stamp, complex(seen.x, seen.y), seen.heading
+    motion.stamp, motion.place = tracked.stamp, complex(tracked.seen_x, tracked.seen_y)
+    motion.yaw = tracked.heading
     motion.age = motion.yaw_rate = motion.top_speed = motion.jitter[0] = motion.jitter[1] = 0.0
     motion.velocity = jump
     for i in range(len(AVERAGING)):
@@ -43,15 +44,15 @@ def start(motion: Record, seen: Record, jump: complex) -> None:
 
 
 @inlined
-def follow(motion: Record, seen: Record, method: Record) -> None:
+def follow(motion: Record, tracked: Record, method: Record) -> None:
     """Add a later observation."""
-    place, dt = complex(seen.x, seen.y), (seen.stamp - motion.stamp) / SECOND
-    if _has_jumped(motion, seen, dt, method):
-        start(motion, seen, (place - motion.place) * (1 / dt))
+    place, dt = complex(tracked.seen_x, tracked.seen_y), (tracked.stamp - motion.stamp) / SECOND
+    if _has_jumped(motion, tracked, dt, method):
+        start(motion, tracked, (place - motion.place) * (1 / dt))
     elif dt >= _BASELINE:
         velocity, before = (place - motion.place) * (1 / dt), motion.age
-        change, turned = length_of(velocity - motion.velocity), seen.heading - motion.yaw
-        motion.stamp, motion.place, motion.yaw = seen.stamp, place, seen.heading
+        change, turned = length_of(velocity - motion.velocity), tracked.heading - motion.yaw
+        motion.stamp, motion.place, motion.yaw = tracked.stamp, place, tracked.heading
         motion.age, motion.interval, motion.velocity = before + dt, dt, velocity
         for i in range(len(AVERAGING)):
             share = _share(dt, AVERAGING[i], motion.age)
@@ -69,16 +70,16 @@ def follow(motion: Record, seen: Record, method: Record) -> None:
 
 
 @inlined
-def _has_jumped(motion: Record, seen: Record, dt: float, method: Record) -> bool:
+def _has_jumped(motion: Record, tracked: Record, dt: float, method: Record) -> bool:
     """Whether an agent is further from its course than a change of velocity and noise explain."""
-    moved = complex(seen.x, seen.y) - motion.place
+    moved = complex(tracked.seen_x, tracked.seen_y) - motion.place
     off = length_of(moved - motion.velocities[RECENT] * dt)
     if motion.age > AVERAGING[MEAN]:
-        change = method.top_acceleration[seen.label] * AVERAGING[MEAN] + 4 * motion.jitter[1]
-        return off > change * dt + seen.body_width / 2  # type: ignore[no-any-return]
+        change = method.top_acceleration[tracked.label] * AVERAGING[MEAN] + 4 * motion.jitter[1]
+        return off > change * dt + tracked.body_width / 2  # type: ignore[no-any-return]
     # Of a young track only `top_speed` is known, and even that is wrong if two jumps agree.
     off = min(off, length_of(moved - motion.velocity * dt))
-    return off > method.top_speed[seen.label] * dt + seen.body_width  # type: ignore[no-any-return]
+    return off > method.top_speed[tracked.label] * dt + tracked.body_width  # type: ignore[no-any-return]
 
 
 @inlined

@@ -14,9 +14,17 @@ from conformal_ros.core.data.history import (
     History,
     position_at,
 )
-from conformal_ros.core.data.records import OUTCOME, PREDICTION, REGION, SETTING_OFF, UNSEEN, Batch
+from conformal_ros.core.data.records import (
+    REGION,
+    SETTING_OFF,
+    STEP_OUTCOME,
+    UNSEEN,
+    WAITING,
+    Batch,
+)
+from conformal_ros.core.tracking.outcomes import TRUTH, note_truth, table_of
 from conformal_ros.core.tracking.tracks import Tracks
-from conformal_ros.jit import Array, Record, unchecked_kernel
+from conformal_ros.jit import Array, Record, kernel
 
 MAX_WAITING_REGIONS = 2**22
 _CLOSED = np.iinfo(np.int64).max
@@ -30,6 +38,7 @@ class Queue(NamedTuple):
 
     batch: Batch
     due: Array  # for each prediction, the stamp of its next step
+    truths: Array  # (predictions, steps) TRUTH; with no steps unless outcomes are kept
     ends: Array  # (1,) ENDS
 
 
@@ -39,75 +48,92 @@ def _doubled(ring: Array) -> Array:
 
 
 class Pending:
-    """The waiting predictions of one source."""
+    """The waiting predictions of one source. A message leaves when all of its own have closed.
 
-    def __init__(self, steps: int) -> None:
-        slots, self._steps = 16, steps
-        batch = Batch(np.zeros(slots, PREDICTION), np.zeros(8 * slots, REGION))
-        self.queue = Queue(batch, np.zeros(slots, np.int64), np.zeros(1, ENDS))
-        self._outcomes = np.zeros(0, OUTCOME)
+    Its table of outcomes is then added to `tables`, if that is given.
+    """
 
-    def add(self, batch: Batch, tracks: Tracks, step_ns: int) -> bool:
-        """Queue the learnable predictions of a message, unless the queue is full."""
+    def __init__(self, method: Record, tables: list[Array] | None) -> None:
+        slots, self._steps, self._method, self._tables = 16, int(method["steps"]), method, tables
+        batch = Batch(np.zeros(slots, WAITING), np.zeros(8 * slots, REGION))
+        truths = np.zeros((slots, 0 if tables is None else self._steps), TRUTH)
+        self.queue = Queue(batch, np.zeros(slots, np.int64), truths, np.zeros(1, ENDS))
+        self._outcomes = np.zeros(0, STEP_OUTCOME)
+
+    def add(self, batch: Batch, message: int, tracks: Tracks) -> bool:
+        """Queue the predictions of a message, unless the queue is full."""
         while True:
             short_of_slots, short_of_regions = _add(
-                self.queue, batch, tracks.slots, self._steps, step_ns
+                self.queue, batch, message, tracks.slots, self._method
             )
             if not (short_of_slots or short_of_regions):
                 return True
-            (predictions, regions), due, ends = self.queue
+            (predictions, regions), due, truths, ends = self.queue
             if short_of_slots and len(due) * self._steps < MAX_WAITING_REGIONS:
-                self.queue = Queue(Batch(_doubled(predictions), regions), _doubled(due), ends)
+                predictions, due, truths = map(_doubled, (predictions, due, truths))
             elif not short_of_slots and len(regions) < MAX_WAITING_REGIONS:
-                self.queue = Queue(Batch(predictions, _doubled(regions)), due, ends)
+                regions = _doubled(regions)
             else:
                 return False
+            self.queue = Queue(Batch(predictions, regions), due, truths, ends)
 
-    def resolve(self, tracks: Tracks, now: int, method: Record) -> Array:
-        """Score every step whose agent has been seen. The outcomes last until `add`."""
-        most = len(self.queue.due) * self._steps
+    def resolve(self, tracks: Tracks, now: int) -> Array:
+        """Score every step whose agent has been seen. The STEP_OUTCOMEs last until `add`."""
+        queue, most = self.queue, len(self.queue.due) * self._steps
         if len(self._outcomes) < most:
-            self._outcomes = np.zeros(most, OUTCOME)
-        count = _resolve(self.queue, tracks.slots, tracks.history, now, method, self._outcomes)
+            self._outcomes = np.zeros(most, STEP_OUTCOME)
+        count, first, end = _resolve(
+            queue, tracks.slots, tracks.history, now, self._method, self._outcomes
+        )
+        self._report(first, end)
         return self._outcomes[:count]
 
-    def unfinished(self) -> Array:
-        """The predictions that still wait."""
-        ends, slots = self.queue.ends[0], len(self.queue.due)
-        waiting = np.arange(ends["tail"], ends["head"]) % slots
-        still_open: Array = waiting[self.queue.due[waiting] != _CLOSED]
-        return self.queue.batch.predictions[still_open]
+    def abandon(self) -> Array:
+        """Stop waiting. Returns the predictions that were still open."""
+        (predictions, _), due, _, (ends,) = self.queue
+        self._report(ends["tail"], ends["head"])
+        slots = np.arange(ends["tail"], ends["head"]) % len(due)
+        return predictions[slots[due[slots] != _CLOSED]]  # type: ignore[no-any-return]
+
+    def _report(self, first: int, end: int) -> None:
+        if self._tables is not None and first < end:
+            slots = np.arange(first, end) % len(self.queue.due)
+            self._tables.append(table_of(self.queue.batch, self.queue.truths, slots, self._method))
 
 
-@unchecked_kernel
-def _add(queue: Queue, batch: Batch, tracks: Array, steps: int, step_ns: int) -> tuple[bool, bool]:
+@kernel
+def _add(
+    queue: Queue, batch: Batch, message: int, tracks: Array, method: Record
+) -> tuple[bool, bool]:
     ends, (predictions, regions) = queue.ends[0], queue.batch
-    count = batch.predictions[0].stride * steps if len(batch.predictions) else 0
+    count = batch.predictions[0].stride * method.steps if len(batch.predictions) else 0
     short_of_slots = ends.head - ends.tail + len(batch.predictions) > len(predictions)
     short_of_regions = ends.region_head - ends.region_tail + count > len(regions)
     if short_of_slots or short_of_regions:
         return short_of_slots, short_of_regions
     for prediction in batch.predictions:
-        if prediction.learnable:
-            slot = ends.head & (len(predictions) - 1)
-            predictions[slot] = prediction
-            predictions[slot].first_region += ends.region_head
-            queue.due[slot] = prediction.stamp + step_ns
-            track = tracks[prediction.track]
-            share = (prediction.stamp - track.predicted_at) / (steps * step_ns)
-            predictions[slot].novelty = min(share, 1.0) if track.predicted >= 0 else 1.0
+        slot = ends.head & (len(predictions) - 1)
+        predictions[slot] = prediction
+        waiting, queue.due[slot] = predictions[slot], _CLOSED
+        waiting.first_region += ends.region_head
+        waiting.message, waiting.score = message, prediction.least_score
+        if prediction.learnable and prediction.modes:
+            track, queue.due[slot] = tracks[prediction.track], prediction.stamp + method.step_ns
+            share = (prediction.stamp - track.predicted_at) / (method.steps * method.step_ns)
+            waiting.novelty = min(share, 1.0) if track.predicted >= 0 else 1.0
             track.predicted, track.predicted_at = ends.head, prediction.stamp
-            ends.head += 1
+        ends.head += 1
     for i in range(count):
         regions[(ends.region_head + i) & (len(regions) - 1)] = batch.regions[i]
     ends.region_head += count
     return False, False
 
 
-@unchecked_kernel
+@kernel
 def _resolve(
     queue: Queue, tracks: Array, history: History, now: int, method: Record, outcomes: Array
-) -> int:
+) -> tuple[int, int, int]:
+    """Returns the number of outcomes, and the range of the predictions that have left."""
     ends, mask, count = queue.ends[0], len(queue.due) - 1, 0
     for index in range(ends.tail, ends.head):
         slot = index & mask
@@ -127,13 +153,19 @@ def _resolve(
             if state == FOUND:
                 outcome.step, outcome.x, outcome.y = prediction.seen, x, y
                 score_step(queue.batch, prediction, outcome, method)
+                if queue.truths.shape[1]:
+                    truth, track = queue.truths[slot, outcome.step], tracks[prediction.track]
+                    note_truth(truth, outcome, queue.batch, track, history, method)
             outcome.last = state == NEVER or prediction.seen == method.steps
             queue.due[slot] = _CLOSED if outcome.last else due + method.step_ns
 
-    while ends.tail < ends.head and queue.due[ends.tail & mask] == _CLOSED:
-        ends.tail += 1
-    oldest = queue.batch.predictions[ends.tail & mask]
-    ends.region_tail = (
-        oldest.first_region + SETTING_OFF if ends.tail < ends.head else ends.region_head
-    )
-    return count
+    first, predictions = ends.tail, queue.batch.predictions
+    for end in range(first + 1, ends.head + 1):
+        last, following = (end - 1) & mask, predictions[end & mask]
+        if queue.due[last] != _CLOSED:
+            break
+        if end == ends.head:
+            ends.tail, ends.region_tail = end, ends.region_head
+        elif following.message != predictions[last].message:
+            ends.tail, ends.region_tail = end, following.first_region + SETTING_OFF
+    return count, first, ends.tail

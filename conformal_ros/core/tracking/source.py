@@ -6,9 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from conformal_ros.core.data.frame import Frame
-from conformal_ros.core.data.records import Batch
-from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Regions
+from conformal_ros.core.data.records import TRACKED, Batch
+from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Answer
 from conformal_ros.core.tracking.association import NO_OBSERVER, associate
+from conformal_ros.core.tracking.breaks import Breaks
 from conformal_ros.core.tracking.clock import Clock, Tick
 from conformal_ros.core.tracking.pending import MAX_WAITING_REGIONS, Pending
 from conformal_ros.core.tracking.repeats import Repeats
@@ -27,8 +28,10 @@ class Source:
     Args:
         memory: How many bytes the scale keeps for each track.
         abandon: Told of waiting predictions that will never be judged.
+        outcomes: Where the tables of outcomes go, if they are kept.
 
     Attributes:
+        now: The latest trusted stamp of a prediction or an observation.
         trusted: Whether the last frame was new, and had a stamp that could be learned from.
         regions: The answer to the last such frame of predictions.
     """
@@ -40,20 +43,17 @@ class Source:
         memory: int,
         problems: Problems,
         abandon: Callable[[Array], None],
+        outcomes: list[Array] | None,
     ) -> None:
-        self.name, self.trusted, self._steps = name, False, int(method["steps"])
+        self.name, self.now, self.trusted, self._steps = name, 0, False, int(method["steps"])
         self.frame_id: str | None = None
-        self.regions: Regions | None = None
+        self.regions: Answer | None = None
         self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)
-        self.tracks, self.pending = empty_tracks(memory), Pending(self._steps)
-        self._method, self._problems, self._abandon = method, problems, abandon
+        self.tracks, self.pending = empty_tracks(memory), Pending(method, outcomes)
+        self._method, self._problems, self._breaks = method, problems, Breaks(self.tracks)
+        self._abandon, self._outcomes = abandon, outcomes
         self._senders: defaultdict[object, Repeats] = defaultdict(Repeats)
         self._repeats = Repeats()  # of the last frame's sender
-
-    @property
-    def now(self) -> int:
-        """The latest trusted stamp of a prediction or an observation."""
-        return max([clock.now or 0 for clock in self.clocks.values()], default=0)
 
     def set_frame_id(self, frame_id: str, topic: str | None = None) -> None:
         """Predictions may move to another frame. Observations must be in the predictions' frame."""
@@ -82,10 +82,9 @@ class Source:
         self.trusted = False
         return True
 
-    def associate(
-        self, frame: Frame, predictions: Array, observes: bool, topic: str | None = None
-    ) -> None:
-        """Join the agents to their tracks, and start one of `predictions` for each."""
+    def associate(self, frame: Frame, observes: bool, topic: str | None = None) -> Array:
+        """Join the agents to their tracks. Returns each as TRACKED."""
+        tracked = np.empty(len(frame.agents), TRACKED)
         clock, stale = self.clocks[topic], self._repeats.stale
         tick = Tick.SUSPECT if stale else clock.tick(frame.stamp)
         if tick is Tick.REWOUND:
@@ -93,6 +92,7 @@ class Source:
             self._forget()
             self.clocks.clear()  # a topic that stays quiet must not hold `now` in the future
             self.clocks[topic] = clock
+        self.now = max([each.now or 0 for each in self.clocks.values()])
 
         # Several robots may share an observation topic, so their stamps can interleave.
         lone = topic is not None and len(frame.agents) == 1 and not stale
@@ -104,7 +104,7 @@ class Source:
             tick is not Tick.SUSPECT or (lone and clock.is_recent(frame.stamp)),
             list(self.clocks).index(topic) if observes else NO_OBSERVER,
             self._method,
-            predictions,
+            tracked,
         )
         self.trusted = tick is not Tick.SUSPECT or observed > 0
         if self.trusted:
@@ -118,8 +118,9 @@ class Source:
         self.note("position", "an agent has no finite position", without_position, topic)
         self.note("duplicate id", "agents share an id; none is learned from", duplicates, topic)
         self.note("overload", f"over {MAX_TRACKS} ids within a second", untracked, topic)
+        return tracked
 
-    def tabulate(self, frame: Frame, batch: Batch, tubes: int) -> Regions:
+    def tabulate(self, frame: Frame, batch: Batch, tubes: int) -> Answer:
         """The rows of a batch's `tubes` published modes, and then those of agents carried on."""
         queue, method, missing, carried = self.pending.queue, self._method, 0, 0
         if self.trusted or self._repeats.stale:
@@ -127,14 +128,22 @@ class Source:
             missing, carried = find_missing(self.tracks, queue, frame.stamp, previous, method)
         rows = np.empty((tubes + carried) * (self._steps + 1), KERNEL_ROW)
         tabulate(batch, queue.batch, self.tracks.missing[:missing], frame.stamp, method, rows)
-        regions = Regions(frame.stamp, frame.frame_id, np.ndarray(len(rows), ROW, rows))
-        self.regions = regions if self.trusted else self.regions
-        return regions
+        table = frame.stamp, frame.frame_id, np.ndarray(len(rows), ROW, rows)
+        if not self.trusted:
+            return Answer(*table, "untrusted", batch.predictions)
+        self.regions = Answer(*table, "answered", batch.predictions)
+        return self.regions
 
-    def wait_for_outcomes(self, batch: Batch) -> None:
-        if not self.pending.add(batch, self.tracks, self._method["step_ns"]):
-            self._abandon(batch.predictions[batch.predictions["learnable"]])
+    def wait_for_outcomes(self, batch: Batch, message: int) -> None:
+        if not self.pending.add(batch, message, self.tracks):
+            waiting = batch.predictions["learnable"] & (batch.predictions["modes"] > 0)
+            self._abandon(batch.predictions[waiting])
             self.note("overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")
+
+    def new_breaks(self) -> list[int]:
+        """The group of each track that has broken since the last call."""
+        waiting = self.pending.queue.batch.predictions
+        return self._breaks.find(waiting, self.now) if self.regions else []
 
     def restart(self) -> None:
         self._forget()
@@ -147,9 +156,9 @@ class Source:
             self._problems.note(cause, f"{name}: {message}" if name else message, count)
 
     def _forget(self) -> None:
-        self._abandon(self.pending.unfinished())
+        self._abandon(self.pending.abandon())
         self.tracks = empty_tracks(self.tracks.memory.shape[1])
-        self.pending = Pending(self._steps)
+        self.pending, self._breaks = Pending(self._method, self._outcomes), Breaks(self.tracks)
         self._senders.clear()
 
 

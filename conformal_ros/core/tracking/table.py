@@ -8,13 +8,13 @@ from conformal_ros.core.data.records import Batch
 from conformal_ros.core.data.regions import FLAG_CARRIED, tubes_of, write_rows
 from conformal_ros.core.tracking.pending import Queue
 from conformal_ros.core.tracking.tracks import Tracks
-from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, kernel
 
 _ESTABLISHED = 3  # observations; a shorter track is often clutter
 _JITTER = 1.05
 
 
-@unchecked_kernel
+@kernel
 def find_missing(
     tracks: Tracks, queue: Queue, stamp: int, previous: int, method: Record
 ) -> tuple[int, int]:
@@ -40,7 +40,7 @@ def find_missing(
     return count, modes
 
 
-@unchecked_kernel
+@kernel
 def tabulate(
     batch: Batch, waiting: Batch, slots: Array, stamp: int, method: Record, table: Array
 ) -> None:

@@ -71,61 +71,64 @@ def empty_tracks(memory: int) -> Tracks:
 
 
 @inlined
-def recall(tracks: Tracks, prediction: Record) -> None:
-    """Give a prediction what its track knows."""
-    track, motion = tracks.slots[prediction.track], tracks.motions[prediction.track]
-    prediction.serial = track.serial
-    prediction.first_id[0] = track.first_id[0]
-    prediction.first_id[1] = track.first_id[1]
+def recall(tracks: Tracks, tracked: Record) -> None:
+    """Give an agent what its track knows."""
+    track, motion = tracks.slots[tracked.track], tracks.motions[tracked.track]
+    tracked.serial = track.serial
+    tracked.first_id[0] = track.first_id[0]
+    tracked.first_id[1] = track.first_id[1]
     if motion.age > 0:
         last, mean = motion.velocity, motion.velocities[MEAN]
-        prediction.last_vx, prediction.last_vy = last.real, last.imag
-        prediction.mean_vx, prediction.mean_vy = mean.real, mean.imag
-    if prediction.seen_at != 0 and tracks.history.counts[prediction.track]:
-        state, x, y = position_at(tracks.history, prediction.track, prediction.stamp)
-        newest = observation(tracks.history, prediction.track, 0)
+        tracked.last_vx, tracked.last_vy = last.real, last.imag
+        tracked.mean_vx, tracked.mean_vy = mean.real, mean.imag
+    if tracked.seen_at != 0 and tracks.history.counts[tracked.track]:
+        state, x, y = position_at(tracks.history, tracked.track, tracked.stamp)
+        newest = observation(tracks.history, tracked.track, 0)
         if state == FOUND:
-            prediction.x, prediction.y, prediction.seen_at = x, y, 0.0
-        elif abs(newest.stamp - prediction.stamp) <= MAX_GAP:
-            prediction.x = newest.x
-            prediction.y = newest.y
-            prediction.seen_at = (newest.stamp - prediction.stamp) / SECOND
+            tracked.seen_x, tracked.seen_y, tracked.seen_at = x, y, 0.0
+        elif abs(newest.stamp - tracked.stamp) <= MAX_GAP:
+            tracked.seen_x = newest.x
+            tracked.seen_y = newest.y
+            tracked.seen_at = (newest.stamp - tracked.stamp) / SECOND
 
 
 @inlined
-def unflip(track: Record, motion: Record, prediction: Record) -> None:
+def unflip(track: Record, motion: Record, tracked: Record) -> None:
     """Trackers confuse front and back. Keep the heading near the course, or the usual one."""
-    if math.isnan(prediction.heading):
+    if math.isnan(tracked.heading):
         return
     course = motion.velocities[MEAN]
     forwards = min(motion.top_speed, length_of(course)) > FORWARDS
     expected = direction(course.imag, course.real) if forwards else track.heading
-    flipped = math.cos(prediction.heading - expected) < 0
+    flipped = math.cos(tracked.heading - expected) < 0
     votes = _MAX_VOTES if forwards else min(track.votes + (-1 if flipped else 1), _MAX_VOTES)
     if flipped and votes >= 0:
-        prediction.heading -= math.copysign(math.pi, prediction.heading)
-    if prediction.learnable:
-        track.heading, track.votes = prediction.heading, abs(votes)
+        tracked.heading -= math.copysign(math.pi, tracked.heading)
+    if tracked.learnable:
+        track.heading, track.votes = tracked.heading, abs(votes)
 
 
 @inlined
-def add_observation(tracks: Tracks, prediction: Record, observer: int, method: Record) -> bool:
+def add_observation(
+    tracks: Tracks, tracked: Record, agent: Record, observer: int, method: Record
+) -> bool:
     """Add an observation to its track, unless that has a newer one."""
-    track, history = tracks.slots[prediction.track], tracks.history
+    track, history = tracks.slots[tracked.track], tracks.history
     if (
-        history.counts[prediction.track]
-        and observation(history, prediction.track, 0).stamp >= prediction.stamp
+        history.counts[tracked.track]
+        and observation(history, tracked.track, 0).stamp >= tracked.stamp
     ):
         return False
-    history.counts[prediction.track] += 1
-    newest = observation(history, prediction.track, 0)
-    newest.stamp, newest.x, newest.y = prediction.stamp, prediction.x, prediction.y
-    track.observer, track.label = observer, prediction.label
+    history.counts[tracked.track] += 1
+    newest = observation(history, tracked.track, 0)
+    newest.stamp, newest.x, newest.y = tracked.stamp, tracked.seen_x, tracked.seen_y
+    newest.yaw, newest.length, newest.width = agent.yaw, agent.length, agent.width
+    track.observer, track.label = observer, tracked.label
 
-    if history.counts[prediction.track] > 1:
-        follow(tracks.motions[prediction.track], prediction, method)
+    if history.counts[tracked.track] > 1:
+        follow(tracks.motions[tracked.track], tracked, method)
     else:
-        start(tracks.motions[prediction.track], prediction, 0j)
+        start(tracks.motions[tracked.track], tracked, 0j)
     return True
 
 

@@ -27,6 +27,9 @@ BASELINES = {
 def run(args: Namespace) -> int:
     candidates = {str(file): settings_of(args, [*args.params, file]) for file in args.files}
     candidates = candidates or baselines(settings_of(args, args.params))
+    if args.alphas:
+        first = next(iter(candidates.values()))
+        candidates = {f"alpha {alpha}": first.updated({"alpha": alpha}) for alpha in args.alphas}
     (source,) = inputs_of(args, [args.input])
     jobs = [
         Replay(source, each, args.skip, cold=starts_cold(each, args.assignments))

@@ -10,8 +10,9 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.errors import InputError
 from conformal_ros.offline.commands.arguments import BAD_INPUT, inputs_of, settings_of
 from conformal_ros.offline.commands.output import staged, write_json
-from conformal_ros.offline.metrics.audit import WORST_MISSES, Case, Findings
+from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.gate import Requirements, sign_off
+from conformal_ros.offline.metrics.pictures import WORST_MISSES, Miss
 from conformal_ros.offline.metrics.summary import summarise
 from conformal_ros.offline.metrics.verdict import SHORT, TOO_LITTLE_DATA, Figures
 from conformal_ros.offline.recordings.recording import Input
@@ -21,7 +22,7 @@ from conformal_ros.offline.runs.job import Replay, starts_cold
 from conformal_ros.offline.runs.workers import Workers, open_workers
 
 _EXIT_CODES = {SHORT: 1, TOO_LITTLE_DATA: 3}  # worst first
-_Misses = list[tuple[str, Case]]  # each with the name of its recording
+_Misses = list[tuple[str, Miss]]  # each with the name of its recording
 
 
 def run(args: Namespace) -> int:
@@ -32,7 +33,7 @@ def run(args: Namespace) -> int:
         staged("replay", args.out, ["summary.json", "report.html", "regions"]) as stage,
     ):
         alone, jobs = len(sources) == 1, []
-        options = {"other_alphas": True, "markers": args.markers, "progress": alone}
+        options = {"markers": args.markers, "progress": alone}
         options["cold"] = starts_cold(settings, args.assignments)
         for number, source in enumerate(sources, 1):
             bag = stage / "regions" / ("" if alone else _bag_name(number, source))
@@ -92,7 +93,7 @@ def _evaluate(
 
     total = summarise(replays)
     each = [{"name": r.name, **(summarise([r]) if len(replays) > 1 else total)} for r in replays]
-    misses = [(replay.name, case) for replay in replays for case in replay.worst]
+    misses = [(r.name, miss) for r in replays for miss in r.pictures.worst.values()]
     worst = sorted(misses, key=lambda miss: -miss[1].outside)[:WORST_MISSES]
     summary = {
         **total,

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from conformal_ros.core.engine import Engine
 from conformal_ros.health import Monitor
-from conformal_ros.messages.broken_tracks import BrokenTracks
 
 _PERIOD = 0.95  # seconds, as in the node
 
@@ -24,7 +23,7 @@ class Alarms:
     """Call `record` after each step of the engine."""
 
     def __init__(self, engine: Engine) -> None:
-        self._tracks, self._horizon = BrokenTracks(engine), engine.settings.horizon
+        self._engine, self._horizon = engine, engine.settings.horizon
         self._monitor, self._raised = Monitor(), dict[tuple[str, int, str], Alarm]()
         self._now = self._judged = 0.0
         self._skipped_until = -1.0
@@ -41,7 +40,7 @@ class Alarms:
         return list(self._raised.values())
 
     def _judge(self) -> None:
-        tallies, now = self._tracks.tallies(), self._now
+        tallies, now = self._engine.tallies(), self._now
         seconds, self._judged = min(now - self._judged, 1.0), now
         if now <= self._skipped_until:
             self._monitor = Monitor(tallies)

@@ -1,217 +1,207 @@
-"""Watches an engine through a recording, and keeps what a report needs."""
+"""Takes an engine's outcomes in chunks, and keeps only the sums that a report needs."""
 
+import array
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from conformal_ros.config.settings import CLASSES, Settings
-from conformal_ros.core.data.frame import agent_name
-from conformal_ros.core.data.history import MAX_GAP
+from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.frame import id_hash
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.data.records import Batch, Judged, published_regions
+from conformal_ros.core.data.records import BORROWED
 from conformal_ros.core.engine import Engine
 from conformal_ros.errors import Problems
-from conformal_ros.jit import Array, Record
-from conformal_ros.offline.metrics import grading, situations
+from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.alarms import Alarm, Alarms
-from conformal_ros.offline.metrics.blocking import MARGINS, Blocking, Scenes, joined
-from conformal_ros.offline.metrics.grading import CLUSTERS, HASHES, KINDS, Sums
-from conformal_ros.offline.metrics.situations import FUTURE, Run
+from conformal_ros.offline.metrics.blocking import MARGINS, Blocking, margins_that_hold
+from conformal_ros.offline.metrics.figures import FIGURES, by_lead
+from conformal_ros.offline.metrics.futures import Futures
+from conformal_ros.offline.metrics.pictures import Pictures
+from conformal_ros.offline.metrics.published import Published
+from conformal_ros.offline.metrics.situations import SITUATIONS, Past, Run, manoeuvres
+from conformal_ros.pipeline import Result
 
-WORST_MISSES = 6
-_MOST_SCENES = 3000  # messages in which blocking, grown shapes and masks are measured
-_CANDIDATE_FRAMES = 9  # the report draws the one of these with the median number of agents
+MOTIONS = ("still", "moving", "no path")
+KIND = ["group", "label", "motion"]  # what the figures can be split by
+PROMISED, AS_FAR_AS_SEEN = "promised", "as far as seen"
+MEANS = [*FIGURES, *MARGINS]
+_BY_MESSAGE = [
+    "predictions",
+    "borrowed",
+    "fallback",
+    "trials",
+    "misses",
+    "complete",
+    "complete_missed",
+]
+_ROWS, _FUTURES = 30_000, 60_000  # in a chunk of outcomes, and in a chunk of futures
+_MOST_SAMPLED = 3000  # messages in which blocking, grown shapes and masks are measured
 
 
-class Case(NamedTuple):
-    """One prediction and its outcome, to be drawn in the report."""
+class Part(NamedTuple):
+    """What is graded of a recording."""
 
-    stamp: int
-    agent: str
-    label: str
-    start: complex
-    regions: Array  # (steps, published modes) REGION
-    seen: int
-    missed: bool
-    outside: float  # metres, for the worst misses
+    messages: int  # how many it has
+    skip: float  # the seconds, and
+    first: int  # the messages, at its start that are left out
+    moving_speed: float | None  # in m/s, if moving is to mean something else than in the groups
 
 
 @dataclass
 class Findings:
-    """What one replay measured. It is small enough to come back from a worker."""
+    """What one replay measured. It is small enough to come back from a worker.
+
+    A *trial* is one chance to miss: a complete future or a single step, whichever alpha bounds.
+    """
 
     name: str
     settings: Settings
-    kinds: Array  # (rows, KINDS), with a row for each speed band of each source
-    clusters: Array  # (rows, KINDS, CLUSTERS, 4)
-    agents: Array  # (rows, agents) a bit for each kind in which the agent was judged
-    steps: Array
-    messages: Array
-    groups: dict[str, dict[str, float]]  # the engine's tallies
+    groups: list[str]
     problems: Problems
-    typical: list[Case]
-    worst: list[Case]
-    situations: Array  # (SITUATIONS, CLUSTERS, 3) trials, misses and allowed misses
-    runs: list[Run]
     blocking: Blocking
-    margins: Array  # complete futures with a path that each of MARGINS held
-    alarms: list[Alarm]
-    by_alpha: dict[float, Array] = field(default_factory=dict)  # see `OtherAlphas.sums`
-    by_alpha_stretch: tuple[float, float] | None = None
-    published: dict[str, Array] = field(default_factory=dict)  # see `PublishedOutputs.sums`
+    pictures: Pictures
+    # By name, sums by kind: of MEANS, of their counts, and for each agent of trials and misses.
+    sums: dict[str, pd.DataFrame] = field(default_factory=dict)
+    by_lead: dict[str, Array] = field(default_factory=dict)  # (2, steps): sums and counts
+    messages: pd.DataFrame = field(default_factory=pd.DataFrame)
+    tallies: dict[str, dict[str, float]] = field(default_factory=dict)
+    alarms: list[Alarm] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)  # the notes on what could not be read
     outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
 
 
 class Audit:
-    """Call `record` after each step of the engine.
+    """Call `record` after each step of an engine that keeps its outcomes."""
 
-    Args:
-        messages: How many steps there can be.
-        skip, first: The seconds, and the messages, at the start that are left out of the figures.
-        moving_speed: In m/s: what the figures call moving.
+    def __init__(self, name: str, engine: Engine, part: Part, published: Published | None) -> None:
+        self._engine, self._part, self._published = engine, part, published
+        kept = Blocking(engine.settings.steps), Pictures(part.messages)
+        self._found = Findings(name, engine.settings, engine.groups, engine.problems, *kept)
+        self._alarms, self._past, self._rows = Alarms(engine), Past(), 0
+        self._times: dict[int, tuple[int, int]] = {}  # by source: its last stamp, and time elapsed
+        self._messages = array.array("d", [0] * 4)  # each one's source, elapsed, counted, sampled
+        self._futures: list[dict[str, Array]] = []
 
-    Attributes:
-        messages: MESSAGE_SUMS, by the engine's number of the message.
-    """
-
-    def __init__(
-        self, engine: Engine, messages: int, skip: float, first: int, moving_speed: float
-    ) -> None:
-        self._engine, self._skip, self._first, self._moving = engine, skip, first, moving_speed
-        rows = len(engine.sources), int(engine.method["bands"])
-        self._kinds = np.zeros((*rows, KINDS), grading.KIND_SUMS)
-        self._clusters = np.zeros((*rows, KINDS, CLUSTERS, 4))
-        self._known = np.zeros((*rows, HASHES), np.int64)
-        self._steps = np.zeros(engine.settings.steps, grading.STEP_SUMS)
-        self.messages = np.zeros(messages + 2, grading.MESSAGE_SUMS)
-        candidates = np.linspace(1, messages, _CANDIDATE_FRAMES + 2)[1:-1]
-        self.messages["pictured"][candidates.astype(int)] = 1
-        each = zip(self._kinds, self._clusters, self._known, strict=True)
-        self._sums = [Sums(*own, self._steps, self.messages) for own in each]
-        self._times: dict[int, tuple[int, int]] = {}  # by source: its clock, and time elapsed
-        self._frames: dict[int, list[Case]] = {}
-        self._worst: dict[bytes, Case] = {}
-        self._futures, self._closed = np.zeros(0, FUTURE), 0
-        self._scenes = Scenes(engine.method, moving_speed)
-        self._alarms = Alarms(engine)
+    def record(self, source: int, result: Result) -> None:
+        answer = result.regions
+        assert answer
+        before, elapsed = self._times.get(source, (answer.stamp, 0))
+        if answer.state == "answered":
+            elapsed += max(answer.stamp - before, 0)
+            self._times[source] = answer.stamp, elapsed
+        number, seconds = self._engine.messages, elapsed / SECOND
+        counted = seconds >= self._part.skip - 1e-6 and number > self._part.first
         # Chosen by the golden ratio, which no pattern in the messages keeps step with.
-        lots = np.arange(messages + 2) * (5**0.5 - 1) / 2 % 1
-        self._is_scene = lots * messages < _MOST_SCENES
-        engine.listeners.append(self._grade)
+        sampled = counted and number * (5**0.5 - 1) / 2 % 1 * self._part.messages < _MOST_SAMPLED
+        self._messages.extend((source, seconds, counted, sampled))
+        self._alarms.record(seconds, counted)
+        if self._published:
+            self._published.record(result, number, sampled)
+        self._rows += len(answer.rows)
+        if self._rows > _ROWS:
+            self._grade_outcomes()
 
-    def record(self, source: int) -> None:
-        """Note the step that the engine has just taken."""
-        engine = self._engine
-        now = engine.sources[source].clocks[None].now or 0
-        before, elapsed = self._times.get(source, (now, 0))
-        elapsed += max(now - before, 0)
-        self._times[source] = now, elapsed
-        message = self.messages[engine.messages]
-        message["elapsed"] = elapsed / SECOND
-        message["counted"] = elapsed / SECOND >= self._skip - 1e-6 and engine.messages > self._first
-        self._alarms.record(elapsed / SECOND, bool(message["counted"]))
-        kinds = self._kinds[source]
-        grading.count_issued(engine.predictions, message, engine.method, self._moving, kinds)
-        if not (learnable := engine.predictions["learnable"]).all():
-            unjudged = situations.unjudged_futures(engine.predictions[~learnable], source)
-            self._room_for(len(unjudged))[:] = unjudged
-            self._closed += len(unjudged)
-        self._is_scene[engine.messages] &= bool(message["counted"])
-        closed_before = (elapsed - MAX_GAP) / SECOND - engine.settings.horizon
-        for scene in self._scenes.waiting:
-            if self.messages["elapsed"][scene] < closed_before:
-                self._scenes.finish(scene)
-                self._is_scene[scene] = False
+    def finish(self) -> Findings:
+        found = self._found
+        found.alarms, found.tallies = self._alarms.finish(), self._engine.tallies()
+        self._engine.restart()  # which ends the futures that still wait
+        self._grade_outcomes()
+        self._sum_futures()
+        times = np.reshape(self._messages, (-1, 4))[:, 1:3]
+        found.messages = pd.DataFrame(times, columns=["elapsed", "counted"])
+        found.messages[_BY_MESSAGE] = 0.0
+        if (sums := found.sums.pop("messages", None)) is not None:
+            found.messages.loc[sums["message"], _BY_MESSAGE] = sums[_BY_MESSAGE].to_numpy(float)
+        if blockers := found.blocking.blockers:
+            found.sums["blockers"], found.blocking.blockers = pd.concat(blockers), []
+        found.messages, found.runs = found.messages[1:], self._past.runs
+        return found
 
-    @property
-    def is_sampled(self) -> bool:
-        """Whether the last step is one of those in which the costlier figures are measured."""
-        return bool(self._is_scene[self._engine.messages])
-
-    def findings(self, name: str) -> Findings:
-        engine, frames = self._engine, sorted(self._frames.values(), key=len)
-        futures, starts = situations.by_track(self._futures[: self._closed])
-        self._futures = futures  # which frees the unsorted ones
-        counted = self.messages["counted"][futures["message"]] > 0
-        graded = counted & (futures["seen"] == engine.settings.steps) & ~futures["pathless"]
-        held = futures["margins"][graded]
-        known = self._known.reshape(-1, HASHES)
-        return Findings(
-            name,
-            engine.settings,
-            self._kinds.reshape(-1, KINDS),
-            self._clusters.reshape(-1, KINDS, CLUSTERS, 4),
-            known[:, known.any(axis=0)],
-            self._steps,
-            self.messages[1 : engine.messages + 1],
-            engine.tallies(),
-            engine.problems,
-            typical=frames[len(frames) // 2] if frames else [],
-            worst=sorted(self._worst.values(), key=lambda case: -case.outside),
-            situations=situations.situation_sums(futures, starts, graded, engine.settings),
-            runs=situations.longest_runs(futures, starts, counted),
-            blocking=self._scenes.result(),
-            margins=np.array([np.count_nonzero(held >> m & 1) for m in range(len(MARGINS))]),
-            alarms=self._alarms.finish(),
-        )
-
-    def _grade(self, source: int, judged: Judged) -> None:
-        engine, batch, outcomes = self._engine, judged.batch, judged.outcomes
-        worst, outside, pictured = grading.grade(
-            judged, engine.method, self._moving, engine.settings.quantile_level, self._sums[source]
-        )
-        self._keep_futures(source, judged)
-        if worst >= 0:
-            self._keep_if_worst(batch.predictions[worst], batch, outside)
-        if pictured:
-            closed = batch.predictions[outcomes["prediction"][outcomes["last"]]]
-            messages = self.messages[closed["message"]]
-            for prediction in closed[
-                messages["pictured"] * messages["counted"] * closed["seen"] > 0
-            ]:
-                cases = self._frames.setdefault(prediction["message"], [])
-                cases.append(self._case(prediction, batch))
-
-    def _room_for(self, count: int) -> Array:
-        """The next `count` futures."""
-        end = self._closed + count
-        if end > len(self._futures):
-            self._futures = joined([self._futures[: self._closed]], 2 * end)
-        return self._futures[self._closed : end]
-
-    def _keep_futures(self, source: int, judged: Judged) -> None:
-        engine, outcomes = self._engine, judged.outcomes
-        room, tracks = self._room_for(len(outcomes)), engine.sources[source].tracks.slots
-        futures = room[: situations.note_futures(judged, tracks, engine.method, source, room)]
-        self._closed += len(futures)
-        messages, slots = futures["message"], outcomes["prediction"][outcomes["last"]]
-        for message in set(messages[self._is_scene[messages]].tolist()):
-            theirs = messages == message
-            closed = judged.batch.predictions.take(slots[theirs])
-            closed["seen"][futures["renamed"][theirs]] = 0  # nobody drove such a path
-            self._scenes.add(source, judged.batch, closed)
-
-    def _keep_if_worst(self, prediction: Record, batch: Batch, outside: float) -> None:
-        """Keep one miss per agent, and one for all agents without a path, which miss by most."""
-        if sum(case.outside > outside for case in self._worst.values()) == WORST_MISSES:
+    def _grade_outcomes(self) -> None:
+        """From the rows of the engine's table to one row for each future."""
+        found, self._rows = self._found, 0
+        if not len(outcomes := self._engine.take_outcomes()):
             return
-        place = b"" if prediction["pathless"] else prediction["id"].tobytes()
-        if place not in self._worst or outside > self._worst[place].outside:
-            self._worst[place] = self._case(prediction, batch, outside)
-        if len(self._worst) > WORST_MISSES:
-            del self._worst[min(self._worst, key=lambda key: self._worst[key].outside)]
-
-    def _case(self, prediction: Record, batch: Batch, outside: float = 0.0) -> Case:
-        return Case(
-            int(prediction["stamp"]),
-            agent_name(prediction["id"]),
-            CLASSES[prediction["label"]] + (", no path" if prediction["pathless"] else ""),
-            complex(prediction["x"], prediction["y"]),
-            published_regions(batch, prediction, self._engine.settings.steps),
-            int(prediction["seen"]),
-            bool(prediction["missed"]),
-            outside,
+        f = Futures(outcomes, found.settings)
+        about = np.frombuffer(self._messages).reshape(-1, 4)[f.now["message"]]
+        counted, sampled = about[:, 2] > 0, about[:, 3] > 0
+        kind: dict[str, Array] = {"group": f.now["group"].copy(), "label": f.now["label"].copy()}
+        kind["motion"] = np.where(f.pathless, 2, self._is_moving(f)).astype(np.int8)
+        who: dict[str, Any] = {
+            **kind,
+            "agent": id_hash(f.now["first_id"].T),
+        }  # so it counts once across topics
+        for name, (values, among) in by_lead(f).items():
+            among = among & counted[:, None]
+            sums = np.array([np.where(among, values, 0).sum(axis=0), among.sum(axis=0)])
+            found.by_lead[name] = found.by_lead.get(name, 0) + sums
+        found.blocking.add(f, sampled, kind)
+        found.pictures.add(f, counted)
+        for output, rows, missed in self._published.grade(f) if self._published else ():
+            trials = _trials(
+                np.isfinite(missed).sum(axis=1),
+                np.nansum(missed, axis=1),
+                f.settings,
+                missed.shape[1],
+            )
+            self._add_trials(output, pd.DataFrame({n: v[rows] for n, v in who.items()} | trials))
+        means = {n: np.where(each.among(f), each.value(f), np.nan) for n, each in FIGURES.items()}
+        self._futures.append(
+            {
+                **who,
+                **{n: v.astype(np.float32) for n, v in (means | margins_that_hold(f)).items()},
+                **_trials(f.seen, f.misses, f.settings, f.settings.steps),
+                **manoeuvres(f),
+                **{"source": about[:, 0].astype(np.int16), "elapsed": about[:, 1].copy()},
+                **{"message": f.now["message"].copy(), "counted": counted, "seen": f.seen > 0},
+                **{"borrowed": f.status == BORROWED, "fallback": f.fallback},
+                **{"complete": f.complete, "missed": f.misses > 0},
+            }
         )
+        if sum(len(chunk["seen"]) for chunk in self._futures) > _FUTURES:
+            self._sum_futures()
+
+    def _sum_futures(self) -> None:
+        """From those rows to sums."""
+        if not (chunks := self._futures):
+            return
+        rows = pd.DataFrame({n: np.concatenate([c.pop(n) for c in chunks]) for n in [*chunks[0]]})
+        self._futures = []
+        rows["predictions"], rows["complete_missed"] = np.int8(1), rows["complete"] & rows["missed"]
+        self._add("messages", ["message"], rows[["message", *_BY_MESSAGE]])
+        situations, rows = self._past.add(rows.drop(columns=MEANS)), rows[rows["counted"]]
+        kinds = rows.groupby(KIND)[["predictions", *MEANS]]
+        self._add("totals", KIND, kinds.sum().astype(float).reset_index())
+        self._add("counts", KIND, kinds.count().reset_index())
+        self._add_trials(PROMISED, rows)
+        seen = rows[[*KIND, "agent"]].assign(trials=rows["seen"], misses=rows["missed"])
+        self._add_trials(AS_FAR_AS_SEEN, seen)
+        for name in SITUATIONS:
+            self._add_trials(name, situations[situations[name]])
+
+    def _add_trials(self, name: str, rows: pd.DataFrame) -> None:
+        rows = rows.loc[rows["trials"] > 0, [*KIND, "agent", "trials", "misses"]]
+        self._add(name, [*KIND, "agent"], rows.astype({"trials": np.int32, "misses": np.int32}))
+
+    def _add(self, name: str, keys: list[str], rows: pd.DataFrame) -> None:
+        sums, new = self._found.sums, rows.groupby(keys, as_index=False).sum()
+        sums[name] = pd.concat([sums.get(name), new]).groupby(keys, as_index=False).sum()
+
+    def _is_moving(self, f: Futures) -> Any:
+        """As in the groups, which have hysteresis, if those are split by motion."""
+        settings, speed = f.settings, self._part.moving_speed
+        if speed or "motion" not in settings.group_by:
+            return f.now["speed"] > (speed or settings.moving_speed)
+        band = f.now["group"] // 2 % (len(settings.speed_cuts) + 1)  # see core/data/group_index.py
+        return band > settings.speed_cuts.index(settings.moving_speed)
+
+
+def _trials(seen: Array, misses: Array, settings: Settings, steps: int) -> dict[str, Array]:
+    """From how many steps of each future were seen, and missed."""
+    if settings.whole_futures:
+        seen, misses = seen == steps, (seen == steps) & (misses > 0)
+    return {"trials": seen.astype(np.int16), "misses": misses.astype(np.int16)}

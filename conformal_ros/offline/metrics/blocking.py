@@ -6,276 +6,181 @@ around the predicted points are tried in the same way.
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from conformal_ros.config.settings import CLASSES
-from conformal_ros.core.data.frame import is_angle, is_place
-from conformal_ros.core.data.geometry import norm, predictor_error
-from conformal_ros.core.data.method import lead_of
-from conformal_ros.core.data.records import Batch, region_of
+from conformal_ros.core.data.geometry import length_of, norm
+from conformal_ros.core.data.regions import FLAG_NO_PATH, FLAG_SETTING_OFF, SHAPE_BOX
 from conformal_ros.jit import Array, Record, inlined, kernel
-from conformal_ros.offline.metrics.grading import band_and_kind
+from conformal_ros.offline.metrics.futures import Futures, lengths
 
-# Discs: metres, and metres per second of lead.
-MARGINS = np.array([(1.0, 0), (2, 0), (4, 0), (0, 0.5), (0, 1), (0, 2)])
-_BOUNDS = 1 + len(MARGINS)  # the regions, and then each margin
+_DISCS = np.array([(1.0, 0), (2, 0), (4, 0), (0, 0.5), (0, 1), (0, 2)])  # metres, and m/s of lead
+MARGINS = [f"{metres:g} m" if metres else f"{rate:g} m/s × lead" for metres, rate in _DISCS]
 _IS_VEHICLE = np.isin(CLASSES, ("car", "truck", "bus", "trailer"))
 _DRIVES, _WALKS = 2.0, 0.5  # m/s, above which a vehicle, or another agent, can be an ego
-_MOST_EGOS = 64  # of one message
+_MOST_EGOS = 64  # of one message, on average
 _HEADED = 0.2  # metres that an ego must move in a step for its heading to follow its path
 
-# An agent in the way of a path. It blocks the leads from step `first` until before step `until`,
-# at which the two overlap in the recording itself, so that the bounds are not to blame.
-CONFLICT = np.dtype(
+# Its tubes, the agents of its message, its place and direction, and how far all of it reaches.
+_AGENT = np.dtype(
     [
-        ("path", "i4"),
-        *((name, "i2") for name in ("row", "kind", "until")),  # row and kind are the agent's
-        ("first", "i2", (_BOUNDS,)),
-        ("pathless", "?"),
-    ],
-    align=True,
+        ("tubes", "i8", (2,)),
+        ("scene", "i8", (2,)),
+        ("place", "c16"),
+        ("facing", "c16"),
+        ("reach", "f8"),
+    ]
 )
 
 
-class Blocking(NamedTuple):
-    paths: int
-    conflicts: Array  # CONFLICT
-
-    def blocked(self, step: int, among: Array, bound: int = 0) -> int:
-        """The paths that are blocked up to `step` by the conflicts that `among` selects."""
-        blocks = (self.conflicts["first"][:, bound] <= step) & (step < self.conflicts["until"])
-        return int(np.count_nonzero(np.bincount(self.conflicts["path"][blocks & among])))
+def margins_that_hold(f: Futures) -> dict[str, Array]:
+    """Whether each of MARGINS held a complete future at every step."""
+    held = (f.least_errors[:, None] <= _radii(f)).all(axis=2)
+    return dict(zip(MARGINS, np.where(f.complete, held.T, np.nan), strict=True))
 
 
-class _Survey(NamedTuple):
-    """Of each agent in a scene."""
-
-    speeds: Array
-    facings: Array  # unit vectors, x + iy
-    reach: Array  # (agents, steps) metres from its top region's centre, within which it can block
+def _radii(f: Futures) -> Array:
+    return _DISCS[:, :1] + _DISCS[:, 1:] * f.settings.step * np.arange(1, f.settings.steps + 1)  # type: ignore[no-any-return]
 
 
-class Scenes:
-    """Gathers the predictions of chosen messages as they close, and tries each ego among them."""
+class Blocking:
+    """Attributes:
+    paths: How many were tried.
+    blocked: How many the regions, and then each of MARGINS, block up to each step. Only
+        agents with a path count.
+    blockers: Each `path` that regions block within the horizon, with the kind of their agent.
+    """
 
-    def __init__(self, method: Record, moving_speed: float) -> None:
-        self._method, self._moving = method, moving_speed
-        self._open: dict[int, tuple[int, list[Batch]]] = {}  # by message: its source and parts
-        self._paths, self._conflicts, self._vehicles = 0, [np.zeros(0, CONFLICT)], False
+    def __init__(self, steps: int) -> None:
+        self.paths, self._vehicles = 0, False
+        self.blocked = np.zeros((1 + len(MARGINS), steps), np.int64)
+        self.blockers: list[pd.DataFrame] = []
 
-    def add(self, source: int, batch: Batch, closed: Array) -> None:
-        """Copy the `closed` predictions, which are of one message, with their regions."""
-        steps = int(self._method["steps"])
-        modes = sum((closed["kept"] - closed["first_mode"]).tolist())
-        part = Batch(closed, np.empty(steps * modes, batch.regions.dtype))
-        _copy_regions(batch, steps, part)
-        _, parts = self._open.setdefault(int(closed["message"][0]), (source, []))
-        parts.append(part)
-
-    @property
-    def waiting(self) -> list[int]:
-        return list(self._open)
-
-    def finish(self, message: int) -> None:
-        source, parts = self._open.pop(message)
-        scene, method = _as_one(parts), self._method
-        agents, shape = scene.predictions, (len(scene.predictions), method["steps"])
-        survey = _Survey(np.zeros(shape[0]), np.zeros(shape[0], complex), np.zeros(shape))
-        _survey(scene, method, survey)
-        speeds = survey.speeds * ((agents["seen"] == method["steps"]) & ~agents["pathless"])
-        egos = np.flatnonzero(_IS_VEHICLE[agents["label"]] & (speeds > _DRIVES))
-        if len(egos) and not self._vehicles:  # others only stand in while no vehicle has driven
-            self._paths, self._conflicts, self._vehicles = 0, self._conflicts[:1], True
-        if not self._vehicles:
-            egos = np.flatnonzero(speeds > _WALKS)
-        if len(egos) > _MOST_EGOS:
-            egos = np.random.default_rng(message).choice(egos, _MOST_EGOS, replace=False)
-        found = np.zeros(len(egos) * len(agents), CONFLICT)
-        found = joined([found[: _find_conflicts(scene, survey, egos, method, self._moving, found)]])
-        found["path"] += self._paths
-        found["row"] += source * method["bands"]
-        self._paths += len(egos)
-        self._conflicts.append(found)
-
-    def result(self) -> Blocking:
-        for message in self.waiting:
-            self.finish(message)
-        return Blocking(self._paths, joined(self._conflicts))
+    def add(self, f: Futures, sampled: Array, kinds: dict[str, Array]) -> None:
+        """Try egos among the `sampled` futures. `kinds` are the columns that say what each is."""
+        speeds = lengths(f.velocity) * (sampled & f.complete & ~f.pathless)
+        speeds[f.top["renamed"][:, -1]] = 0  # nobody drove such a path
+        drives = _IS_VEHICLE[f.now["label"]] & (speeds > _DRIVES)
+        if drives.any() and not self._vehicles:  # others only stand in while no vehicle has driven
+            self.paths, self.blocked[:], self.blockers, self._vehicles = 0, 0, [], True
+        egos = np.flatnonzero(drives if self._vehicles else speeds > _WALKS)
+        if not len(egos):
+            return
+        agents, radii = _agents(f), _radii(f)
+        start, end = agents["scene"][egos].T
+        lots = np.random.default_rng(self.paths).random(len(egos))
+        egos = egos[lots * np.bincount(start)[start] < _MOST_EGOS]
+        blocked = np.zeros((len(egos), *self.blocked.shape), bool)
+        pairs, first = (
+            np.empty((int((end - start).sum()), 2), np.int64),
+            np.zeros(len(self.blocked), int),
+        )
+        path, agent = pairs[: _try_paths(f.tubes, agents, egos, radii, first, blocked, pairs)].T
+        columns = {name: values[agent] for name, values in kinds.items()}
+        self.blockers.append(pd.DataFrame({"path": path + self.paths, **columns}).drop_duplicates())
+        self.paths, self.blocked = self.paths + len(egos), self.blocked + blocked.sum(axis=0)
 
 
-def joined(parts: Sequence[Array], length: int = 0) -> Array:
-    """Records end to end, and zeros up to `length`. numpy would copy them field by field."""
-    count = sum(map(len, parts))
-    whole = np.zeros(max(count, length), parts[0].dtype)
-    np.concatenate([part.view(np.uint8) for part in parts], out=whole[:count].view(np.uint8))
-    return whole
+def _agents(f: Futures) -> Array:
+    agents, messages = np.empty(len(f.now), _AGENT), f.now["message"]
+    agents["tubes"] = np.column_stack([f.first, np.append(f.first[1:], len(f.tubes))])
+    is_new = np.append(True, messages[1:] != messages[:-1])
+    edges, scene = np.append(np.flatnonzero(is_new), len(agents)), np.cumsum(is_new)
+    agents["scene"] = np.column_stack([edges[scene - 1], edges[scene]])
+    agents["place"], agents["facing"] = f.now["x"] + 1j * f.now["y"], np.exp(1j * f.now["body_yaw"])
+    size = f.tubes["half_length"][:, 1:] + f.tubes["half_width"][:, 1:]
+    bounds = np.maximum(lengths(f.centres) + size, lengths(f.predicted) + _radii(f).max())
+    furthest = np.fmax(-f.least(-bounds), lengths(f.truth)).max(axis=1)
+    agents["reach"] = furthest + f.now["body_length"] + f.now["body_width"]
+    return agents
 
 
 @kernel
-def _copy_regions(batch: Batch, steps: int, part: Batch) -> None:
-    """Fill in the regions of `part`, whose predictions then refer to those and not to `batch`."""
-    count = 0
-    for prediction in part.predictions:
-        first = count - prediction.first_mode
-        for step in range(steps):
-            for mode in range(prediction.first_mode, prediction.kept):
-                part.regions[count] = region_of(batch, prediction, step, mode)
-                count += 1
-        prediction.first_region, prediction.stride = first, prediction.kept - prediction.first_mode
-
-
-def _as_one(parts: list[Batch]) -> Batch:
-    size = 0
-    for part in parts:
-        part.predictions["first_region"] += size
-        size += len(part.regions)
-    predictions, regions = zip(*parts, strict=True)
-    return Batch(joined(predictions), joined(regions, 1 << size.bit_length()))
-
-
-@inlined
-def true_place(batch: Batch, prediction: Record, step: int) -> complex:
-    """Where the agent was at a step that was seen. Step -1 is the stamp."""
-    if step < 0:
-        return complex(prediction.x, prediction.y)
-    region = region_of(batch, prediction, step, 0)
-    return complex(region.x + region.error_x, region.y + region.error_y)
-
-
-@inlined
-def velocity_of(batch: Batch, prediction: Record, method: Record) -> complex:
-    """As reported, or else as predicted for the first step."""
-    if is_place(prediction.vx, prediction.vy):
-        return complex(np.float64(prediction.vx), np.float64(prediction.vy))
-    predicted = predicted_place(region_of(batch, prediction, 0, 0))
-    return (predicted - true_place(batch, prediction, -1)) / method.step  # type: ignore[no-any-return]
-
-
-@inlined
-def margins_that_hold(batch: Batch, prediction: Record, method: Record) -> int:
-    """A bit for each of MARGINS that holds a complete future at every step."""
-    held = (1 << len(MARGINS)) - 1
-    for step in range(method.steps):
-        error = math.inf
-        for mode in range(prediction.kept):
-            error = min(error, predictor_error(region_of(batch, prediction, step, mode)))
-        for m in range(len(MARGINS)):
-            if error > _radius(m, method, step):
-                held &= ~(1 << m)
-    return held
-
-
-@inlined
-def _radius(margin: int, method: Record, step: int) -> float:
-    return MARGINS[margin, 0] + MARGINS[margin, 1] * lead_of(method, step)  # type: ignore[no-any-return]
-
-
-@inlined
-def predicted_place(region: Record) -> complex:
-    return complex(region.x - region.shift_x, region.y - region.shift_y)
-
-
-@kernel
-def _survey(scene: Batch, method: Record, survey: _Survey) -> None:
-    for i in range(len(scene.predictions)):
-        agent = scene.predictions[i]
-        survey.speeds[i] = abs(velocity_of(scene, agent, method))
-        survey.facings[i] = _facing(scene, agent)
-        for step in range(method.steps):
-            survey.reach[i, step] = _reach(scene, agent, method, step) + _bulk(agent)
-
-
-@inlined
-def _reach(scene: Batch, agent: Record, method: Record, step: int) -> float:
-    """How far its true place, its regions and its margins can lie from its top region's centre."""
-    top, margin = region_of(scene, agent, step, 0), 0.0
-    for m in range(len(MARGINS)):
-        margin = max(margin, _radius(m, method, step))
-    reach = norm(top.error_x, top.error_y, False) if step < agent.seen else 0.0
-    for mode in range(agent.first_mode, agent.kept):
-        region = region_of(scene, agent, step, mode)
-        size = norm(region.half_length, region.half_width, False)
-        size = max(size, norm(region.shift_x, region.shift_y, False) + margin)
-        reach = max(reach, norm(region.x - top.x, region.y - top.y, False) + size)
-    return 1.01 * reach  # for rounding
-
-
-@inlined
-def _bulk(agent: Record) -> float:
-    """More than the half diagonal of the body's bounding box on any axes."""
-    return 0.75 * (agent.body_length + agent.body_width)  # type: ignore[no-any-return]
-
-
-@kernel
-def _find_conflicts(
-    scene: Batch, survey: _Survey, egos: Array, method: Record, moving_speed: float, found: Array
+def _try_paths(
+    tubes: Array,
+    agents: Array,
+    egos: Array,
+    radii: Array,
+    first: Array,
+    blocked: Array,
+    pairs: Array,
 ) -> int:
-    count = 0
-    for path in range(len(egos)):
-        ego, facing = scene.predictions[egos[path]], survey.facings[egos[path]]
-        for i in range(len(scene.predictions)):
-            other = scene.predictions[i]
-            if (other.x - ego.x) * facing.real + (other.y - ego.y) * facing.imag <= 0:
-                continue  # an agent behind must keep its own distance
-            conflict = found[count]
-            if _meet(scene, survey, egos[path], i, method, conflict):
-                conflict.path, conflict.pathless = path, other.pathless
-                conflict.row, conflict.kind = band_and_kind(other, method, moving_speed)
+    """Fill `blocked`, and `pairs` of a path and an agent that blocks it. Returns how many pairs."""
+    count, steps = 0, radii.shape[1]
+    for path, e in enumerate(egos):
+        ego = agents[e]
+        for o in range(ego.scene[0], ego.scene[1]):
+            offset = agents[o].place - ego.place
+            behind = (offset * ego.facing.conjugate()).real <= 0  # it must keep its own distance
+            if behind or length_of(offset) > ego.reach + agents[o].reach:
+                continue
+            until = _meet(tubes, ego, agents[o], radii, first)
+            if first[0] < until == steps:
+                pairs[count, 0], pairs[count, 1] = path, o
                 count += 1
+            for bound in range(
+                0 if tubes[agents[o].tubes[0], 0].flags & FLAG_NO_PATH else len(first)
+            ):
+                for step in range(first[bound], until):
+                    blocked[path, bound, step] = True
     return count
 
 
 @inlined
-def _meet(scene: Batch, survey: _Survey, e: int, o: int, method: Record, conflict: Record) -> bool:
-    """Fill in the steps of `conflict`. Returns whether any bound of agent o is in ego e's way."""
-    ego, other, met = scene.predictions[e], scene.predictions[o], False
-    own, theirs = survey.facings[e], survey.facings[o]
-    conflict.until = method.steps
-    for bound in range(_BOUNDS):
-        conflict.first[bound] = method.steps
-    for step in range(method.steps):
-        place, top = true_place(scene, ego, step), region_of(scene, other, step, 0)
-        near = survey.reach[o, step] + _bulk(ego)
-        if (place.real - top.x) ** 2 + (place.imag - top.y) ** 2 > near**2:
-            continue
-        moved = place - true_place(scene, ego, step - 1)
-        bodies = ego, moved / abs(moved) if abs(moved) > _HEADED else own, other, theirs
-        if step < other.seen:
-            along, across = _gaps(place - true_place(scene, other, step), theirs, bodies)
-            if along + across == 0:
-                conflict.until = step
-                break
-        for mode in range(other.first_mode, other.kept):
-            region = region_of(scene, other, step, mode)
-            axis = complex(np.float64(region.cos), np.float64(region.sin))
-            along, across = _gaps(place - complex(region.x, region.y), axis, bodies)
-            if norm(along / region.half_length, across / region.half_width, region.box) <= 1:
-                conflict.first[0], met = min(conflict.first[0], step), True
-            if mode >= 0:  # the region for setting off has no predicted point
-                along, across = _gaps(place - predicted_place(region), axis, bodies)
-                for m in range(len(MARGINS)):
-                    if norm(along, across, False) <= _radius(m, method, step):
-                        conflict.first[m + 1], met = min(conflict.first[m + 1], step), True
-    return met
+def _meet(tubes: Array, ego: Record, other: Record, radii: Array, first: Array) -> int:
+    """Set the `first` step at which each of the other's bounds is in the ego's way.
+
+    Returns the step at which the two overlap in the recording itself, so that no bound is to blame.
+    """
+    steps, ours, theirs = radii.shape[1], tubes[ego.tubes[0]], tubes[other.tubes[0]]
+    bulk = 0.75 * (
+        ours[0].body_length + ours[0].body_width + theirs[0].body_length + theirs[0].body_width
+    )
+    first[:] = steps
+    for step in range(steps):
+        place = _true_place(ours[step + 1])
+        moved, apart = place - _true_place(ours[step]), place - _true_place(theirs[step + 1])
+        heading = moved * (1 / length_of(moved)) if length_of(moved) > _HEADED else ego.facing
+        bodies = ours[0], heading, theirs[0], other.facing
+        if length_of(apart) < bulk and _gap(apart, other.facing, bodies) == 0:
+            return step
+        widest = max(radii[2, step], radii[5, step])
+        for row in tubes[other.tubes[0] : other.tubes[1], step + 1]:
+            offset, shift = place - complex(row.x, row.y), complex(row.shift_x, row.shift_y)
+            if (
+                length_of(offset)
+                > bulk + row.half_length + row.half_width + length_of(shift) + widest
+            ):
+                continue
+            axis = complex(math.cos(row.yaw), math.sin(row.yaw))
+            gap, margin = _gap(offset, axis, bodies), length_of(_gap(offset + shift, axis, bodies))
+            if (
+                norm(gap.real / row.half_length, gap.imag / row.half_width, row.shape == SHAPE_BOX)
+                <= 1
+            ):
+                first[0] = min(first[0], step)
+            for m in range(
+                0 if row.flags & FLAG_SETTING_OFF else len(radii)
+            ):  # it is no prediction
+                first[m + 1] = min(first[m + 1], step if margin <= radii[m, step] else steps)
+    return steps  # type: ignore[no-any-return]
 
 
 @inlined
-def _facing(scene: Batch, agent: Record) -> complex:
-    yaw = np.float64(agent.yaw if is_angle(agent.yaw) else region_of(scene, agent, 0, 0).body_yaw)
-    return complex(math.cos(yaw), math.sin(yaw))
+def _true_place(row: Record) -> complex:
+    return complex(row.true_x, row.true_y)
 
 
 @inlined
-def _gaps(
+def _gap(
     offset: complex, axis: complex, bodies: tuple[Record, complex, Record, complex]
-) -> tuple[float, float]:
+) -> complex:
     """The room along and across `axis` between two agents, each given with its direction."""
     local = offset * axis.conjugate()
     taken = _extent(bodies[0], bodies[1], axis) + _extent(bodies[2], bodies[3], axis)
-    return max(abs(local.real) - taken.real, 0.0), max(abs(local.imag) - taken.imag, 0.0)
+    return complex(max(abs(local.real) - taken.real, 0.0), max(abs(local.imag) - taken.imag, 0.0))
 
 
 @inlined

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from conformal_ros.offline.metrics.audit import Findings
-from conformal_ros.offline.metrics.summary import figures_of_moving
+from conformal_ros.config.settings import CLASSES
+from conformal_ros.offline.metrics.audit import MOTIONS, Findings
+from conformal_ros.offline.metrics.pool import Pool
 from conformal_ros.offline.metrics.verdict import HOLDS, SHORT, TOO_LITTLE_DATA, Figures, percent
 
 _MAX_FALLBACK = 0.05
@@ -59,7 +60,7 @@ def _output_checks(
             continue
         yield coverage_check(name, whole, required.min_coverage)
         # Parked agents are easy to hold, and can outnumber the moving ones by far.
-        moving = figures_of_moving(replays, name)
+        moving = Pool(replays).figures(label=CLASSES.index(name), motion=MOTIONS.index("moving"))
         yield coverage_check(f"{name}, moving", moving, required.min_coverage)
         yield from _fallback_check(f"the futures of {name}", whole["fallback_share"])
         yield from _fallback_check(f"the futures of {name}, moving,", moving["fallback_share"])

@@ -32,14 +32,16 @@ class Outlines(NamedTuple):
         return (inside >= needed).all(axis=(1, 2)) & edges.any(axis=(1, 2))  # type: ignore[no-any-return]
 
 
-def outlines_of(agents: Array, shapes: dict[bytes, Outlines]) -> Outlines:
+def outlines_of(
+    ids: Array, lengths: Array, widths: Array, shapes: dict[bytes, Outlines]
+) -> Outlines:
     """In the frame of each agent's pose. It is a box, unless `shapes` has the agent's id."""
-    half = np.nan_to_num(np.column_stack([agents["length"], agents["width"]]), posinf=0, neginf=0)
+    half = np.nan_to_num(np.column_stack([lengths, widths]), posinf=0, neginf=0)
     boxes = half / 2 @ np.array([[1, -1, -1, 1], [1j, 1j, -1j, -1j]])
-    keys = enumerate(key.tobytes() for key in agents["id"])
+    keys = enumerate(key.tobytes() for key in ids)
     others = {row: shapes[key] for row, key in keys if key in shapes}
     most = max([4, *(shape.corners.size for shape in others.values())])
-    corners, radius = boxes.take(range(most), axis=1, mode="clip"), np.zeros(len(agents))
+    corners, radius = boxes.take(range(most), axis=1, mode="clip"), np.zeros(len(ids))
     for row, shape in others.items():
         corners[row], radius[row] = shape.corners.take(range(most), mode="clip"), shape.radius[0]
     return Outlines(corners, radius)

@@ -16,7 +16,7 @@ from conformal_ros.messages.inputs import reader_for
 from conformal_ros.messages.plausibility import MEANING
 from conformal_ros.offline.recordings.bag import SUFFIXES, Bag
 from conformal_ros.offline.recordings.bag_file import ROS1
-from conformal_ros.pipeline import Answer, Pipeline
+from conformal_ros.pipeline import Pipeline, Result
 
 if TYPE_CHECKING:
     from conformal_ros.offline.recordings.table_recording import TableRecording
@@ -54,14 +54,14 @@ class Recording:
         """The notes that say that a part of the recording could not be read."""
         return self._store.notes if isinstance(self._store, Bag) else []
 
-    def play(self, pipeline: Pipeline, progress: bool = True) -> Iterator[tuple[int, Answer]]:
+    def play(self, pipeline: Pipeline, progress: bool = True) -> Iterator[tuple[int, Result]]:
         """Give a pipeline each message. Yields each answer, with the recorder's time."""
         for time, answer in self._answers(pipeline, progress):
             if answer.trusted and answer.regions and len(answer.regions.rows):
                 self._used += 1
             yield time, answer
 
-    def _answers(self, pipeline: Pipeline, progress: bool) -> Iterator[tuple[int, Answer]]:
+    def _answers(self, pipeline: Pipeline, progress: bool) -> Iterator[tuple[int, Result]]:
         for topic in self._topics:
             definitions = self._store.definitions(topic)
             pipeline.set_type(topic, self._store.types[topic], definitions)
@@ -74,17 +74,21 @@ class Recording:
             0,
         )
         pipeline.locator.clock = lambda: now
+
+        def release(seconds: float) -> Iterator[tuple[int, Result]]:
+            return ((now, pipeline.learn(result)) for result in pipeline.waited(seconds))
+
         quiet = None if progress else True
         for topic, now, message in tqdm(
             messages, total=total, unit=" messages", leave=False, disable=quiet
         ):
-            yield from ((now, answer) for answer in pipeline.release(now / SECOND))  # the overdue
+            yield from release(now / SECOND)  # the overdue
             if isinstance(message, InputError):
                 pipeline.refuse(topic, message)
             else:
                 yield now, pipeline.receive(topic, message, now / SECOND)
-            yield from ((now, answer) for answer in pipeline.release(now / SECOND))
-        yield from ((now, answer) for answer in pipeline.release(math.inf))
+            yield from release(now / SECOND)
+        yield from release(math.inf)
 
     def refuse_if_useless(self, pipeline: Pipeline) -> None:
         """Raise if positions are not metres, or if faults in the input left no agent to follow."""

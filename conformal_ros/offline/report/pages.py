@@ -9,8 +9,10 @@ import jinja2
 from matplotlib.figure import Figure
 
 from conformal_ros.config.parameter_file import dump_settings
+from conformal_ros.core.data.frame import agent_name
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.offline.metrics.audit import Case, Findings
+from conformal_ros.offline.metrics.audit import Findings
+from conformal_ros.offline.metrics.pictures import Miss
 from conformal_ros.offline.metrics.verdict import Figures, percent
 from conformal_ros.offline.report import plots, tables
 
@@ -27,11 +29,11 @@ def render(template: str, **content: object) -> str:
 
 
 def replay_report(
-    summary: Figures, replays: Sequence[Findings], worst: Sequence[tuple[str, Case]]
+    summary: Figures, replays: Sequence[Findings], worst: Sequence[tuple[str, Miss]]
 ) -> str:
-    box = replays[0].settings.shape == "box"
-    typical = max(replays, key=lambda replay: len(replay.typical))
-    misses = [[case] for _, case in worst]
+    frames = [(r.name, tubes) for r in replays if (tubes := r.pictures.typical) is not None]
+    name, tubes = max(frames, key=lambda frame: len(frame[1]), default=("", None))
+    misses = [miss.tubes for _, miss in worst]
     each = {recording["name"]: recording["overall"] for recording in summary["recordings"]}
     return render(
         "replay.html",
@@ -39,6 +41,7 @@ def replay_report(
         version=version("conformal_ros"),
         warnings=tables.warnings(summary),
         parameters=dump_settings(replays[0].settings),
+        figure_table=tables.figure_table(summary),
         recording_table=tables.coverage_table("recording", each),
         group_table=tables.coverage_table("group", summary["by_group"]),
         class_table=tables.coverage_table("class", summary["by_class"]),
@@ -52,11 +55,12 @@ def replay_report(
         lead_table=tables.lead_table(summary),
         time_plot=plots.over_time(summary),
         group_plot=plots.by_group(summary),
-        lead_plot=plots.by_lead_and_alpha(summary),
-        typical=typical,
-        typical_plot=plots.scenes([typical.typical], box, 1, 5.2) if typical.typical else None,
+        lead_plot=plots.by_lead(summary),
+        typical=tubes is not None
+        and (name, int(tubes[0, 0]["stamp"]), agent_name(tubes[0, 0]["id"])),
+        typical_plot=None if tubes is None else plots.scenes([tubes], 1, 5.2),
         worst=worst,
-        worst_plot=plots.scenes(misses, box, 3, 3 * -(-len(misses) // 3)) if misses else None,
+        worst_plot=plots.scenes(misses, 3, 3 * -(-len(misses) // 3)) if misses else None,
     )
 
 

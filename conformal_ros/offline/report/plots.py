@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from conformal_ros.core.data.records import FALLBACK
-from conformal_ros.core.data.regions import ROW, SHAPE_BOX
+from conformal_ros.core.data.regions import FLAG_SETTING_OFF
 from conformal_ros.display.drawing import BLUE, GREY, INK, ORANGE, RED, birds_eye, panels
 from conformal_ros.jit import Array
-from conformal_ros.offline.metrics.audit import Case
 from conformal_ros.offline.metrics.verdict import (
     Figures,
     is_doubtful,
@@ -87,8 +86,8 @@ def blocking(summary: Figures) -> Figure:
     return figure
 
 
-def by_lead_and_alpha(summary: Figures) -> Figure:
-    figure, (held, size, asked) = panels(1, 3, 9.6, 3.1)
+def by_lead(summary: Figures) -> Figure:
+    figure, (held, size) = panels(1, 2, 9.6, 3.1)
     steps = summary["by_lead"]
     lead = _column(steps, "lead")
     held.plot(lead, _column(steps, "coverage"), ".-", color=BLUE)
@@ -98,43 +97,35 @@ def by_lead_and_alpha(summary: Figures) -> Figure:
     size.plot(lead, _column(steps, "error"), ".-", color=ORANGE, label="predictor's error")
     size.set(title="Mean size (m)", xlabel="lead time (s)", ylim=(0, None))
     _legend(size)
-    requested = 1 - _column(summary["by_alpha"], "alpha")
-    asked.plot(requested, _column(summary["by_alpha"], "coverage"), "o-", color=BLUE)
-    asked.plot(*[[requested.min(initial=0.95), 1]] * 2, ":", color=INK)
-    asked.set(title="Reached against requested", xlabel="requested, 1 − α")
-    for axis in (held.yaxis, asked.xaxis, asked.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+    held.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
-def scenes(groups: Sequence[Sequence[Case]], box: bool, columns: int, height: float) -> Figure:
-    """A bird's-eye view of each group of cases, in metres from its first agent."""
+def scenes(groups: Sequence[Array], columns: int, height: float) -> Figure:
+    """A bird's-eye view of each group of tubes of outcomes, in metres from its first agent."""
     figure, axes = panels(-(-len(groups) // columns), columns, 9.6, height)
-    for n, (ax, cases) in enumerate(zip(axes, groups, strict=False), 1):
-        _scene(ax, cases, box)
+    for n, (ax, tubes) in enumerate(zip(axes, groups, strict=False), 1):
+        _scene(ax, tubes)
         ax.set_title(str(n) if columns > 1 else "", loc="left", fontweight="bold")
     for ax in axes[len(groups) :]:
         ax.set_visible(False)
     return figure
 
 
-def _scene(ax: Axes, cases: Sequence[Case], box: bool) -> None:
-    origin, paths, truths = cases[0].start, [], []
-    for case in cases:
-        regions, start = case.regions, case.start - origin
-        centres = regions["x"] + 1j * regions["y"] - origin
-        predicted = centres - (regions["shift_x"] + 1j * regions["shift_y"])
-        truth = centres + regions["error_x"] + 1j * regions["error_y"]
-        paths += [np.append(start, path) for path in predicted.T]
-        truths.append(np.append(start, truth[: case.seen, 0]))
-    regions = np.concatenate([case.regions.ravel() for case in cases])
-    if len(cases) > 1:  # a fallback is so large that it would hide the scene
+def _scene(ax: Axes, tubes: Array) -> None:
+    tubes, origin = tubes.copy(), tubes[0, 0]
+    for axis in "xy":
+        tubes[axis] -= origin[axis]
+        tubes[f"true_{axis}"] -= origin[axis]
+    top, regions = tubes[tubes["mode"][:, 0] == 0], tubes[:, 1:].ravel()
+    offered, seen = tubes[tubes["flags"][:, 0] & FLAG_SETTING_OFF == 0], ~np.isnan(top["true_x"])
+    paths = offered["x"] - offered["shift_x"] + 1j * (offered["y"] - offered["shift_y"])
+    truths = [
+        path[kept] for path, kept in zip(top["true_x"] + 1j * top["true_y"], seen, strict=True)
+    ]
+    if len(top) > 1:  # a fallback is so large that it would hide the scene
         regions = regions[regions["status"] != FALLBACK]
-    rows = np.zeros(len(regions), ROW)
-    rows["x"], rows["y"] = regions["x"] - origin.real, regions["y"] - origin.imag
-    rows["half_length"], rows["half_width"] = regions["half_length"], regions["half_width"]
-    rows["yaw"], rows["shape"] = np.arctan2(regions["sin"], regions["cos"]), SHAPE_BOX * box
-    birds_eye(ax, rows, paths, truths, [case.missed for case in cases])
+    birds_eye(ax, regions, list(paths), truths, (seen & ~top["held"])[:, 1:].any(axis=1).tolist())
 
 
 def _column(rows: Sequence[Figures], name: str) -> Array:

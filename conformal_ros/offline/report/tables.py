@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 
 from conformal_ros.display.text_table import Table, render
+from conformal_ros.offline.metrics.figures import FIGURES
 from conformal_ros.offline.metrics.verdict import (
     Figures,
     is_short,
@@ -16,6 +17,17 @@ from conformal_ros.storage.calibration_file import REGIONS
 
 def number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}" if value < 0.1 else f"{value:.2f}"
+
+
+def figure_table(summary: Figures) -> Table:
+    rows = [
+        [each.title, *map(percent if each.is_share else number, values)]
+        for name, each in FIGURES.items()
+        if (values := (summary["overall"][name], summary["with_path"][name]))[0] is not None
+    ]
+    at_once = percent(summary["all_agents_at_once"])
+    at_once_row = ["frames with all agents held at once (not promised)", at_once, ""]
+    return [["", "all agents", "with a path"], *rows, at_once_row]
 
 
 def coverage_table(title: str, rows: Mapping[str, Figures]) -> Table:

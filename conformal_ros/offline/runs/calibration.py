@@ -16,7 +16,6 @@ import numpy as np
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import agent_ids, id_hash
-from conformal_ros.core.data.records import Judged
 from conformal_ros.core.engine import Engine
 from conformal_ros.core.snapshot import add_score, adopt_shape, shuffle_scores
 from conformal_ros.errors import InputError, Problems
@@ -43,7 +42,7 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     )
     with open_recording(sources[0], adaptive) as first:
         frozen = first.settings.updated({"adaptation": "frozen", "confidence": settings.confidence})
-        rolling, split = Pipeline(first.settings), Pipeline(frozen)
+        rolling, split = Pipeline(first.settings), Pipeline(frozen, keep_outcomes=True)
     for engine in rolling.engines.values():  # the last minute says no more than any other
         engine.method["memory"] = math.inf
     notes = _play(sources, adaptive, rolling, (0, 1))
@@ -92,19 +91,28 @@ class _Sample:
     def __init__(self, engine: Engine, seed: int) -> None:
         self._engine, self._random = engine, np.random.default_rng(seed)
         self._drawn: dict[tuple[int, ...], tuple[float, float]] = {}
-        engine.listeners.append(self._offer)
+
+    def draw(self) -> None:
+        """From the engine's latest outcomes."""
+        settings = self._engine.settings
+        rows = self._engine.take_outcomes().reshape(-1, settings.steps + 1)
+        rows = rows[rows["mode"][:, 0] == 0]
+        scores = rows["axis_score" if settings.axes == 2 else "score"][:, 1:]
+        if settings.coverage == "tube":  # NaN unless every step was seen
+            scores = rows["score"].max(axis=1)
+        scores = scores.reshape(len(rows), -1) if len(rows) else np.zeros((0, 1))
+        row, column = np.nonzero(~np.isnan(scores))
+        keys = rows["group"][row, 0], column % settings.thresholds, *rows["first_id"][row, 0].T
+        columns = *keys, self._random.random(len(row)), scores[row, column]
+        for *key, lot, score in zip(*(each.tolist() for each in columns), strict=True):
+            self._drawn[tuple(key)] = max(self._drawn.get(tuple(key), (-1.0, 0.0)), (lot, score))
 
     def close(self) -> None:
-        """Stop drawing, and put the scores into the engine's windows."""
-        self._engine.listeners.remove(self._offer)
+        """Put the scores into the engine's windows."""
+        self._engine.restart()
+        self.draw()
         for (group, threshold, _, _), (_, score) in self._drawn.items():
             add_score(self._engine, group, threshold, score)
-
-    def _offer(self, _source: int, judged: Judged) -> None:
-        new = judged.feedback[~np.isnan(judged.feedback["score"])]
-        columns = new["group"], new["threshold"], *new["agent"].T, self._random.random(len(new))
-        for *key, draw, score in zip(*(c.tolist() for c in (*columns, new["score"])), strict=True):
-            self._drawn[tuple(key)] = max(self._drawn.get(tuple(key), (-1.0, 0.0)), (draw, score))
 
 
 def _play(
@@ -128,7 +136,8 @@ def _play(
                 engine.learns_from = functools.partial(_is_in, halves, number, pipeline)
             samples = [_Sample(engine, number) for engine in pipeline.engines.values() if sampled]
             for _ in recording.play(pipeline):
-                pass
+                for sample in samples:
+                    sample.draw()
             for sample in samples:
                 sample.close()
             recording.refuse_if_useless(pipeline)
@@ -136,13 +145,13 @@ def _play(
     return notes
 
 
-def _is_in(halves: Halves, recording: int, pipeline: Pipeline, predictions: Array) -> Array:
+def _is_in(halves: Halves, recording: int, pipeline: Pipeline, first_ids: Array) -> Array:
     """Which predictions are of agents in `halves`, by the parity of the id's hash.
 
     A Path's agent has the same id in every recording, so it goes by the recording's number.
     """
     paths = agent_ids(topic for topic, kind in pipeline.types.items() if kind == PATH).view("<u8")
-    hashes = id_hash(predictions["first_id"].T)
+    hashes = id_hash(first_ids.T)
     return np.isin(np.where(np.isin(hashes, id_hash(paths.T)), recording, hashes) % 2, halves)
 
 

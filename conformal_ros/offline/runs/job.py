@@ -11,16 +11,13 @@ from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD, write_regions
 from conformal_ros.messages.markers import MARKERS, write_markers
-from conformal_ros.offline.metrics.audit import Audit, Findings
-from conformal_ros.offline.metrics.other_alphas import OtherAlphas
-from conformal_ros.offline.metrics.published import PublishedOutputs
+from conformal_ros.offline.metrics.audit import Audit, Findings, Part
+from conformal_ros.offline.metrics.published import Published
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.offline.recordings.regions_bag import Publish, regions_bag
-from conformal_ros.pipeline import Answer, Pipeline
+from conformal_ros.pipeline import Pipeline, Result
 from conformal_ros.storage import calibration_file
 from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
-
-_OTHER_ALPHAS = (0.25, 0.5, 2.0)  # as factors
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,6 @@ class Replay:
     skip: float = 0.0  # seconds left out of the figures
     span: tuple[float, float] = (0.0, 1.0)  # the part of the messages that is graded, as shares
     moving_speed: float | None = None  # grade by this, in place of the settings' own
-    other_alphas: bool = False  # also run engines at other miss rates
     bag: Path | None = None  # where to write what would have been published
     markers: bool = False
     progress: bool = False
@@ -58,32 +54,29 @@ def replay(job: Replay) -> Findings:
         if job.cold:
             warnings.append(f"{job.settings.calibration_file} does not exist yet: starting cold")
         first, last = (round(share * recording.predictions) for share in job.span)
-        moving_speed = job.moving_speed or job.settings.moving_speed
+        name, part = (
+            str(job.source.path),
+            Part(recording.predictions, job.skip, first, job.moving_speed),
+        )
+        has_others = pipeline.settings.keepout_lead or pipeline.settings.grown_objects_lead
+        published = Published(pipeline.settings) if has_others else None
         audits = {
-            output: Audit(engine, recording.predictions, job.skip, first, moving_speed)
+            output: Audit(name, engine, part, published if output == REGIONS else None)
             for output, engine in pipeline.engines.items()
         }
-        published = PublishedOutputs(pipeline)
-        factors = _OTHER_ALPHAS if job.other_alphas else ()
-        others = OtherAlphas(pipeline, _at_alphas(pipeline, factors), audits[REGIONS].messages)
-
-        for time, answer in recording.play(pipeline, job.progress):
-            topic = answer.topic
-            if answer.regions:
+        for time, result in recording.play(pipeline, job.progress):
+            if result.regions:
                 for audit in audits.values():
-                    audit.record(pipeline.topics.index(topic))
-            published.record(answer, bool(answer.regions) and audits[REGIONS].is_sampled)
-            others.record(answer)
+                    audit.record(pipeline.topics.index(result.topic), result)
             if publish:
-                _publish(publish, pipeline, time, answer, job.markers)
+                _publish(publish, pipeline, time, result, job.markers)
             if job.span[1] < 1 and pipeline.engine.messages >= last:
                 break
 
-        each = {output: audit.findings(str(job.source.path)) for output, audit in audits.items()}
+        each = {output: audit.finish() for output, audit in audits.items()}
         findings = each.pop(REGIONS)
         findings.notes, findings.outputs = [*recording.notes, *warnings], each
-        findings.published, findings.losses = published.finish(), recording.losses
-        findings.by_alpha, findings.by_alpha_stretch = others.sums, others.stretch
+        findings.losses = recording.losses
         recording.refuse_if_useless(pipeline)
         if job.skip and not findings.messages["counted"].any():
             length = findings.messages["elapsed"].max()
@@ -98,25 +91,15 @@ def _started(settings: Settings) -> tuple[Pipeline, list[str]]:
         other = "" if settings.frozen else ". Or start cold with -p calibration_file:=none"
         raise InputError(f"{path}: no such calibration; 'conformal-ros calibrate' makes one{other}")
     parts = calibration_file.starting_parts(settings)
-    pipeline = Pipeline(calibration_file.settings_for(parts, settings))
+    pipeline = Pipeline(calibration_file.settings_for(parts, settings), keep_outcomes=True)
     cold = pipeline.start_from(path, parts)
     return pipeline, cold + calibration_file.upgrade_advice(pipeline.settings)
 
 
-def _at_alphas(pipeline: Pipeline, factors: Sequence[float]) -> dict[float, Pipeline]:
-    others, settings = {}, pipeline.settings.updated({"grown_objects_lead": 0})
-    for factor in factors:
-        scaled = {k: v * factor for k, v in settings.flat().items() if "alpha" in k}
-        with contextlib.suppress(InputError):  # these settings do not allow that alpha
-            others[factor], _ = _started(settings.updated(scaled))
-            others[factor].types = pipeline.types
-    return others
-
-
 def _publish(
-    publish: Publish, pipeline: Pipeline, time: int, answer: Answer, markers: bool
+    publish: Publish, pipeline: Pipeline, time: int, result: Result, markers: bool
 ) -> None:
-    topic, regions, grown = answer.topic, answer.regions, answer.grown
+    topic, regions, grown = result.topic, result.regions, result.grown
     if grown:
         publish(pipeline.output_topic(GROWN_OBJECTS, topic), pipeline.types[topic], time, grown)
     if regions:

@@ -8,8 +8,8 @@ import numpy as np
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
-from conformal_ros.offline.metrics.audit import Findings
-from conformal_ros.offline.metrics.grading import MOTIONS
+from conformal_ros.offline.metrics.audit import MOTIONS, Findings
+from conformal_ros.offline.metrics.pool import Pool
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay
 from conformal_ros.offline.runs.workers import Result, Workers
@@ -42,7 +42,7 @@ class Bench:
         for source, result in zip(sources, workers.run(self._jobs({}, SEARCHED)), strict=True):
             if isinstance(result, str):
                 self.failed.append(result)
-            elif not result.kinds["complete"].any():
+            elif not Pool([result]).means()["complete_futures"]:
                 self.failed.append(f"{source.path}: has no complete futures")
             else:
                 usable[source] = result
@@ -75,33 +75,13 @@ def _trial(point: Point, origin: str, results: Sequence[Result]) -> Trial | None
     replays = [result for result in results if isinstance(result, Findings)]
     if len(replays) < len(results):
         return None
-    by_motion = [replay.kinds.reshape(-1, len(MOTIONS)) for replay in replays]
-    kinds = np.concatenate(by_motion)
-    with_path = [sums[:, : MOTIONS.index("no path")] for sums in by_motion]
-    areas = [sums["area"].sum() / sums["sized"].sum() for sums in with_path if sums["sized"].any()]
+    areas = [area for replay in replays if (area := Pool([replay]).means(has_path=True)["area"])]
     if not areas:
         return None
-
-    coverages, margins = [], []
-    alphas = np.resize(replays[0].settings.alphas, (len(kinds), 1))
-    for sums in (kinds, kinds[:, [MOTIONS.index("moving")]]):
-        trials, misses = float(sums["trials"].sum()), float(sums["misses"].sum())
-        allowed = float((sums["trials"] * alphas).sum())
-        coverages += [1 - misses / trials] if trials else []
-        margins += [(allowed - misses) / trials] if trials else []
-    sized, complete = (sum(sums[n].sum() for sums in with_path) for n in ("sized", "complete"))
-    if (fallback := float(1 - sized / complete)) > _MAX_FALLBACK:
+    pool = Pool(replays)
+    overall, moving = pool.figures(), pool.figures(motion=MOTIONS.index("moving"))
+    margins = [each["coverage"] - each["target"] for each in (overall, moving) if each["trials"]]
+    if (fallback := pool.means(has_path=True)["fallback_share"]) > _MAX_FALLBACK:
         margins.append(_MAX_FALLBACK - fallback)
-    moving = coverages[1] if len(coverages) > 1 else None
-    area = math.exp(np.log(areas).mean())
-    return Trial(
-        point, origin, coverages[0], moving, fallback, min(margins), area, _blocked(replays)
-    )
-
-
-def _blocked(replays: Sequence[Findings]) -> float | None:
-    """As `overall.blocked` in a replay's summary, without the cost of its intervals."""
-    last, each = replays[0].settings.steps - 1, [replay.blocking for replay in replays]
-    paths = sum(blocking.paths for blocking in each)
-    blocked = sum(b.blocked(last, np.ones(len(b.conflicts), bool)) for b in each)
-    return blocked / paths if paths else None
+    coverages, area = (overall["coverage"], moving["coverage"]), math.exp(np.log(areas).mean())
+    return Trial(point, origin, *coverages, fallback, min(margins), area, overall["blocked"])

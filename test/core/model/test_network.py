@@ -10,8 +10,8 @@ import pytest
 from conformal_ros import Engine, Settings, frame_from_arrays
 from conformal_ros.core.model.network.layers import WEIGHTS, backward, layers_of, new_workspace
 from conformal_ros.core.model.network.training import batch_loss, draw_batch, new_learner
-from conformal_ros.core.model.scales.network import PRIOR
 from conformal_ros.jit import kernel
+from conformal_ros.storage.prior import PRIOR
 from conformal_ros.traffic import prior
 from support import needs
 from support.streams import LEADS, RATE, crowd, engine_of, run, total, xy

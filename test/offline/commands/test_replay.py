@@ -14,7 +14,6 @@ import shapely
 
 from conformal_ros import RegionReader, Settings, read_regions
 from conformal_ros.offline.commands.compare import baselines
-from conformal_ros.offline.metrics import other_alphas
 from conformal_ros.storage.stored_engine import StoredEngine
 from conformal_ros.toolbox import pinball_loss
 from support import needs, wire
@@ -59,30 +58,16 @@ def test_the_figures_are_those_of_the_published_regions(replay, tmp_path):
     assert figures["area"] == pytest.approx(np.mean(areas), rel=1e-4)
     assert figures["coverage_between_steps"] == pytest.approx(np.mean(between))
 
-    other = {row["alpha"]: row["coverage"] for row in summary["by_alpha"]}
-    assert other[0.2] == pytest.approx(1 - run(traffic, alpha=0.2).miss_rate(10))
 
-
-def test_other_alphas_of_a_long_recording_are_measured_on_a_stated_stretch(
-    replay, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(other_alphas, "_ENOUGH_PREDICTIONS", 100)
-    traffic = crowd(75, 6, lifetime=9)
-    summary = replay(write_bag(tmp_path / "bag", wire.crowd_messages(traffic, CLOUD)), "--skip", 5)
-    assert summary["by_alpha_stretches"] == [[35, 65]]  # 10 and 20 horizons after the skip
-    assert "from 35 to 65 s" in (tmp_path / "out/report.html").read_text()
-    reached = {row["alpha"]: row["coverage"] for row in summary["by_alpha"]}
-    for alpha in (0.1, 0.2):
-        ending_in_it = run(traffic, alpha=alpha).missed[32 * RATE + 1 : 62 * RATE + 1]
-        assert reached[alpha] == pytest.approx(1 - np.nanmean(ending_in_it.max(axis=2)))
-
-
-def test_a_gap_in_the_recording_does_not_cut_that_stretch_short(replay, tmp_path, monkeypatch):
-    monkeypatch.setattr(other_alphas, "_ENOUGH_PREDICTIONS", 100)
-    messages = wire.crowd_messages(crowd(110, 6, lifetime=9), CLOUD)
-    summary = replay(write_bag(tmp_path / "bag", messages[: 25 * RATE] + messages[70 * RATE :]))
-    ((start, end),) = summary["by_alpha_stretches"]
-    assert (start, end) == pytest.approx((70, 100), abs=0.3)
+def test_compare_gives_the_coverage_at_other_miss_rates(cli, tmp_path):
+    traffic = crowd(20, 6, lifetime=9)
+    bag = write_bag(tmp_path / "bag", wire.crowd_messages(traffic, CLOUD))
+    options = "-p", "horizon:=3", "--skip", 5, "--jobs", 1, "--out", tmp_path / "out"
+    assert cli("compare", bag, *options, "--alphas", 0.05, 0.2)[0] == 0
+    found = json.loads((tmp_path / "out/comparison.json").read_text())
+    for alpha in (0.05, 0.2):
+        expected = 1 - run(traffic, alpha=alpha).miss_rate(5)
+        assert found[f"alpha {alpha}"]["overall"]["coverage"] == pytest.approx(expected)
 
 
 def test_overlapping_modes_count_once_and_the_pinball_loss_is_reported(replay, tmp_path):

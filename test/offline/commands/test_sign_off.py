@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from conformal_ros import Settings
+from conformal_ros.offline.metrics import pool
 from conformal_ros.offline.metrics.gate import Requirements, coverage_check, sign_off
-from conformal_ros.offline.metrics.summary import _interval, summarise
+from conformal_ros.offline.metrics.summary import summarise
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay, replay
 from support import needs, wire
@@ -159,12 +160,17 @@ def test_moving_means_the_same_in_the_gate_and_in_the_tables(gate, tmp_path, set
 def test_fallbacks_of_one_class_are_not_diluted_by_others(tracks, parked, named):
     findings = replay(Replay(Input(tracks), Settings(horizon=3), skip=15))
     required = Requirements(("truck",), 0.7)
-    car, truck = (findings.kinds.reshape(2, -1, 3)[:, label] for label in (1, 2))
-    truck[1] = car[1]  # the moving band
-    truck["complete"][0, 0] = truck["sized"][0, 0] = parked * car["complete"].sum()
+    totals, counts = findings.sums["totals"], findings.sums["counts"]
+    for sums in (totals, counts):  # the moving cars become trucks, and the walkers parked ones
+        sums.loc[(sums["label"] == 1) & (sums["motion"] == 1), "label"] = 2
+        sums.loc[(sums["label"] == 7) & (sums["motion"] == 1), ["label", "motion"]] = 2, 0
+    moving, still = ((counts["label"] == 2) & (counts["motion"] == m) for m in (1, 0))
+    futures = counts.loc[moving, "fallback_share"]
+    counts.loc[still, "fallback_share"] = parked * futures.sum()
+    totals.loc[still, "fallback_share"] = 0
 
     def complaints(share):
-        truck["sized"][1] = (1 - share) * truck["complete"][1]
+        totals.loc[moving, "fallback_share"] = share * futures
         summary = summarise([findings]) | {"failed": []}
         return [d for d in sign_off(required, [findings], summary)["details"] if "fallback" in d]
 
@@ -188,9 +194,9 @@ def test_input_that_is_often_imperfect_is_no_evidence(gate, tmp_path):
 
 def test_one_miss_shows_no_more_than_none():
     clusters = np.tile([100, 0], (20, 1))
-    without = _interval(clusters)
+    without = pool.interval(clusters)
     clusters[0, 1] = 1
-    assert _interval(clusters)[0] == without[0] == 0.85
+    assert pool.interval(clusters)[0] == without[0] == 0.85
 
 
 def test_a_copy_of_a_recording_is_no_further_evidence(refused, tracks, tmp_path):

@@ -182,7 +182,7 @@ def test_a_local_worker_that_dies_costs_no_job(inputs):
         found += results
         (later,) = workers.run(jobs[:1])
     assert sorted((i, r.settings.window) for i, r in found) == [(n, 100 + n) for n in range(8)]
-    assert later.kinds.tobytes() == dict(found)[0].kinds.tobytes()
+    assert later.sums["totals"].equals(dict(found)[0].sums["totals"])
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_serial_results(cli, inputs, tmp_path):

@@ -15,7 +15,7 @@ from conformal_ros.core.calibration.groups import Groups, alpha_of, gain_of, in_
 from conformal_ros.core.calibration.quantiles import Quantiles, age_window
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.records import FALLBACK
-from conformal_ros.jit import Array, Record, inlined, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, kernel
 
 MAX_THETA = 3.0
 # A margin, since a group's first scores are from young tracks, another group or a file. It is less
@@ -46,7 +46,7 @@ class Adaptation(BaseAdaptation):
         _learn(feedback, groups.records, self._quantiles, self._loops, self._slack, self.method)
 
 
-@unchecked_kernel
+@kernel
 def _adjust(groups: Groups, loops: Array, method: Record) -> None:
     for g in groups.in_use:
         for t in range(loops.shape[1]):
@@ -65,7 +65,7 @@ def _adjust(groups: Groups, loops: Array, method: Record) -> None:
             threshold.value = quantile + unit * math.expm1(loop.theta)
 
 
-@unchecked_kernel
+@kernel
 def _learn(
     items: Array, groups: Array, quantiles: Quantiles, loops: Array, slack: float, method: Record
 ) -> None:

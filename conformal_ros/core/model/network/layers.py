@@ -3,17 +3,16 @@
 Arrays have a column for each mode, so that every inner loop runs over modes and is vectorised.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from conformal_ros.jit import Array, inlined, outlined
-from conformal_ros.jit.simd import LANES, load, store
 from conformal_ros.jit.sparse import sparse_zeros
 
 INPUTS, HIDDEN, OUTPUTS = 48, 32, 12  # multiples of 4, for `_add_product`
 WEIGHTS = HIDDEN * INPUTS + OUTPUTS * HIDDEN + OUTPUTS * INPUTS
-COLUMNS = 256  # modes in one pass
+COLUMNS = 336  # modes in one pass; rows that are a power of two apart would crowd the cache
 
 
 class Layers(NamedTuple):
@@ -25,22 +24,21 @@ class Layers(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Each layer's values, and the loss's gradient. Rows are padded to whole vectors."""
+    """Each layer's values, and the loss's gradient."""
 
     inputs: Array  # (INPUTS, COLUMNS)
     hidden: Array
     outputs: Array
     d_hidden: Array
     d_outputs: Array
-    transposed: Array  # (COLUMNS, INPUTS) scratch
-    product: Array  # (HIDDEN, INPUTS) scratch
+    transposed: Array  # (COLUMNS, COLUMNS) scratch
+    product: Array  # (HIDDEN, COLUMNS) scratch
 
 
 def new_workspace(kind: type = np.float32) -> Workspace:
-    shapes = [(rows, COLUMNS) for rows in (INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS)]
-    shapes += [(COLUMNS, INPUTS), (HIDDEN, INPUTS)]
+    heights = INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS, COLUMNS, HIDDEN
     # Unlike numpy's own zeros, these start at a cache line.
-    return Workspace._make(sparse_zeros((rows, _padded(n, LANES)), kind) for rows, n in shapes)
+    return Workspace._make(sparse_zeros((rows, COLUMNS), kind) for rows in heights)
 
 
 def layers_of(weights: Array) -> Layers:
@@ -81,37 +79,45 @@ def backward(layers: Layers, work: Workspace, columns: int, gradient: Layers) ->
 
 
 @inlined
-def _padded(columns: int, multiple: int) -> int:
-    return (columns + multiple - 1) // multiple * multiple
-
-
-@inlined
 def _clear(values: Array, columns: int) -> None:
     for row in range(len(values)):
-        for c in range(_padded(columns, LANES)):
+        for c in range(columns):
             values[row, c] = 0
 
 
 @outlined
 def _add_product(result: Array, matrix: Array, values: Array, columns: int) -> None:
-    """result += matrix · values. Sums of four terms are independent, so they run in parallel."""
-    for c in range(0, columns, LANES):
-        for j in range(len(result)):
-            total, weights = load(result, j, c), matrix[j]
-            for four in range(len(values) // 4):
-                i = 4 * four
-                total = total + (
-                    weights[i] * load(values, i, c)
-                    + weights[i + 1] * load(values, i + 1, c)
-                    + weights[i + 2] * load(values, i + 2, c)
-                    + weights[i + 3] * load(values, i + 3, c)
-                )
-            store(result, j, c, total)
+    """result += matrix · values, in blocks of 4 × 4 weights, which stay in registers."""
+    totals, terms = result.reshape(-1), values.reshape(-1)
+    for j in range(0, len(result), 4):
+        for i in range(0, len(values), 4):
+            block = (
+                _four(matrix, j, i),
+                _four(matrix, j + 1, i),
+                _four(matrix, j + 2, i),
+                _four(matrix, j + 3, i),
+            )
+            _add_block(totals[j * COLUMNS :], block, terms[i * COLUMNS :], columns)
+
+
+@outlined
+def _add_block(totals: Array, block: Any, terms: Array, columns: int) -> None:
+    """Rows are a constant apart, or numba 0.55 could not vectorise this."""
+    for c in range(min(columns, COLUMNS)):
+        p, q, r, s = terms[c], terms[c + COLUMNS], terms[c + 2 * COLUMNS], terms[c + 3 * COLUMNS]
+        for row in range(4):
+            w = block[row]
+            totals[c + row * COLUMNS] += w[0] * p + w[1] * q + w[2] * r + w[3] * s
+
+
+@inlined
+def _four(matrix: Array, j: int, i: int) -> tuple[float, float, float, float]:
+    return matrix[j, i], matrix[j, i + 1], matrix[j, i + 2], matrix[j, i + 3]
 
 
 @outlined
 def _transpose(values: Array, columns: int, transposed: Array) -> None:
-    for c in range(_padded(columns, 4)):
+    for c in range((columns + 3) // 4 * 4):
         for i in range(len(values)):
             transposed[c, i] = values[i, c] if c < columns else np.float32(0)
 
@@ -119,7 +125,7 @@ def _transpose(values: Array, columns: int, transposed: Array) -> None:
 @outlined
 def _set_product(result: Array, left: Array, work: Workspace, columns: int) -> None:
     """result = left · work.transposed"""
-    product, terms, (rows, width) = work.product[: len(left)], _padded(columns, 4), result.shape
+    product, terms, (rows, width) = work.product[: len(left)], (columns + 3) // 4 * 4, result.shape
     for j in range(rows):
         for c in range(columns, terms):
             left[j, c] = 0

@@ -31,22 +31,21 @@ NO_SAMPLE = -1
 @inlined
 def offer_sample(
     learner: Learner, prediction: Record, agent: Record, inputs: Array, guess: float, agents: int
-) -> None:
-    """Perhaps keep a prediction's inputs, and note in it where."""
+) -> int:
+    """Perhaps keep a prediction's inputs. Returns the number of that sample, or NO_SAMPLE."""
     state, kind = learner.state[0], MOVING if prediction.speed > _MOVING else STILL
     chance = min(_MOST_A_MESSAGE / agents, 1.0) * (1.0 if kind == MOVING else _STILL_SHARE)
-    if uniform(state) < chance:
-        start, length = ring_of(learner, kind)
-        sample = learner.samples[start + state.stored[kind] % length]
-        prediction.sample = 2 * state.stored[kind] + kind
-        state.stored[kind] += 1
-        sample.steps, sample.guess = 0, guess
-        sample.heading, sample.predicted, sample.mean = agent.heading, agent.predicted, agent.mean
-        sample.bodies[0], sample.bodies[1] = (
-            _PEOPLE if prediction.label == PEDESTRIAN else _VEHICLES
-        )
-        for i in range(INPUTS):
-            sample.inputs[i] = inputs[i]
+    if uniform(state) >= chance:
+        return NO_SAMPLE
+    (start, length), number = ring_of(learner, kind), state.stored[kind]
+    sample = learner.samples[start + number % length]
+    state.stored[kind] += 1
+    sample.steps, sample.guess = 0, guess
+    sample.heading, sample.predicted, sample.mean = agent.heading, agent.predicted, agent.mean
+    sample.bodies[0], sample.bodies[1] = _PEOPLE if prediction.label == PEDESTRIAN else _VEHICLES
+    for i in range(INPUTS):
+        sample.inputs[i] = inputs[i]
+    return 2 * number + kind  # type: ignore[no-any-return]
 
 
 @inlined

@@ -16,8 +16,7 @@ from conformal_ros.core.model.network.layers import (
     layers_of,
 )
 from conformal_ros.core.model.network.loss import SAMPLE_STEPS, TERMS, loss_of
-from conformal_ros.jit import Array, Record, inlined, outlined, unchecked_kernel
-from conformal_ros.jit.simd import prefetch
+from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 BATCH = 128
 MOVING, STILL = range(2)  # each has a ring of samples, so hours of parked cars displace no traffic
@@ -84,7 +83,7 @@ def ring_of(learner: Learner, kind: int) -> tuple[int, int]:
     return (0, learner.moving) if kind == MOVING else (learner.moving, still)
 
 
-@unchecked_kernel
+@kernel
 def descend(learner: Learner, work: Workspace, rate: float, decay: float, steps: int) -> None:
     """`decay` pulls the weights towards their anchor."""
     for _ in range(steps):
@@ -101,19 +100,15 @@ def draw_batch(learner: Learner, work: Workspace) -> int:
     state, count = learner.state[0], 0
     moving = min(state.stored[MOVING], learner.moving)
     stored = moving + min(state.stored[STILL], len(learner.samples) - learner.moving)
-    drawn = learner.batch[: BATCH if stored else 0]
-    for n in range(len(drawn)):
+    for _ in range(BATCH if stored else 0):
         index = int(uniform(state) * stored)
         index += learner.moving - moving if index >= moving else 0
-        drawn[n] = ~index if uniform(state) < 0.5 else index
-        prefetch(learner.samples[index])
-    for entry in drawn:
-        sample, mirrored = learner.samples[max(entry, ~entry)], entry < 0
+        sample, mirrored = learner.samples[index], uniform(state) < 0.5
         if sample.steps:
             for i in range(INPUTS):
                 value = sample.inputs[i]
                 work.inputs[i, count] = -value if mirrored and i < SIDEWAYS else value
-            learner.batch[count] = entry
+            learner.batch[count] = ~index if mirrored else index
             count += 1
     compress(work.inputs, count)
     return count

@@ -31,14 +31,18 @@ class BaseScale:
     track_memory = np.dtype([])  # what it keeps for each track, in `Tracks.memory`
     trains = False  # it goes on changing its `model`; a caller may turn that off
 
-    def __init__(self, calibration: Calibration, problems: Problems) -> None:
+    def __init__(self, calibration: Calibration, problems: Problems, prior: Array) -> None:
+        """`prior` has the weights that a network starts from."""
         self.calibration, self.method = calibration, calibration.method
         self.problems = problems
         self.state: dict[str, Array] = {}
         self.model: dict[str, Array] = {}
 
-    def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> None:
-        """Set each region's `sigma_length` and `sigma_width`, and perhaps its shift or base."""
+    def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> Array | None:
+        """Set each region's `sigma_length` and `sigma_width`, and perhaps its shift or base.
+
+        It may return a NOTE for each prediction, which `learn` gets back with the outcomes.
+        """
         raise NotImplementedError
 
     def learn(self, judged: Judged, tracks: Tracks) -> None:

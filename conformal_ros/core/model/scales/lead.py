@@ -21,8 +21,8 @@ WEIGHT_DECAY = 0.2
 
 
 class Scale(BaseScale):
-    def __init__(self, calibration: Calibration, problems: Problems) -> None:
-        super().__init__(calibration, problems)
+    def __init__(self, calibration: Calibration, problems: Problems, prior: Array) -> None:
+        super().__init__(calibration, problems, prior)
         self._aspect = np.zeros(len(calibration.groups.records))  # half the log of length / width
         self.state = {"aspect": self._aspect} if not self.method["disc"] else {}
 

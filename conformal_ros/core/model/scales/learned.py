@@ -41,8 +41,8 @@ class Shapes(NamedTuple):
 class Scale(BaseScale):
     track_memory = np.dtype([("known", "i8"), ("error", "f8"), ("stamp", "i8")])
 
-    def __init__(self, calibration: Calibration, problems: Problems) -> None:
-        super().__init__(calibration, problems)
+    def __init__(self, calibration: Calibration, problems: Problems, prior: Array) -> None:
+        super().__init__(calibration, problems, prior)
         size = len(calibration.groups.records), int(self.method["steps"])
         growth, aspect, mean_log_step = np.zeros((3, size[0]))
         fits = np.zeros(size, FIT)

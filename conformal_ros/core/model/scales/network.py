@@ -12,8 +12,7 @@ from conformal_ros.core.calibration.calibration import Calibration
 from conformal_ros.core.calibration.groups import Groups
 from conformal_ros.core.calibration.scores import came_true
 from conformal_ros.core.data.frame import MAX_AGENTS
-from conformal_ros.core.data.records import NO_TRACK, Batch, Judged, region_of
-from conformal_ros.core.model import network
+from conformal_ros.core.data.records import NO_TRACK, NOTE, Batch, Judged, region_of
 from conformal_ros.core.model.network.features import (
     VERSION,
     compress,
@@ -54,9 +53,8 @@ from conformal_ros.core.model.scales import BaseScale
 from conformal_ros.core.tracking.motion import MOTION
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.errors import Problems
-from conformal_ros.jit import Array, Record, inlined, kernel, unchecked_kernel
+from conformal_ros.jit import Array, Record, inlined, kernel
 
-PRIOR = f"{network.__path__[0]}/prior.npy"
 _RATE = 0.01
 _START_FUTURES = 400.0  # what the starting weights are worth, in futures that do not overlap
 _MOVING_SAMPLES, _STILL_SAMPLES = 16384, 4096
@@ -65,6 +63,7 @@ _MAX_REGRET = 3.0  # the loss is a log of area, so this much above the prior's i
 
 
 class Scratch(NamedTuple):
+    layers: Layers  # of the learner's average weights, which give the answers
     work: Workspace
     basis: Array  # (steps, 2)
     agents: Array  # NEIGHBOUR, for each of a message's
@@ -79,16 +78,16 @@ class Scale(BaseScale):
 
     track_memory = MEMORY
 
-    def __init__(self, calibration: Calibration, problems: Problems) -> None:
-        super().__init__(calibration, problems)
+    def __init__(self, calibration: Calibration, problems: Problems, prior: Array) -> None:
+        super().__init__(calibration, problems, prior)
         self.trains, steps = not self.method["frozen"], int(self.method["steps"])
-        self._prior = np.load(PRIOR)
-        self._prior_layers = layers_of(self._prior)
+        self._prior, self._prior_layers = prior, layers_of(prior)
         samples = np.zeros(_MOVING_SAMPLES + _STILL_SAMPLES, SAMPLE)
         self._learner = new_learner(self._prior, samples, _MOVING_SAMPLES)
         self.model = {"network": self._learner.average, "features": np.array([VERSION])}
-        self._answers, self._answered = layers_of(self._learner.average), False
+        self._answered = False
         self._scratch = Scratch(
+            layers_of(self._learner.average),
             new_workspace(),
             np.array([basis_of((step + 1) / steps) for step in range(steps)]),
             np.zeros(MAX_AGENTS, NEIGHBOUR),
@@ -98,32 +97,20 @@ class Scale(BaseScale):
             np.zeros(1, MOTION),
         )
 
-    def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> None:
-        groups, learner = self.calibration.groups, self._learner
+    def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> Array:
+        notes, groups = np.empty(len(batch.predictions), NOTE), self.calibration.groups
+        motions, memories, scratch = tracks.motions, self.memory_of(tracks), self._scratch
         self._answered = _predict(
-            batch,
-            tracks.motions,
-            self.memory_of(tracks),
-            groups,
-            self._answers,
-            learner,
-            self._scratch,
-            self.method,
+            batch, motions, memories, groups, self._learner, scratch, self.method, notes
         )
+        return notes
 
     def learn(self, judged: Judged, tracks: Tracks) -> None:
         """At most one step of training for each answer."""
         learner, work = self._learner, self._scratch.work
         may_train, self._answered = self._answered and self.trains, False
-        steps = _note_outcomes(
-            judged.batch,
-            judged.outcomes,
-            self.memory_of(tracks),
-            learner,
-            self._scratch.basis,
-            may_train,
-            self.method,
-        )
+        memories, basis = self.memory_of(tracks), self._scratch.basis
+        steps = _note_outcomes(judged, memories, learner, basis, may_train, self.method)
         if fresh := not learner.state["steps"][0]:  # a calibration file may have set the weights
             learner.weights[:] = learner.anchor[:] = learner.average
         # Few futures would be learned by heart, so they may move the weights only a little.
@@ -139,23 +126,24 @@ class Scale(BaseScale):
         return self._learner.samples[self._learner.samples["steps"] > 0]
 
 
-@unchecked_kernel
+@kernel
 def _predict(
     batch: Batch,
     motions: Array,
     memories: Array,
     groups: Groups,
-    layers: Layers,
     learner: Learner,
     scratch: Scratch,
     method: Record,
+    notes: Array,
 ) -> bool:
     """Returns whether any of the predictions can be learned from."""
     learnable = False
     predictions, work = batch.predictions, scratch.work
     for i in range(len(predictions)):
         prediction, motion = predictions[i], _motion_of(predictions[i], motions, scratch)
-        prediction.sample, learnable = NO_SAMPLE, learnable or prediction.learnable
+        notes[i].sample, notes[i].least_score = NO_SAMPLE, 0.0
+        learnable |= prediction.learnable and prediction.modes > 0
         describe_agent(scratch.agents[i], batch, prediction, motion, method)
     weigh_neighbours(scratch.agents[: len(predictions)], scratch.grid)
 
@@ -173,10 +161,12 @@ def _predict(
                     scratch.guesses[columns + mode] = guess
                 if prediction.learnable:
                     agent, inputs = scratch.agents[end], work.inputs[:, columns]
-                    offer_sample(learner, prediction, agent, inputs, guess, len(predictions))
+                    notes[end].sample = offer_sample(
+                        learner, prediction, agent, inputs, guess, len(predictions)
+                    )
             end, columns = end + 1, columns + prediction.modes
         compress(work.inputs, columns)
-        forward(layers, work, columns)
+        forward(scratch.layers, work, columns)
         in_metres(work.outputs, columns, scratch.guesses, scratch.basis, method, scratch.metres)
 
         column = 0
@@ -193,7 +183,7 @@ def _predict(
                 memory, age = memories[prediction.track], motions[prediction.track].age
                 along, across = smoothed(memory, age, prediction, last, along, groups, method)
             scale_shapes(batch, prediction, along, across, method)
-            prediction.score = least_score(prediction, last, method)
+            notes[i].least_score = least_score(prediction, last, method)
             column += prediction.modes
         start = end
     return learnable
@@ -212,18 +202,13 @@ def _motion_of(prediction: Record, motions: Array, scratch: Scratch) -> Record:
     return scratch.untracked[0] if prediction.track == NO_TRACK else motions[prediction.track]
 
 
-@unchecked_kernel
+@kernel
 def _note_outcomes(
-    batch: Batch,
-    outcomes: Array,
-    memories: Array,
-    learner: Learner,
-    basis: Array,
-    may_train: bool,
-    method: Record,
+    judged: Judged, memories: Array, learner: Learner, basis: Array, may_train: bool, method: Record
 ) -> int:
     """Returns how many steps of training to take: 0 or 1."""
-    for outcome in outcomes:
+    batch = judged.batch
+    for outcome in judged.outcomes:
         prediction = batch.predictions[outcome.prediction]
         if outcome.step == 0:
             memories[prediction.track].judged += 1

@@ -3,15 +3,13 @@
 Trackers lose agents when they manoeuvre, which is when regions miss, and those misses go unseen.
 """
 
-from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from conformal_ros.core.data.group_index import group_names
 from conformal_ros.core.data.history import KEPT
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.engine import Engine
+from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.jit import Array
 
 _BASELINE = 0.5  # seconds over which the velocity at a track's end is taken
@@ -28,35 +26,15 @@ class _End(NamedTuple):
     velocity: complex
 
 
-class BrokenTracks:
-    """Looks at an engine's tracks about once a second, which costs its messages nothing."""
+class Breaks:
+    """Looks at a source's tracks about once a second, which costs its messages nothing."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._breaks = engine, Counter[str]()
-        self._names = group_names(engine.settings, [source.name for source in engine.sources])
-        self._watches = [_Watch(source.tracks) for source in engine.sources]
-
-    def tallies(self) -> dict[str, dict[str, float]]:
-        """The engine's tallies, each with the `breaks` of the group's tracks so far."""
-        for i, source in enumerate(self._engine.sources):
-            if source.tracks is not self._watches[i].tracks:  # it has restarted
-                self._watches[i] = _Watch(source.tracks)
-            if source.regions:
-                groups = self._watches[i].breaks(source.pending.queue.batch.predictions, source.now)
-                self._breaks.update(self._names[group] for group in groups)
-        each = self._engine.tallies().items()
-        return {name: tally | {"breaks": self._breaks[name]} for name, tally in each}
-
-
-class _Watch:
-    """The tracks of one source, known by their serials."""
-
-    def __init__(self, tracks: Any) -> None:
+    def __init__(self, tracks: Tracks) -> None:
         self.tracks = tracks
-        self._known: set[int] = set()
+        self._known: set[int] = set()  # serials
         self._lost: dict[int, tuple[_End, int]] = {}  # each with its group
 
-    def breaks(self, waiting: Array, now: int) -> list[int]:
+    def find(self, waiting: Array, now: int) -> list[int]:
         """The group of each lost track that a new one has continued since the last call."""
         slots = self.tracks.slots[: self.tracks.counters["used"][0]]
         serials = slots["serial"].tolist()
