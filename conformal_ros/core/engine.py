@@ -38,7 +38,6 @@ from conformal_ros.jit import Array
 
 _UNPLACED = "an agent has no usable path, and no position at the stamp"
 _NO_NOTES = np.array([(-np.inf, -1)] * MAX_AGENTS, records.NOTE)
-_NO_PROGRESS = np.zeros(MAX_AGENTS, records.PROGRESS)
 
 
 class Engine:
@@ -117,14 +116,12 @@ class Engine:
         """Learn from earlier predictions, and let those of the last `answer` wait their turn."""
         if not self._unlearned:
             return
-        (stream, (predictions, regions), notes), self._unlearned = self._unlearned, None
-        notes, count = _NO_NOTES if notes is None else notes, len(predictions)
-        waiting = joined(records.WAITING, predictions, notes[:count], _NO_PROGRESS[:count])
+        (stream, batch, notes), self._unlearned = self._unlearned, None
         if self.learns_from:
-            waiting["learnable"] &= self.learns_from(waiting["first_id"])
-        self.calibration.count_published(waiting)
+            batch.predictions["learnable"] &= self.learns_from(batch.predictions["first_id"])
+        self.calibration.count_published(batch.predictions)
         self._judge(stream)
-        stream.wait_for_outcomes(Batch(waiting, regions), self.messages)
+        stream.wait_for_outcomes(batch, _NO_NOTES if notes is None else notes, self.messages)
 
     def _judge(self, stream: Source) -> None:
         waiting = stream.pending.queue.batch

@@ -9,9 +9,9 @@ from tqdm import tqdm
 from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.frame import Frame
 from conformal_ros.core.engine import Engine
-from conformal_ros.core.model.network.layers import WEIGHTS, layers_of, new_workspace
+from conformal_ros.core.model.network.layers import WEIGHTS, layers_of, new_memory
 from conformal_ros.core.model.network.loss import SAMPLE
-from conformal_ros.core.model.network.training import descend, new_learner
+from conformal_ros.core.model.network.training import AVERAGE, CURRENT, descend, new_learner
 from conformal_ros.core.model.scales import network
 from conformal_ros.jit import Array
 from conformal_ros.storage.prior import PRIOR
@@ -74,13 +74,13 @@ def train(samples: Array, steps: int, seed: int = 0) -> Array:
     start = np.zeros(WEIGHTS, np.float32)
     hidden = layers_of(start).hidden
     hidden[:] = np.random.default_rng(seed).uniform(-0.15, 0.15, hidden.shape)
-    learner, work = new_learner(np.zeros_like(start), samples), new_workspace()
-    learner.weights[:] = start
+    learner, work = new_learner(np.zeros_like(start), samples), new_memory()
+    learner.weights[CURRENT] = start
     learner.state["stored"] = len(samples), 0
     for progress in tqdm(np.arange(0.5, 100) / 100, unit="%", disable=None):
         rate = 4e-3 * min(10 * progress, 1 - progress)
         descend(learner, work, rate, _DECAY, steps // 100)
-    return learner.average
+    return learner.weights[AVERAGE]
 
 
 def prior(seed: int) -> Array:

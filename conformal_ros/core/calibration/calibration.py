@@ -47,10 +47,12 @@ class Calibration:
     def assign(self, tracked: Array, placed: Array, source: int, tracks: Tracks, now: int) -> Array:
         """Each agent as GROUPED. The thresholds of those groups are brought up to date."""
         grouped, shift = np.zeros(len(tracked), GROUPED), self.adaptation.alpha_shift
-        groups = Groups(self._records, self.quantiles.thresholds, self._in_use)
-        count = _assign(tracked, placed, tracks.slots, source, now, groups, self.method, grouped)
-        self.groups = Groups(self._records, self.quantiles.thresholds, self._in_use[:count])
-        _refresh(self.quantiles, self.groups.in_use, shift, self.method, grouped)
+        records, quantiles, in_use = self._records, self.quantiles, self._in_use
+        agents = tracked, placed, grouped
+        count = _assign(
+            agents, tracks.slots, source, now, records, in_use, quantiles, shift, self.method
+        )
+        self.groups = Groups(records, quantiles.thresholds, in_use[:count])
         self.adaptation.adjust(self.groups)
         return grouped
 
@@ -100,36 +102,31 @@ class Calibration:
 
 @kernel
 def _assign(
-    tracked: Array,
-    placed: Array,
+    agents: tuple[Array, Array, Array],
     tracks: Array,
     source: int,
     now: int,
-    groups: Groups,
+    groups: Array,
+    in_use: Array,
+    quantiles: Quantiles,
+    alpha_shift: Array,
     method: Record,
-    grouped: Array,
 ) -> int:
-    """Also lists the groups in `groups.in_use`, and returns how many they are."""
-    count = 0
+    """Also lists the groups in `in_use`, and returns how many they are."""
+    (tracked, placed, grouped), count = agents, 0
     for i in range(len(tracked)):
         if placed[i].modes:
             g = group_of(tracked[i], placed[i], tracks, source, method)
             grouped[i].group, grouped[i].kept = g, placed[i].modes
-            if g not in groups.in_use[:count]:
-                note_use(groups.records[g], now, method)
-                groups.in_use[count] = g
+            if g not in in_use[:count]:
+                note_use(groups[g], now, method)
+                in_use[count] = g
                 count += 1
-    return count
-
-
-@kernel
-def _refresh(
-    quantiles: Quantiles, used: Array, shift: Array, method: Record, agents: Array
-) -> None:
-    read_quantiles(quantiles, used, shift, method)
-    for agent in agents:
+    read_quantiles(quantiles, in_use[:count], alpha_shift, method)
+    for agent in grouped:
         for threshold in quantiles.thresholds[agent.group]:
             agent.status = max(agent.status, threshold.status)
+    return count
 
 
 @kernel

@@ -6,12 +6,7 @@ agent. A prediction's score is the largest of its steps'.
 
 import math
 
-from conformal_ros.core.data.geometry import (
-    along_and_across,
-    norm,
-    predictor_error,
-    relative_distance,
-)
+from conformal_ros.core.data.geometry import along_and_across, holds, norm, predictor_error
 from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
 from conformal_ros.jit import Record, inlined
 
@@ -28,7 +23,7 @@ def score_step(batch: Batch, prediction: Record, outcome: Record, method: Record
         region.error_x, region.error_y = dx, dy
         if mode >= prediction.kept:
             continue
-        inside = outcome.exceeded and relative_distance(region, dx, dy) <= 1
+        inside = outcome.exceeded and holds(region, dx, dy)
         outcome.missed &= not inside
         if mode == SETTING_OFF:
             continue

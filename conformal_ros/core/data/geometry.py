@@ -36,6 +36,11 @@ def length_of(vector: complex) -> float:
 
 
 @inlined
+def is_longer(vector: complex, length: float) -> bool:
+    return vector.real * vector.real + vector.imag * vector.imag > length * length
+
+
+@inlined
 def along_and_across(region: Record, dx: float, dy: float) -> tuple[float, float]:
     """The distances, on a region's two axes, of an offset from its centre."""
     return abs(region.cos * dx + region.sin * dy), abs(region.cos * dy - region.sin * dx)
@@ -48,10 +53,13 @@ def norm(u: float, v: float, box: bool) -> float:
 
 
 @inlined
-def relative_distance(region: Record, dx: float, dy: float) -> float:
-    """Of an offset from a region's centre: at most 1 inside the region."""
+def holds(region: Record, dx: float, dy: float) -> bool:
+    """Whether an offset from a region's centre is inside it."""
     along, across = along_and_across(region, dx, dy)
-    return norm(along / region.half_length, across / region.half_width, region.box)
+    length, width = np.float64(region.half_length), np.float64(region.half_width)
+    if region.box:
+        return along <= length and across <= width  # type: ignore[return-value]
+    return not is_longer(complex(along * width, across * length), length * width)
 
 
 @inlined

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from conformal_ros.core.data.geometry import relative_distance
+from conformal_ros.core.data.geometry import holds
 from conformal_ros.core.data.history import SAME_TIME, History, observation, remembered
 from conformal_ros.core.data.outcomes import KERNEL_OUTCOME, TRUE_FIELDS
 from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
@@ -47,7 +47,7 @@ def _holds_between(batch: Batch, prediction: Record, step: int, u: float, seen: 
         before = region_of(batch, prediction, step - 1, mode)
         x, y = (before.x, before.y) if step else (prediction.x, prediction.y)
         dx, dy = seen.x - x - u * (region.x - x), seen.y - y - u * (region.y - y)
-        if relative_distance(region, dx, dy) <= 1:
+        if holds(region, dx, dy):
             return True
     return False
 

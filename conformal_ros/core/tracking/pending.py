@@ -15,6 +15,7 @@ from conformal_ros.core.data.history import (
     position_at,
 )
 from conformal_ros.core.data.records import (
+    PREDICTION,
     REGION,
     SETTING_OFF,
     STEP_OUTCOME,
@@ -60,11 +61,13 @@ class Pending:
         self.queue = Queue(batch, np.zeros(slots, np.int64), truths, np.zeros(1, ENDS))
         self._outcomes = np.zeros(0, STEP_OUTCOME)
 
-    def add(self, batch: Batch, message: int, tracks: Tracks) -> bool:
-        """Queue the predictions of a message, unless the queue is full."""
+    def add(self, batch: Batch, notes: Array, message: int, tracks: Tracks) -> bool:
+        """Queue the predictions of a message with their notes, unless the queue is full."""
         while True:
+            ring = self.queue.batch.predictions
+            heads = np.ndarray(len(ring), PREDICTION, ring, 0, ring.strides)  # the first fields
             short_of_slots, short_of_regions = _add(
-                self.queue, batch, message, tracks.slots, self._method
+                self.queue, heads, batch, notes, message, tracks.slots, self._method
             )
             if not (short_of_slots or short_of_regions):
                 return True
@@ -103,7 +106,13 @@ class Pending:
 
 @kernel
 def _add(
-    queue: Queue, batch: Batch, message: int, tracks: Array, method: Record
+    queue: Queue,
+    heads: Array,
+    batch: Batch,
+    notes: Array,
+    message: int,
+    tracks: Array,
+    method: Record,
 ) -> tuple[bool, bool]:
     ends, (predictions, regions) = queue.ends[0], queue.batch
     count = batch.predictions[0].stride * method.steps if len(batch.predictions) else 0
@@ -111,12 +120,14 @@ def _add(
     short_of_regions = ends.region_head - ends.region_tail + count > len(regions)
     if short_of_slots or short_of_regions:
         return short_of_slots, short_of_regions
-    for prediction in batch.predictions:
+    for i, prediction in enumerate(batch.predictions):
         slot = ends.head & (len(predictions) - 1)
-        predictions[slot] = prediction
+        heads[slot] = prediction
         waiting, queue.due[slot] = predictions[slot], _CLOSED
         waiting.first_region += ends.region_head
-        waiting.message, waiting.score = message, prediction.least_score
+        waiting.least_score = waiting.score = notes[i].least_score
+        waiting.message, waiting.sample = message, notes[i].sample
+        waiting.seen = waiting.missed = waiting.exceeded = 0
         if prediction.learnable and prediction.modes:
             track, queue.due[slot] = tracks[prediction.track], prediction.stamp + method.step_ns
             share = (prediction.stamp - track.predicted_at) / (method.steps * method.step_ns)

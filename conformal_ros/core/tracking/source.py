@@ -134,8 +134,8 @@ class Source:
         self.regions = Answer(*table, "answered", batch.predictions)
         return self.regions
 
-    def wait_for_outcomes(self, batch: Batch, message: int) -> None:
-        if not self.pending.add(batch, message, self.tracks):
+    def wait_for_outcomes(self, batch: Batch, notes: Array, message: int) -> None:
+        if not self.pending.add(batch, notes, message, self.tracks):
             waiting = batch.predictions["learnable"] & (batch.predictions["modes"] > 0)
             self._abandon(batch.predictions[waiting])
             self.note("overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")

@@ -8,8 +8,20 @@ import numpy as np
 import pytest
 
 from conformal_ros import Engine, Settings, frame_from_arrays
-from conformal_ros.core.model.network.layers import WEIGHTS, backward, layers_of, new_workspace
-from conformal_ros.core.model.network.training import batch_loss, draw_batch, new_learner
+from conformal_ros.core.model.network.layers import (
+    WEIGHTS,
+    backward,
+    layers_of,
+    new_memory,
+    workspace_of,
+)
+from conformal_ros.core.model.network.training import (
+    CURRENT,
+    GRADIENT,
+    batch_loss,
+    draw_batch,
+    new_learner,
+)
 from conformal_ros.jit import kernel
 from conformal_ros.storage.prior import PRIOR
 from conformal_ros.traffic import prior
@@ -26,19 +38,20 @@ def samples():
 
 
 @kernel
-def loss_and_gradient(learner, work, count, yardsticks):
-    loss = batch_loss(learner.layers, learner, work, count, yardsticks)
-    backward(learner.layers, work, count, learner.gradient_layers)
+def loss_and_gradient(learner, memory, count, yardsticks):
+    work, weights = workspace_of(memory), learner.weights
+    loss = batch_loss(weights[CURRENT], learner, work, count, yardsticks)
+    backward(layers_of(weights[CURRENT]), work, count, layers_of(weights[GRADIENT]))
     return loss
 
 
 @kernel
 def drawn(learner, work):
-    return draw_batch(learner, work)
+    return draw_batch(learner, workspace_of(work))
 
 
 def batch_of(weights, samples):
-    learner, work = new_learner(weights, samples), new_workspace(weights.dtype)
+    learner, work = new_learner(weights, samples), new_memory(weights.dtype)
     learner.state["stored"] = len(samples), 0
     return learner, work, drawn(learner, work)
 
@@ -51,13 +64,13 @@ def test_the_gradient_is_that_of_finite_differences(samples):
     yardsticks = learner.terms.copy()
     yardsticks["length"], yardsticks["width"] = random.uniform(0.3, 2, (2, *yardsticks.shape))
     loss_and_gradient(learner, *batch, yardsticks)
-    gradient, differences = learner.gradient / batch[1], np.empty(WEIGHTS)
+    gradient, differences = learner.weights[GRADIENT] / batch[1], np.empty(WEIGHTS)
     for i in range(WEIGHTS):
         losses = []
         for nudge in (1e-6, -2e-6):
-            learner.weights[i] += nudge
+            learner.weights[CURRENT, i] += nudge
             losses.append(loss_and_gradient(learner, *batch, yardsticks))
-        learner.weights[i] += 1e-6
+        learner.weights[CURRENT, i] += 1e-6
         differences[i] = (losses[0] - losses[1]) / 2e-6
     assert all(abs(part).max() > 1e-3 for part in layers_of(gradient))
     np.testing.assert_allclose(gradient, differences, rtol=1e-4, atol=1e-6)
@@ -123,7 +136,7 @@ def assert_sane(rows):
 def test_poisoned_weights_return_to_the_prior_and_that_is_said(poison):
     engine, traffic = run(crowd(20, 20)).engine, crowd(70, 20, seed=1)
     weights = np.random.default_rng(0).normal(0, 3, WEIGHTS) if poison == "noise" else poison
-    engine.scale.model["network"][:] = engine.scale._learner.weights[:] = weights
+    engine.scale.model["network"][:] = engine.scale._learner.weights[CURRENT] = weights
     result = run(
         traffic, engine, lambda n: dataclasses.replace(traffic.frame(n), stamp=(1200 + n) * 10**8)
     )

@@ -24,27 +24,38 @@ class Layers(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Each layer's values, and the loss's gradient."""
+    """Views of one array, (rows, COLUMNS): each layer's values, and the loss's gradient."""
 
-    inputs: Array  # (INPUTS, COLUMNS)
+    inputs: Array
     hidden: Array
     outputs: Array
     d_hidden: Array
     d_outputs: Array
-    transposed: Array  # (COLUMNS, COLUMNS) scratch
-    product: Array  # (HIDDEN, COLUMNS) scratch
+    product: Array  # scratch
+    transposed: Array
 
 
-def new_workspace(kind: type = np.float32) -> Workspace:
-    heights = INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS, COLUMNS, HIDDEN
-    # Unlike numpy's own zeros, these start at a cache line.
-    return Workspace._make(sparse_zeros((rows, COLUMNS), kind) for rows in heights)
+_A, _B, _C, _D, _E, _F = np.cumsum([INPUTS, HIDDEN, OUTPUTS, HIDDEN, OUTPUTS, HIDDEN]).tolist()
 
 
+def new_memory(kind: type = np.float32) -> Array:
+    """For a Workspace. Unlike numpy's own zeros, it starts at a cache line."""
+    return sparse_zeros((_F + COLUMNS, COLUMNS), kind)
+
+
+@inlined
+def workspace_of(m: Array) -> Workspace:
+    """numba looks at each array that it is passed, so kernels take one and split it themselves."""
+    return Workspace(m[:_A], m[_A:_B], m[_B:_C], m[_C:_D], m[_D:_E], m[_E:_F], m[_F:])
+
+
+@inlined
 def layers_of(weights: Array) -> Layers:
-    hidden, head, bypass = np.split(weights, [HIDDEN * INPUTS, WEIGHTS - OUTPUTS * INPUTS])
+    head, bypass = HIDDEN * INPUTS, WEIGHTS - OUTPUTS * INPUTS
     return Layers(
-        hidden.reshape(HIDDEN, -1), head.reshape(OUTPUTS, -1), bypass.reshape(OUTPUTS, -1)
+        weights[:head].reshape(HIDDEN, INPUTS),
+        weights[head:bypass].reshape(OUTPUTS, HIDDEN),
+        weights[bypass:].reshape(OUTPUTS, INPUTS),
     )
 
 

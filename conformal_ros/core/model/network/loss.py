@@ -39,6 +39,7 @@ SAMPLE = np.dtype(
         ("guess", "f4"),  # m/s
         ("bodies", "f4", (2,)),  # their length and width
         ("steps", "i4"),  # with errors; 0 while it waits for its agent
+        ("mirrored", "i4"),  # in a batch
         *((name, "c8") for name in ("heading", "predicted", "mean")),  # for `describe_mode`
     ]
 )
@@ -49,18 +50,15 @@ TERMS = np.dtype(
 
 
 @inlined
-def loss_of(
-    sample: Record, side: float, work: Workspace, column: int, terms: Array, yardsticks: Array
-) -> float:
+def loss_of(sample: Record, work: Workspace, column: int, terms: Array, yardsticks: Array) -> float:
     """The loss of one column of outputs. Its gradient goes into `work.d_outputs`.
 
     Args:
-        side: -1 if the sample is mirrored, and else 1.
         terms: (SAMPLE_STEPS,) TERMS, which this fills.
         yardsticks: TERMS with the half axes in which the centre's error is measured. They count as
             constants, or the term for the centre would reward large regions.
     """
-    ground = _fill_terms(sample, side, work.outputs, column, terms)
+    ground = _fill_terms(sample, work.outputs, column, terms)
 
     # The score is the largest of the steps', softened: (sum of score ** 8) ** (1 / 8).
     power = 0.0
@@ -96,7 +94,7 @@ def loss_of(
 
 
 @inlined
-def _fill_terms(sample: Record, side: float, outputs: Array, column: int, terms: Array) -> float:
+def _fill_terms(sample: Record, outputs: Array, column: int, terms: Array) -> float:
     """Returns the ground denied, in m²."""
     ground = 0.0
     for step in range(sample.steps):
@@ -104,7 +102,7 @@ def _fill_terms(sample: Record, side: float, outputs: Array, column: int, terms:
         term, error, guess = terms[step], sample.errors[step], sample.guess * sample.leads[step]
         shift = SHIFT_GAIN * guess
         term.u = error[0] - shift * weighted(outputs, SHIFT_ALONG, column, basis)
-        term.v = side * error[1] - shift * weighted(outputs, SHIFT_ACROSS, column, basis)
+        term.v = error[1] - shift * weighted(outputs, SHIFT_ACROSS, column, basis)
         long = weighted(outputs, LENGTH, column, basis)
         wide = weighted(outputs, WIDTH, column, basis)
         term.length, term.width = half_axis(long, guess), half_axis(wide, guess)

@@ -47,11 +47,8 @@ def weigh_neighbours(agents: Array, grid: Array) -> None:
                     break
                 other, same, j = agents[j], j == i, agents[j].next
                 # The nine cells hold this whole circle, so the result does not depend on the grid.
-                if (
-                    same
-                    or other.walks != agent.walks
-                    or not _is_within(other.place - middle, reach)
-                ):
+                near = _is_within(other.place - middle, reach)
+                if same or other.walks != agent.walks or not near:
                     continue
                 offset = (other.place - agent.place) * back
                 distance = length_of(offset) / length

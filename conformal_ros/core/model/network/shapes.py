@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from conformal_ros.core.calibration.groups import Groups
-from conformal_ros.core.data.geometry import length_of
+from conformal_ros.core.data.geometry import is_longer, length_of
 from conformal_ros.core.data.method import SECOND, lead_of
 from conformal_ros.core.data.records import Batch, region_of
 from conformal_ros.core.model.network.features import DIRECTED
@@ -76,12 +76,12 @@ def set_shapes(
         for step in range(method.steps):
             region, lead = region_of(batch, prediction, step, mode), lead_of(method, step)
             moved, before = complex(region.x, region.y) - before, complex(region.x, region.y)
-            if length_of(moved) > DIRECTED * method.step:
+            if is_longer(moved, DIRECTED * method.step):
                 axis = complex(region.cos, region.sin)
             region.cos, region.sin, region.oriented = axis.real, axis.imag, True
 
             shift = complex(metres[step, 0, column], metres[step, 1, column]) * axis
-            if length_of(shift) > farthest * lead:
+            if is_longer(shift, farthest * lead):
                 shift *= farthest * lead / length_of(shift)
             region.shift_x, region.shift_y = shift.real, shift.imag
             length, width = metres[step, 2, column], metres[step, 3, column]

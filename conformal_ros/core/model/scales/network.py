@@ -21,12 +21,10 @@ from conformal_ros.core.model.network.features import (
 )
 from conformal_ros.core.model.network.layers import (
     COLUMNS,
-    WEIGHTS,
-    Layers,
-    Workspace,
     forward,
     layers_of,
-    new_workspace,
+    new_memory,
+    workspace_of,
 )
 from conformal_ros.core.model.network.loss import SAMPLE
 from conformal_ros.core.model.network.neighbours import NEIGHBOUR, new_grid, weigh_neighbours
@@ -40,14 +38,7 @@ from conformal_ros.core.model.network.shapes import (
     set_shapes,
     smoothed,
 )
-from conformal_ros.core.model.network.training import (
-    BATCH,
-    Learner,
-    batch_loss,
-    descend,
-    draw_batch,
-    new_learner,
-)
+from conformal_ros.core.model.network.training import AVERAGE, Learner, new_learner, train
 from conformal_ros.core.model.resampling import Paths
 from conformal_ros.core.model.scales import BaseScale
 from conformal_ros.core.tracking.motion import MOTION
@@ -55,16 +46,11 @@ from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.errors import Problems
 from conformal_ros.jit import Array, Record, inlined, kernel
 
-_RATE = 0.01
-_START_FUTURES = 400.0  # what the starting weights are worth, in futures that do not overlap
 _MOVING_SAMPLES, _STILL_SAMPLES = 16384, 4096
-_CHECK_EVERY = 16  # steps
-_MAX_REGRET = 3.0  # the loss is a log of area, so this much above the prior's is 20 times the area
 
 
 class Scratch(NamedTuple):
-    layers: Layers  # of the learner's average weights, which give the answers
-    work: Workspace
+    memory: Array  # for a Workspace
     basis: Array  # (steps, 2)
     agents: Array  # NEIGHBOUR, for each of a message's
     grid: Array
@@ -81,14 +67,12 @@ class Scale(BaseScale):
     def __init__(self, calibration: Calibration, problems: Problems, prior: Array) -> None:
         super().__init__(calibration, problems, prior)
         self.trains, steps = not self.method["frozen"], int(self.method["steps"])
-        self._prior, self._prior_layers = prior, layers_of(prior)
+        self._prior, self._answered = prior, False
         samples = np.zeros(_MOVING_SAMPLES + _STILL_SAMPLES, SAMPLE)
         self._learner = new_learner(self._prior, samples, _MOVING_SAMPLES)
-        self.model = {"network": self._learner.average, "features": np.array([VERSION])}
-        self._answered = False
+        self.model = {"network": self._learner.weights[AVERAGE], "features": np.array([VERSION])}
         self._scratch = Scratch(
-            layers_of(self._learner.average),
-            new_workspace(),
+            new_memory(),
             np.array([basis_of((step + 1) / steps) for step in range(steps)]),
             np.zeros(MAX_AGENTS, NEIGHBOUR),
             new_grid(),
@@ -107,18 +91,11 @@ class Scale(BaseScale):
 
     def learn(self, judged: Judged, tracks: Tracks) -> None:
         """At most one step of training for each answer."""
-        learner, work = self._learner, self._scratch.work
         may_train, self._answered = self._answered and self.trains, False
-        memories, basis = self.memory_of(tracks), self._scratch.basis
-        steps = _note_outcomes(judged, memories, learner, basis, may_train, self.method)
-        if fresh := not learner.state["steps"][0]:  # a calibration file may have set the weights
-            learner.weights[:] = learner.anchor[:] = learner.average
-        # Few futures would be learned by heart, so they may move the weights only a little.
-        descend(learner, work, _RATE, _START_FUTURES / (1 + learner.state["futures"][0]), steps)
-        check = fresh or (steps and learner.state["steps"][0] % _CHECK_EVERY == 0)
-        if check and _has_diverged(learner, self._prior_layers, work):
-            learner.average[:], learner.moments[:] = self._prior, 0
-            learner.state["steps"] = learner.state["regret"] = 0
+        outcomes, memories, scratch = judged.outcomes, self.memory_of(tracks), self._scratch
+        learner, memory = self._learner, scratch.memory
+        _note_outcomes(judged.batch, outcomes, memories, learner, scratch.basis, self.method)
+        if not train(learner, self._prior, memory, may_train):
             self.problems.note("network", "the network diverged, and has returned to its prior")
 
     def samples(self) -> Array:
@@ -139,7 +116,7 @@ def _predict(
 ) -> bool:
     """Returns whether any of the predictions can be learned from."""
     learnable = False
-    predictions, work = batch.predictions, scratch.work
+    predictions, work = batch.predictions, workspace_of(scratch.memory)
     for i in range(len(predictions)):
         prediction, motion = predictions[i], _motion_of(predictions[i], motions, scratch)
         notes[i].sample, notes[i].least_score = NO_SAMPLE, 0.0
@@ -166,7 +143,7 @@ def _predict(
                     )
             end, columns = end + 1, columns + prediction.modes
         compress(work.inputs, columns)
-        forward(scratch.layers, work, columns)
+        forward(layers_of(learner.weights[AVERAGE]), work, columns)
         in_metres(work.outputs, columns, scratch.guesses, scratch.basis, method, scratch.metres)
 
         column = 0
@@ -204,34 +181,12 @@ def _motion_of(prediction: Record, motions: Array, scratch: Scratch) -> Record:
 
 @kernel
 def _note_outcomes(
-    judged: Judged, memories: Array, learner: Learner, basis: Array, may_train: bool, method: Record
-) -> int:
-    """Returns how many steps of training to take: 0 or 1."""
-    batch = judged.batch
-    for outcome in judged.outcomes:
+    batch: Batch, outcomes: Array, memories: Array, learner: Learner, basis: Array, method: Record
+) -> None:
+    for outcome in outcomes:
         prediction = batch.predictions[outcome.prediction]
         if outcome.step == 0:
             memories[prediction.track].judged += 1
             memories[prediction.track].wrong += not came_true(batch, prediction)
         if outcome.last and prediction.seen and prediction.sample != NO_SAMPLE:
             complete_sample(learner, batch, prediction, basis, method)
-    state = learner.state[0]
-    steps = int(may_train and state.owed >= 1)
-    state.owed = min(state.owed - steps, 8.0)
-    return steps
-
-
-@kernel
-def _has_diverged(learner: Learner, prior: Layers, work: Workspace) -> bool:
-    """Whether the weights are absurd, or have lately done far worse than the prior."""
-    for i in range(WEIGHTS):
-        if not abs(learner.weights[i]) + abs(learner.average[i]) < 100:
-            return True
-    state = learner.state[0]
-    count = draw_batch(learner, work) if state.steps else 0
-    if count > BATCH // 4:
-        ours = batch_loss(learner.layers, learner, work, count, learner.terms)
-        state.regret += 0.3 * (
-            ours - batch_loss(prior, learner, work, count, learner.terms) - state.regret
-        )
-    return not state.regret < _MAX_REGRET
