@@ -15,7 +15,7 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.definition import Definitions, full_name
 from conformal_ros.messages.geometry import Placement
 from conformal_ros.messages.inputs import (
-    PATH,
+    NAV_PATH,
     PREDICTED_OBJECTS,
     READERS,
     SINGLE_AGENT,
@@ -237,7 +237,7 @@ class Pipeline:
         """A Path has no id, so give a single observed agent the id of the Path's topic."""
         path_topic = self.topics[source]
         lone = self.types[topic] in SINGLE_AGENT and len(frame.agents) == 1
-        if self.types.get(path_topic) != PATH or not lone:
+        if self.types.get(path_topic) != NAV_PATH or not lone:
             return frame
         if len(self.settings.observation_topics) not in (1, len(self.topics)):
             raise InputError(

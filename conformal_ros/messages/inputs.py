@@ -26,8 +26,8 @@ from conformal_ros.messages.tracks import TrackReader
 
 Reader = Callable[[bytes, Locate], Frame | None]  # None if the message says nothing yet
 
-PATH = "nav_msgs/msg/Path"
-SINGLE_AGENT = (PATH, ODOMETRY, POSE)
+NAV_PATH = "nav_msgs/msg/Path"
+SINGLE_AGENT = (NAV_PATH, ODOMETRY, POSE)
 PREDICTED_OBJECTS = tuple(
     f"autoware_{generation}perception_msgs/msg/PredictedObjects" for generation in ("", "auto_")
 )
@@ -37,7 +37,7 @@ READERS: dict[str, Callable[[Definitions, str, str, Settings], Reader]] = {
     **dict.fromkeys(PREDICTED_OBJECTS, ObjectsReader),
     CLOUD: TableReader,
     "trajectory_msgs/msg/MultiDOFJointTrajectory": TrajectoryReader,
-    PATH: PathReader,
+    NAV_PATH: PathReader,
 }
 
 

@@ -12,7 +12,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD, TableReader
 from conformal_ros.messages.definition import Definitions
-from conformal_ros.messages.inputs import PATH, PREDICTED_OBJECTS, likeliest_topics
+from conformal_ros.messages.inputs import NAV_PATH, PREDICTED_OBJECTS, likeliest_topics
 from conformal_ros.messages.tf import TF_MESSAGE
 from conformal_ros.offline.recordings.bag_file import BagFile, Topic
 from conformal_ros.offline.recordings.definitions import definitions_in
@@ -85,7 +85,7 @@ class Bag:
                 tables + [name for name in found if types[name] in PREDICTED_OBJECTS],
                 True,
             )
-        if len(found) == 1 and (sure or types[found[0]] != PATH):  # a Path is usually the ego's
+        if len(found) == 1 and (sure or types[found[0]] != NAV_PATH):  # a Path is usually the ego's
             return found[0]
         if found:
             raise self._error(

@@ -14,7 +14,7 @@ from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.method import PEDESTRIAN, SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.offline.recordings.table_columns import DEGREE
-from conformal_ros.offline.recordings.tracks_table import WITNESSES, Tracks
+from conformal_ros.offline.recordings.tracks_table import WITNESSES, TracksTable
 
 _ENOUGH = 20  # rows or moves that make evidence
 _MOVING = 0.5  # m/s
@@ -27,7 +27,7 @@ _WIDEST_PERSON = 1.2  # metres; people are wider than long
 _AGREEING = 0.95  # the cosine between most headings and the motion
 
 
-def settle_yaws(tracks: Tracks) -> None:
+def settle_yaws(tracks: TracksTable) -> None:
     """A heading may be radians, degrees or a compass's, so the motion must confirm one reading.
 
     If it does not, the column is left out. A yaw in a named unit, or within 2π, needs no proof.
@@ -50,7 +50,7 @@ def settle_yaws(tracks: Tracks) -> None:
         )
 
 
-def doubts_about(path: Path, tracks: Tracks, settings: Settings) -> list[str]:
+def doubts_about(path: Path, tracks: TracksTable, settings: Settings) -> list[str]:
     """What may be misread, each with its remedy. Raises for what certainly is."""
     rows, (x, y, t) = _observed(tracks), (tracks.columns.get(name) for name in "xyt")
     moves, doubts = _moves(rows), []
@@ -73,7 +73,7 @@ def doubts_about(path: Path, tracks: Tracks, settings: Settings) -> list[str]:
     return doubts
 
 
-def _observed(tracks: Tracks) -> pd.DataFrame:
+def _observed(tracks: TracksTable) -> pd.DataFrame:
     names = ["agent", "x", "y", "yaw", "lead", "label", "body_length", "body_width", *WITNESSES]
     rows = tracks.rows.reindex(columns=names)
     rows["t"] = (tracks.rows["stamp"] - tracks.rows["stamp"].min()) / SECOND

@@ -30,7 +30,7 @@ _NO_NUMBER = ("", "nan", "na", "n/a", "null")
 _UNIX_EPOCH = 25_569 * DAY  # in a spreadsheet, whose days start in 1899
 
 
-class Tracks(NamedTuple):
+class TracksTable(NamedTuple):
     """`rows` are a prediction table's, in SI units, with `stamp` and perhaps `lead` for `t`."""
 
     rows: pd.DataFrame  # indexed by line
@@ -41,7 +41,7 @@ class Tracks(NamedTuple):
 
 def read_tracks(
     path: Path, frame_rate: float | None, option: str, class_names: Mapping[str, int]
-) -> Tracks:
+) -> TracksTable:
     """`option` is the text of `--columns`."""
     rows, columns, notes = _read(path, option)
     if "t" in columns and "frame" in columns and frame_rate:
@@ -53,7 +53,7 @@ def read_tracks(
     if "class" in rows:
         rows["label"] = _labels(rows.pop("class"), class_names, notes)
     _check_rows(path, rows)
-    return Tracks(rows, agent_ids(names), columns, notes)
+    return TracksTable(rows, agent_ids(names), columns, notes)
 
 
 def _read(path: Path, option: str) -> tuple[pd.DataFrame, dict[str, Column], list[str]]:

@@ -20,7 +20,7 @@ from conformal_ros.core.engine import Engine
 from conformal_ros.core.snapshot import add_score, adopt_shape, shuffle_scores
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
-from conformal_ros.messages.inputs import PATH
+from conformal_ros.messages.inputs import NAV_PATH
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import REGIONS, Part
@@ -150,7 +150,8 @@ def _is_in(halves: Halves, recording: int, pipeline: Pipeline, first_ids: Array)
 
     A Path's agent has the same id in every recording, so it goes by the recording's number.
     """
-    paths = agent_ids(topic for topic, kind in pipeline.types.items() if kind == PATH).view("<u8")
+    topics = [topic for topic, kind in pipeline.types.items() if kind == NAV_PATH]
+    paths = agent_ids(topics).view("<u8")
     hashes = id_hash(first_ids.T)
     return np.isin(np.where(np.isin(hashes, id_hash(paths.T)), recording, hashes) % 2, halves)
 
