@@ -13,8 +13,8 @@ from benchmarks.timing import HEADER, slower
 from conformal_ros import Regions, Settings
 from conformal_ros.core.data.regions import ROW
 from conformal_ros.messages.tf import Transforms
-from conformal_ros.node.health import OK
 from conformal_ros.node.keepout import Keepout
+from conformal_ros.node.statuses import OK
 
 KINDS = {
     "Swept": {"keepout_lead": 1.0},

@@ -150,8 +150,8 @@
 
     # What sets a region's relative size: a small neural network or a linear model, which learn
     # online and also correct the centre; the lead time alone; or the predictor's own covariance or
-    # quantiles. If it is not given, that of calibration_file is taken. (network, learned, lead,
-    # covariance, quantiles)
+    # quantiles. If it is not given, that of calibration_file is taken, or else network. (network,
+    # learned, lead, covariance, quantiles)
     # scale: network
 
     # Level of the predictor's lower quantiles (the upper: 1 minus it), for the pinball loss.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from conformal_ros.messages.cloud import prediction_cloud, read_regions
     from conformal_ros.planning.lanes import Ego
     from conformal_ros.planning.reader import NoRegionsError, RegionReader
-    from conformal_ros.storage.stored_engine import StoredEngine as Engine
+    from conformal_ros.storage.engine import Engine
 
 __version__ = "0.2.0"
 __all__ = [
@@ -36,19 +36,18 @@ __all__ = [
 # Where to look for those names. The first does not import numba.
 _MODULES = (
     *("config.parameter_file", "core.data.frame", "core.data.arrays", "messages.cloud"),
-    *("planning.reader", "core.calibration.windows", "storage.stored_engine"),
+    *("planning.reader", "core.calibration.windows", "storage.engine"),
 )
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` does not wait for numba."""
     if name in __all__:
-        ours = "StoredEngine" if name == "Engine" else name
         for module in _MODULES:
             try:
                 imported = importlib.import_module(f"{__name__}.{module}")
             except AttributeError as error:  # Python would take it to mean that we lack the name
                 raise ImportError(f"a library that {name} needs is broken: {error}") from error
-            if found := getattr(imported, ours, None):
+            if found := getattr(imported, name, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,8 +3,7 @@
 import dataclasses
 import functools
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from conformal_ros.config.settings import Settings
@@ -27,7 +26,7 @@ from conformal_ros.messages.plausibility import MEANING, Plausibility
 from conformal_ros.messages.tf import TF_MESSAGE, NoTransformError, TfReader
 from conformal_ros.planning.growth import Grower
 from conformal_ros.storage import calibration_file
-from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
+from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS, Part, Start
 from conformal_ros.storage.prior import load_prior
 
 
@@ -76,6 +75,14 @@ class Pipeline:
         self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
         self.reset()
 
+    @classmethod
+    def from_file(cls, start: Start, keep_outcomes: bool = False) -> tuple["Pipeline", list[str]]:
+        """One with the file's calibrations, and a warning for each that the file lacks."""
+        pipeline, warnings = cls(start.settings, keep_outcomes), []
+        for output, engine in pipeline.engines.items():
+            warnings += start.apply(engine, output)
+        return pipeline, warnings
+
     def reset(self) -> None:
         """Forget everything that was learned."""
         self.engines = {
@@ -109,18 +116,7 @@ class Pipeline:
             if name not in READERS:
                 self.locator.expect_tracker(topic)
 
-    def start_from(self, path: Path, parts: Mapping[str, calibration_file.Part]) -> list[str]:
-        """Restore each output's calibration. Returns a warning for each that the file lacks."""
-        for output, engine in self.engines.items():
-            calibration_file.apply(path, parts, engine, output)
-        return [
-            f"{path} has no calibration for the {output}, which start on the very large fallback "
-            "bound; make one with 'conformal-ros calibrate' and these settings"
-            for output in self.engines
-            if parts and calibration_file.part_name(output, self.settings) not in parts
-        ]
-
-    def parts(self) -> dict[str, calibration_file.Part]:
+    def parts(self) -> dict[str, Part]:
         return {
             calibration_file.part_name(output, self.settings): calibration_file.part_of(engine)
             for output, engine in self.engines.items()

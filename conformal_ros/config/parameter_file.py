@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from conformal_ros.config.settings import NAMES, Settings, Unnamed, declaration, nearest_name
+from conformal_ros.config.settings import NAMES, Settings, declaration, nearest_name
 from conformal_ros.errors import InputError
 
 NODE = "/conformal"
@@ -114,7 +114,7 @@ def entries(path: Path, node: yaml.Node, prefix: str = "") -> Iterator[tuple[str
 def dump_settings(settings: Settings) -> str:
     """A parameter file with the values that differ from the defaults, and alpha and the grid."""
     defaults, always = Settings().flat(), ["alpha", "horizon", "step"]
-    if not isinstance(settings.scale, Unnamed):  # left out, it would yield to a calibration file
+    if "scale" not in settings.unnamed:  # left out, it would yield to a calibration file
         always.append("scale")
     flat = settings.flat()
     values = {name: flat[name] for name in flat if flat[name] != defaults[name] or name in always}

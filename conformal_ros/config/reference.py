@@ -5,7 +5,9 @@ import textwrap
 from argparse import Namespace
 from typing import Any
 
-from conformal_ros.config.settings import PARAMETERS, Parameter, Unnamed
+from conformal_ros.config.settings import PARAMETERS, Parameter, Settings
+
+_DEFAULTS = Settings()
 
 
 def run(args: Namespace) -> int:
@@ -17,13 +19,12 @@ def table() -> str:
     """In Markdown."""
     lines = ["| Name | Default | Allowed | Live | Meaning |", "|---|---|---|---|---|"]
     for name, p in PARAMETERS.items():
-        per_class = isinstance(p.default, dict)
-        default = _per_class(p) if per_class else f"`{_yaml(p.default)}`"
-        shown, live = (
-            name + (".<class>" if "car" in p.default else ".<field>") if per_class else name,
-            "yes" * p.live,
+        shown, default = name, f"`{_yaml(getattr(_DEFAULTS, name))}`"
+        if isinstance(p.default, dict):
+            shown, default = f"{name}.<{'class' if 'car' in p.default else 'field'}>", _per_class(p)
+        lines.append(
+            f"| `{shown}` | {default} | {p.allowed} | {'yes' * p.live} | {p.description} |"
         )
-        lines.append(f"| `{shown}` | {default} | {p.allowed} | {live} | {p.description} |")
     return "\n".join(lines) + "\n"
 
 
@@ -37,14 +38,12 @@ def default_file() -> str:
         lines += textwrap.wrap(comment, 100, initial_indent="    # ", subsequent_indent="    # ")
         if isinstance(p.default, dict):
             off = "# " * (next(iter(p.default.values())) in ((), ""))
-            lines += [
-                f"    {off}{name}:",
-                *(f"    {off}  {k}: {_yaml(v)}" for k, v in p.default.items()),
-            ]
+            lines.append(f"    {off}{name}:")
+            lines += [f"    {off}  {key}: {_yaml(value)}" for key, value in p.default.items()]
         else:
             # ROS refuses an empty list, and a named value would override the calibration file's.
-            left_out = p.default == () or isinstance(p.default, Unnamed)
-            lines.append(f"    {'# ' * left_out}{name}: {_yaml(p.default)}")
+            off = "# " * (p.default in ((), None))
+            lines.append(f"    {off}{name}: {_yaml(getattr(_DEFAULTS, name))}")
         lines.append("")
     return "\n".join(lines)
 

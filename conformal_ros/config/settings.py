@@ -32,38 +32,12 @@ MAX_SPEED_BANDS = 7
 MAX_KEEPOUT_CELLS = 2000  # a side; a wider scene gets coarser ones
 
 
-class Unnamed:
-    """Marks a value that the user has not named, so that a calibration file may override it."""
-
-
-class UnnamedChoice(Unnamed, str):
-    """One of a parameter's choices."""
-
-
-class UnnamedHorizon(Unnamed, float):
-    """Seconds that suit one `step`. With another step, the default horizon takes their place."""
-
-    step: float
-
-    @classmethod
-    def of(cls, seconds: float, step: float) -> "UnnamedHorizon":
-        horizon = cls(seconds)
-        horizon.step = step
-        return horizon
-
-
-def default_horizon(step: float) -> UnnamedHorizon:
-    """The first multiple of `step` that reaches `DEFAULT_REACH`, within the limit on steps."""
-    steps = min(math.ceil(DEFAULT_REACH / step - 1e-9), MAX_STEPS)
-    return UnnamedHorizon.of(round(steps * step, 9), step)
-
-
 @dataclass(frozen=True)
 class Parameter:
     """The declaration of one parameter."""
 
     kind: type  # of the value, or of each element of a list or per-class table
-    default: Any
+    default: Any  # None leaves it to a calibration file
     description: str
     limits: tuple[float, float] | None = None
     choices: tuple[str, ...] = ()
@@ -77,8 +51,6 @@ class Parameter:
 
     def read(self, name: str, value: Any) -> Any:
         """Check a value, given as text or typed, and return it in the declared type."""
-        if isinstance(value, Unnamed) and type(value) is type(self.default):
-            return value
         if isinstance(self.default, dict):
             if not isinstance(value, Mapping):
                 raise InputError(
@@ -129,6 +101,9 @@ def _declare(kind: type, default: Any, description: str, **rules: Any) -> Any:
 @dataclass(frozen=True)
 class Settings:
     """A checked set of parameters.
+
+    A `horizon` or `scale` that is left out, or None, gets its default and is listed in `unnamed`,
+    so that a calibration file may set it.
 
     >>> Settings(horizon=4.8, step=0.4).steps
     12
@@ -220,7 +195,7 @@ class Settings:
     )
     horizon: float = _declare(
         float,
-        default_horizon(step=0.5),
+        None,
         "Last lead time, in seconds. If it is not given, that of calibration_file is taken, or "
         f"else the first multiple of step that reaches {DEFAULT_REACH} s.",
         limits=(0.01, MAX_HORIZON),
@@ -262,10 +237,11 @@ class Settings:
     )
     scale: str = _declare(
         str,
-        UnnamedChoice("network"),
+        None,
         "What sets a region's relative size: a small neural network or a linear model, which learn "
         "online and also correct the centre; the lead time alone; or the predictor's own "
-        "covariance or quantiles. If it is not given, that of calibration_file is taken.",
+        "covariance or quantiles. If it is not given, that of calibration_file is taken, or "
+        "else network.",
         # Each is a module in core/model/scales.
         choices=("network", "learned", "lead", "covariance", "quantiles"),
     )
@@ -380,10 +356,15 @@ class Settings:
     robot_frame: str = _declare(str, "base_link", "The robot's base frame, for the graded mask.")
 
     def __post_init__(self) -> None:
+        self.unnamed: tuple[str, ...]
+        unnamed = tuple(name for name in ("horizon", "scale") if getattr(self, name) is None)
+        object.__setattr__(self, "unnamed", unnamed)
         for name, parameter in PARAMETERS.items():
-            object.__setattr__(self, name, parameter.read(name, getattr(self, name)))
-        if isinstance(self.horizon, UnnamedHorizon) and self.horizon.step != self.step:
-            object.__setattr__(self, "horizon", default_horizon(self.step))
+            if name not in unnamed:
+                object.__setattr__(self, name, parameter.read(name, getattr(self, name)))
+        steps = min(math.ceil(DEFAULT_REACH / self.step - 1e-9), MAX_STEPS)
+        object.__setattr__(self, "horizon", self.horizon or round(steps * self.step, 9))
+        object.__setattr__(self, "scale", self.scale or "network")
         if self.calibration_file.lower() in ("none", "null", "~"):
             object.__setattr__(self, "calibration_file", "")
         # TF knows no frame with a leading slash.
@@ -444,23 +425,9 @@ class Settings:
         return {n.lower(): CLASSES.index(c) for c, names in self.class_names.items() for n in names}
 
     @property
-    def unnamed(self) -> dict[str, Any]:
-        """The values that the user left to a calibration file or to the defaults."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, Unnamed)}
-
-    def with_unnamed(self, values: Mapping[str, Any]) -> "Settings":
-        """A copy that takes each unnamed value from `values`. They stay unnamed."""
-        changes: dict[str, Any] = {}
-        for name in self.unnamed:
-            value = PARAMETERS[name].read(name, values.get(name))
-            changes[name] = (
-                UnnamedHorizon.of(value, self.step) if name == "horizon" else UnnamedChoice(value)
-            )
-        return self.updated(changes)
-
-    def with_defaults(self) -> "Settings":
-        """A copy with each unnamed value at its default."""
-        return self.updated({name: PARAMETERS[name].default for name in self.unnamed})
+    def first_frame(self) -> str:
+        """The frame of the outputs, as far as that is known before any input."""
+        return self.target_frame or self.fixed_frames[0]
 
     def is_fixed(self, frame_id: str) -> bool:
         """For a frame without a leading slash."""
@@ -471,21 +438,15 @@ class Settings:
         """The values by ROS parameter name, such as `top_speed.car`."""
         values: dict[str, Any] = {}
         for name in PARAMETERS:
-            value = getattr(self, name)
-            if isinstance(value, dict):
-                values |= {
-                    f"{name}.{key}": list(item) if isinstance(item, tuple) else item
-                    for key, item in value.items()
-                }
+            if isinstance(value := getattr(self, name), dict):
+                values |= {f"{name}.{key}": item for key, item in value.items()}
             else:
-                values[name] = (
-                    list(value) if isinstance(value, tuple) else PARAMETERS[name].kind(value)
-                )
-        return values
+                values[name] = value
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
 
     def updated(self, values: Mapping[str, Any]) -> "Settings":
         """A copy with the given ROS parameters changed."""
-        changes: dict[str, Any] = {}
+        changes: dict[str, Any] = dict.fromkeys(self.unnamed)
         for name, value in values.items():
             declaration(name)
             table, _, key = name.partition(".")

@@ -19,9 +19,9 @@ from std_srvs.srv import Trigger
 from conformal_ros.config.settings import NAMES, declaration
 from conformal_ros.errors import InputError
 from conformal_ros.node.diagnostics import Diagnostics
-from conformal_ros.node.health import ERROR, WARN, Status
 from conformal_ros.node.parameters import Given, declare_settings
 from conformal_ros.node.session import Session
+from conformal_ros.node.statuses import ERROR, WARN, Status
 from conformal_ros.node.warm_up import warm_up
 
 _TICK = 0.1  # seconds
@@ -61,9 +61,12 @@ class ConformalNode(LifecycleNode):
     def on_configure(self, _: object) -> TransitionCallbackReturn:
         self.compiling = True
         try:
-            self._session, self._failure = Session(self, self.settings), ""
-            self._show_unnamed(self._session.unnamed)
-            warm_up(self.settings)
+            session, self._failure = Session(self, self.settings), ""
+            # The parameters show the values in use, which does not count as naming them.
+            given, shown = self.settings, session.unnamed.items()
+            self.set_parameters_atomically([Parameter(name, value=v) for name, v in shown])
+            self._session, self.settings = session, given
+            warm_up(self.settings.updated(session.unnamed))
         except Exception as error:  # rclpy would swallow it
             self.close()
             self._failure = str(error)
@@ -90,12 +93,6 @@ class ConformalNode(LifecycleNode):
 
     on_shutdown = on_error = on_cleanup
 
-    def _show_unnamed(self, values: dict[str, Any]) -> None:
-        """Put the values in use into their parameters, which does not count as naming them."""
-        self.settings = settings = self.settings.updated(values)
-        self.set_parameters_atomically([Parameter(n, value=settings.flat()[n]) for n in values])
-        self.settings = settings
-
     def _try_transition(self, change_state: Any, request: object, response: Any) -> Any:
         """Up to Jazzy, rclpy raises when asked for a transition that the state does not have."""
         try:
@@ -119,14 +116,14 @@ class ConformalNode(LifecycleNode):
         try:
             settings = self.settings.updated(values)
             if self._session:
-                before, after = self.settings.flat(), settings.flat()
-                for name in values:
-                    if before[name] != after[name] and not declaration(name).live:
-                        raise InputError(
-                            f"'{name}' is fixed while the node is configured: "
-                            "deactivate it and clean it up first, or restart it"
-                        )
-                self._session.retune(settings)
+                before, after = self.settings.flat() | self._session.unnamed, settings.flat()
+                changed = {name: after[name] for name in values if after[name] != before[name]}
+                if fixed := [name for name in changed if not declaration(name).live]:
+                    raise InputError(
+                        f"'{fixed[0]}' is fixed while the node is configured: "
+                        "deactivate it and clean it up first, or restart it"
+                    )
+                self._session.retune(changed)
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self.settings = settings
@@ -137,7 +134,7 @@ class ConformalNode(LifecycleNode):
             response.message = "the node is not configured"
             return response
         done = Future(executor=self.executor)
-        self._session.save().add_done_callback(lambda saved: done.set_result(saved.result()))
+        self._session.store.save().add_done_callback(lambda saved: done.set_result(saved.result()))
         await done
         response.success, response.message = done.result()
         return response

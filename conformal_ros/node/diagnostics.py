@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
-from conformal_ros.node.health import ERROR, OK, WARN, Status
+from conformal_ros.node.statuses import ERROR, OK, WARN, Status
 
 _PERIOD, _LOG_PERIOD = 0.95, 30.0  # seconds
 

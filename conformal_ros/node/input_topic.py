@@ -14,7 +14,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
 from conformal_ros.messages.definition import Field, fields_of_class, full_name
 from conformal_ros.messages.inputs import PREDICTED_OBJECTS, likeliest_topics
-from conformal_ros.node.health import ERROR, OK, WARN, Status
+from conformal_ros.node.statuses import ERROR, OK, WARN, Status
 
 DEPTH = 10  # messages; under overload the oldest are dropped, so no backlog grows
 _DDS_DEPTH = 100  # messages that can arrive during one answer and still be counted

@@ -13,7 +13,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.messages.tf import NoTransformError, Transforms
-from conformal_ros.node.health import ERROR, OK, Status
+from conformal_ros.node.statuses import ERROR, OK, Status
 from conformal_ros.planning.graded_mask import Robot, graded_mask
 from conformal_ros.planning.keepout import Mask, blocked_mask, keepout_mask, mask_radius
 
@@ -35,7 +35,7 @@ class Keepout:
         self._publisher = node.create_publisher(OccupancyGrid, "~/keepout", latched)
         self._tables: dict[str, Regions | None] = dict.fromkeys(topics)
         self._undrawn: set[str] = set()  # the topics whose table is newer than the mask
-        self._frame_id, self._blocked_for = settings.target_frame or settings.fixed_frames[0], ""
+        self._frame_id, self._blocked_for = settings.first_frame, ""
         self._published_in = ""  # the frame of the mask that Nav2 holds
         # A graded mask looks far ahead, which is no reason to trust old input for longer.
         self._max_age = min(settings.keepout_lead, 1.0 if settings.robot_speed else math.inf)

@@ -11,7 +11,7 @@ from conformal_ros.core.data.regions import Regions
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.messages.inputs import PREDICTED_OBJECTS
 from conformal_ros.messages.markers import write_markers, write_notice
-from conformal_ros.node.input_topic import DEPTH, message_class, without_events
+from conformal_ros.node.input_topic import DEPTH, message_class
 from conformal_ros.node.keepout import Keepout
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
@@ -19,24 +19,16 @@ from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
 
 class Publishers:
     def __init__(self, node: Node, pipeline: Pipeline) -> None:
-        self.settings = pipeline.settings
-        self._node = node
-        self._grown_names = {t: pipeline.output_topic(GROWN_OBJECTS, t) for t in pipeline.topics}
+        self._node, self._pipeline, settings = node, pipeline, pipeline.settings
         self._grown: dict[str, Any] = {}  # made when the input's type is known
         self._regions, self._markers = {}, {}
         for topic in pipeline.topics:
-            regions, markers = (pipeline.output_topic(name, topic) for name in (REGIONS, "markers"))
-            self._regions[topic] = self._advertise(PointCloud2, regions, DEPTH)
-            self._markers[topic] = self._advertise(MarkerArray, markers, 1)
-        self._frame_id, self._place = (
-            self.settings.target_frame or self.settings.fixed_frames[0],
-            (0.0, 0.0),
-        )  # as last seen
+            self._regions[topic] = self._advertise(PointCloud2, REGIONS, topic, DEPTH)
+            self._markers[topic] = self._advertise(MarkerArray, "markers", topic, 1)
+        self._frame_id, self._place = settings.first_frame, (0.0, 0.0)  # as last seen
         self.keepout: Keepout | None = None
-        if self.settings.keepout_lead:
-            self.keepout = Keepout(
-                node, self.settings, pipeline.topics, pipeline.locator.transforms
-            )
+        if settings.keepout_lead:
+            self.keepout = Keepout(node, settings, pipeline.topics, pipeline.locator.transforms)
 
     def close(self) -> None:
         if self.keepout:
@@ -52,7 +44,7 @@ class Publishers:
 
         Discovery takes time, so a publisher made for the first message would lose that message.
         """
-        wanted = self.settings.grown_objects_lead and topic in self._grown_names
+        wanted = self._pipeline.settings.grown_objects_lead and topic in self._regions
         if not wanted or type_name not in PREDICTED_OBJECTS:
             return
         kind = message_class(type_name)
@@ -60,7 +52,7 @@ class Publishers:
             if old.msg_type is kind:
                 return
             self._node.destroy_publisher(old)
-        self._grown[topic] = self._advertise(kind, self._grown_names[topic], 1)
+        self._grown[topic] = self._advertise(kind, GROWN_OBJECTS, topic, 1)
 
     def publish_grown(self, topic: str, raw: bytes) -> None:
         self._grown[topic].publish(raw)
@@ -73,7 +65,7 @@ class Publishers:
         if self.keepout:
             self.keepout.show(topic, regions)
         if self._markers[topic].get_subscription_count():
-            lifetime = round(self.settings.input_timeout * SECOND)
+            lifetime = round(self._pipeline.settings.input_timeout * SECOND)
             self._markers[topic].publish(write_markers(regions, lifetime))
 
     def say_unknown(self, topic: str) -> None:
@@ -85,5 +77,6 @@ class Publishers:
             notice = write_notice(text, self._frame_id, self._place, SECOND // 2)
             self._markers[topic].publish(notice)
 
-    def _advertise(self, kind: Any, name: str, depth: int) -> Any:
-        return without_events(self._node, self._node.create_publisher(kind, f"~/{name}", depth))
+    def _advertise(self, kind: Any, output: str, topic: str, depth: int) -> Any:
+        name = self._pipeline.output_topic(output, topic)
+        return self._node.create_publisher(kind, f"~/{name}", depth)

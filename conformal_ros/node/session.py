@@ -1,17 +1,18 @@
 """Everything that exists while the node is configured, and the path of one message through it."""
 
 import time
-from concurrent.futures import Future
+from collections.abc import Mapping
+from typing import Any
 
 from rclpy.node import Node
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
-from conformal_ros.node.health import OK, WARN, Health, Status
 from conformal_ros.node.input_topic import InputTopic, definitions
 from conformal_ros.node.inputs import Inputs
 from conformal_ros.node.publishers import Publishers
+from conformal_ros.node.statuses import OK, WARN, Health, Status
 from conformal_ros.node.store import Store
 from conformal_ros.node.tf_listener import TfListener, WaitClock
 from conformal_ros.pipeline import Result
@@ -23,16 +24,14 @@ class Session:
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node = node
         self._active: Inputs | None = None  # the inputs, while they are being served
-        self._topics = {
+        topics = {
             "prediction_topics": self._resolved(settings.prediction_topics or (DEFAULT_TOPIC,)),
             "observation_topics": self._resolved(settings.observation_topics),
         }
-        ours = settings.updated(self._topics)
-        self._store = Store(ours)
-        self._pipeline = self._store.starting_pipeline()
-        self.unnamed = self._pipeline.settings.unnamed  # which may be the calibration file's
-        for advice in self._store.advice:
-            node.get_logger().warning(advice)
+        self.store = Store(settings.updated(topics))
+        self._pipeline = self.store.pipeline
+        ours = self._pipeline.settings
+        self.unnamed = {name: getattr(ours, name) for name in settings.unnamed}  # as now in use
         types = dict(zip(ours.observation_topics, ours.observation_types, strict=False))
         types |= zip(ours.prediction_topics, ours.prediction_types, strict=False)
         self._pipeline.locator.clock = lambda: node.get_clock().now().nanoseconds
@@ -68,25 +67,21 @@ class Session:
     def close(self) -> None:
         if self._active:
             self.deactivate()
-        self._store.close(self._pipeline)
+        self.store.close()
         self._publishers.close()
-        if self._store.status.level:
-            self._node.get_logger().error(self._store.status.message)
+        if self.store.status.level:
+            self._node.get_logger().error(self.store.status.message)
 
-    def retune(self, settings: Settings) -> None:
-        alphas = self._pipeline.settings.alphas
-        self._pipeline.retune(settings.updated(self._topics))
-        if settings.alphas != alphas:
-            self._health.start_over(self._pipeline, time.monotonic())
-        self._publishers.settings = self._pipeline.settings
-
-    def save(self) -> "Future[tuple[bool, str]]":
-        return self._store.save(self._pipeline)
+    def retune(self, values: Mapping[str, Any]) -> None:
+        before = self._pipeline.settings
+        self._pipeline.retune(before.updated(values))
+        if self._pipeline.settings.alphas != before.alphas:
+            self._health.start_over(self._pipeline)
 
     def reset(self) -> None:
         self._pipeline.reset()
         self._health = Health()
-        self._store.note_reset()
+        self.store.note_reset()
 
     def tick(self, now: float) -> None:
         if not self._active:
@@ -101,11 +96,11 @@ class Session:
         self._answer("/tf", None, now)
         if self._publishers.keepout:
             self._publishers.keepout.update()
-        self._store.save_if_due(self._pipeline, now)
+        self.store.save_if_due(now)
 
     def statuses(self, now: float) -> list[Status]:
         if not self._active:
-            return [Status("state", WARN, "not active"), self._store.status]
+            return [Status("state", WARN, "not active"), self.store.status]
         timeout = self._pipeline.settings.input_timeout
         no_tf = self._tf.missing if self._tf and self._pipeline.problems.counts["frame"] else ""
         return [
@@ -114,7 +109,7 @@ class Session:
             *(input_topic.status(now, timeout) for input_topic in self._inputs.values()),
             *([self._publishers.keepout.status()] if self._publishers.keepout else []),
             *self._health.statuses(self._pipeline, now),
-            self._store.status,
+            self.store.status,
         ]
 
     def _prepare(self, topic: str, type_name: str) -> None:

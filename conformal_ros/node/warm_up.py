@@ -17,8 +17,16 @@ from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.graded_mask import Robot, graded_mask
 from conformal_ros.planning.keepout import keepout_mask
 
+# For each kind of reader, what follows the header of a message with no agents.
+_EMPTY: dict[str, tuple[Any, ...]] = {
+    PREDICTED_OBJECTS[0]: ("I", 0),
+    "trajectory_msgs/msg/MultiDOFJointTrajectory": ("I", 0, 0),
+    POSE: ("d", *[0] * 7),
+}
+
 
 def warm_up(settings: Settings) -> None:
+    """Even with no agents, every stage calls its kernels."""
     topics = {
         "prediction_topics": ["/topic"],
         "prediction_types": [],
@@ -26,32 +34,10 @@ def warm_up(settings: Settings) -> None:
         "observation_types": [],
         "track_fields.type": "none",
     }
-    settings = settings.updated(topics)
-    _run_all_kernels(settings)
-
-
-def _frame_id(settings: Settings) -> str:
-    return settings.target_frame or settings.fixed_frames[0]
-
-
-def _empty_messages(settings: Settings) -> list[tuple[str, bytes]]:
-    """One for each kind of reader. Even with no agents, every stage calls its kernels."""
-    zeros: dict[str, tuple[Any, ...]] = {  # what follows the header
-        PREDICTED_OBJECTS[0]: ("I", 0),
-        "trajectory_msgs/msg/MultiDOFJointTrajectory": ("I", 0, 0),
-        POSE: ("d", *[0] * 7),
-    }
-    return [
-        (type_name, Writer().header(1, _frame_id(settings)).numbers(*rest).finish())
-        for type_name, rest in zeros.items()
-    ]
-
-
-def _run_all_kernels(settings: Settings) -> None:
-    pipeline = Pipeline(settings)
-    for type_name, raw in _empty_messages(settings):
+    pipeline = Pipeline(settings.updated(topics))
+    for type_name, rest in _EMPTY.items():
         pipeline.set_type("/topic", type_name, definitions)
-        pipeline.receive("/topic", raw)
+        pipeline.receive("/topic", Writer().header(1, settings.first_frame).numbers(*rest).finish())
     frame_from_arrays(0, [], [])  # as for a prediction table
     best_of_lists(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
     if settings.calibration_file:

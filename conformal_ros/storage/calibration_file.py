@@ -33,6 +33,44 @@ class Part:
     arrays: dict[str, Array]
 
 
+@dataclass(frozen=True)
+class Start:
+    """What a run starts from. `Start.of` reads the file, and `apply` puts it into a new engine."""
+
+    settings: Settings  # with the file's `scale` and `horizon`, where the user named none
+    parts: dict[str, Part]
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Start":
+        if settings.frozen and not settings.calibration_file:
+            raise InputError(
+                "'adaptation: frozen' learns nothing, so it needs a 'calibration_file'; "
+                "make one with 'conformal-ros calibrate'"
+            )
+        parts = load(path_of(settings)) if settings.calibration_file else {}
+        if part := parts.get(part_name(REGIONS, settings)):
+            with contextlib.suppress(InputError):  # `apply` then names the setting that differs
+                settings = settings.updated({n: part.meaning.get(n) for n in settings.unnamed})
+        return cls(settings, parts)
+
+    def apply(self, engine: Engine, output: str = REGIONS) -> list[str]:
+        """Returns a warning if the file lacks that output's part."""
+        path = path_of(self.settings)
+        if part := self.parts.get(part_name(output, self.settings)):
+            _restore(path, part, engine, output)
+        elif self.settings.frozen:
+            raise InputError(
+                f"{path}: has no split calibration for the {output}, which 'adaptation: frozen' "
+                "needs; make one with 'conformal-ros calibrate'"
+            )
+        elif self.parts:
+            return [
+                f"{path} has no calibration for the {output}, which start on the very large "
+                "fallback bound; make one with 'conformal-ros calibrate' and these settings"
+            ]
+        return []
+
+
 def path_of(settings: Settings) -> Path:
     return Path(settings.calibration_file).expanduser()
 
@@ -65,16 +103,6 @@ def save(path: Path, parts: Mapping[str, Part], **more_header: str) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def starting_parts(settings: Settings) -> dict[str, Part]:
-    """Those of `calibration_file`, if there is one."""
-    if settings.frozen and not settings.calibration_file:
-        raise InputError(
-            "'adaptation: frozen' learns nothing, so it needs a 'calibration_file'; "
-            "make one with 'conformal-ros calibrate'"
-        )
-    return load(path_of(settings)) if settings.calibration_file else {}
 
 
 def load(path: Path) -> dict[str, Part]:
@@ -112,36 +140,7 @@ def load_with_header(path: Path) -> tuple[dict[str, Any], dict[str, Part]]:
         raise _damaged(path) from error
 
 
-def settings_for(parts: Mapping[str, Part], settings: Settings) -> Settings:
-    """Where the user named no `scale` or `horizon`, take the file's, or else the default."""
-    if part := parts.get(part_name(REGIONS, settings)):
-        with contextlib.suppress(InputError):  # `apply` then names the setting that differs
-            return settings.with_unnamed(part.meaning)
-    return settings.with_defaults()
-
-
-def upgrade_advice(settings: Settings) -> list[str]:
-    """What to tell a user whose file gave another scale, or a shorter horizon, than the default."""
-    defaults = settings.with_defaults().unnamed
-    return [
-        f"using '{name}: {value}', with which the calibration was made. To upgrade to "
-        f"'{name}: {defaults[name]}', make a new file with 'conformal-ros calibrate', or move "
-        f"{path_of(settings)} away to start cold. To stay, set '{name}: {value}'"
-        for name, value in settings.unnamed.items()
-        if (value < defaults[name] if name == "horizon" else value != defaults[name])
-    ]
-
-
-def apply(path: Path, parts: Mapping[str, Part], engine: Engine, output: str = REGIONS) -> None:
-    """Start a new engine from its part of the file at `path`."""
-    part = parts.get(part_name(output, engine.settings))
-    if part is None:
-        if engine.settings.adaptation == "frozen":
-            raise InputError(
-                f"{path}: has no split calibration for the {output}, which 'adaptation: frozen' "
-                "needs; make one with 'conformal-ros calibrate'"
-            )
-        return
+def _restore(path: Path, part: Part, engine: Engine, output: str) -> None:
     # The step comes first, since an unnamed horizon follows from it.
     for name, ours in ({"step": None} | _meaning(engine.settings)).items():
         if part.meaning.get(name) != ours:

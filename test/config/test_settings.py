@@ -7,7 +7,6 @@ import pytest
 from conformal_ros import Ego, Engine, InputError, RegionReader, Settings, load_settings
 from conformal_ros.config import reference
 from conformal_ros.config.parameter_file import dump_settings, read_file
-from conformal_ros.config.settings import Unnamed
 from support.needs import ROOT
 from support.streams import crowd
 
@@ -147,10 +146,9 @@ def test_the_shipped_files_load(name):
 
 
 def test_a_scale_counts_as_named_only_if_the_user_named_it(file):
-    assert isinstance(load_settings(ROOT / "config/default.yaml").scale, Unnamed)
-    assert isinstance(load_settings(file(dump_settings(Settings()))).scale, Unnamed)
-    named = load_settings(file(dump_settings(Settings(scale="network"))))
-    assert not isinstance(named.scale, Unnamed)
+    assert "scale" in load_settings(ROOT / "config/default.yaml").unnamed
+    assert "scale" in load_settings(file(dump_settings(Settings()))).unnamed
+    assert "scale" not in load_settings(file(dump_settings(Settings(scale="network")))).unnamed
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from rclpy.duration import Duration
 from sensor_msgs.msg import PointCloud2
 
 from conformal_ros import Settings
-from conformal_ros.node.health import ERROR, OK, WARN
 from conformal_ros.node.input_topic import DEPTH, InputTopic
 from conformal_ros.node.inputs import Inputs
+from conformal_ros.node.statuses import ERROR, OK, WARN
 from conformal_ros.node.tf_listener import WaitClock
 from support.wire import CLOUD
 

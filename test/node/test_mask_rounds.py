@@ -8,8 +8,8 @@ from rclpy.qos import DurabilityPolicy
 
 from conformal_ros import Regions, Settings
 from conformal_ros.messages.tf import Transforms
-from conformal_ros.node.health import ERROR
 from conformal_ros.node.keepout import Keepout
+from conformal_ros.node.statuses import ERROR
 from support.shapes import table
 
 PLACES = {"a": 4 + 0j, "b": 4j, "c": -4 + 0j}  # of each source's one agent

@@ -15,7 +15,7 @@ from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
 from conformal_ros import Settings, read_regions
-from conformal_ros.node.health import ERROR, OK, WARN
+from conformal_ros.node.statuses import ERROR, OK, WARN
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay, replay
 from support import type_support, wire

@@ -19,7 +19,7 @@ from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 
 from conformal_ros import read_regions
-from conformal_ros.node.health import ERROR, OK, WARN
+from conformal_ros.node.statuses import ERROR, OK, WARN
 from conformal_ros.storage import calibration_file
 from support import needs
 from support.rig import NODE
@@ -126,12 +126,8 @@ def test_the_scale_parameter_follows_the_file_at_each_configuration(rig, tmp_pat
 
     file = shutil.copy(needs.ROOT / "test/data/calibration_v1.npz", tmp_path)
     rig.start("--params-file", str(needs.ROOT / "config/default.yaml"), calibration_file=file)
-    rig.status("calibration", OK, "To upgrade")
-    assert (scale(), "To upgrade" in rig.log, rig.set("alpha", 0.2).successful) == (
-        "learned",
-        True,
-        True,
-    )
+    rig.status("calibration", OK, "started from")
+    assert (scale(), rig.set("alpha", 0.2).successful) == ("learned", True)
     assert change(rig, "deactivate", "cleanup")
     (tmp_path / file).unlink()
     assert change(rig, "configure")

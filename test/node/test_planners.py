@@ -15,7 +15,7 @@ from sensor_msgs.msg import PointCloud2
 
 from conformal_ros import read_regions
 from conformal_ros.config.parameter_file import load_settings
-from conformal_ros.node.health import ERROR, OK
+from conformal_ros.node.statuses import ERROR, OK
 from support import type_support, wire
 from support.needs import ROOT
 from support.shapes import body, grown, region

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from conformal_ros import Settings
-from conformal_ros.node.health import ERROR, OK, WARN
+from conformal_ros.node.statuses import ERROR, OK, WARN
 from conformal_ros.node.store import Store
 from conformal_ros.storage import calibration_file
 from support import needs
@@ -20,7 +20,7 @@ class Run:
         self.store = Store(
             Settings(calibration_file=str(file), prediction_topics=["/p"], **settings)
         )
-        self.pipeline = self.store.starting_pipeline()
+        self.pipeline = self.store.pipeline
 
     def learn(self, seconds):
         traffic = crowd(seconds, 5)
@@ -29,7 +29,7 @@ class Run:
         return self
 
     def save(self):
-        assert self.store.save(self.pipeline).result()[0]
+        assert self.store.save().result()[0]
         return self.store.status.level
 
     @property
@@ -88,7 +88,7 @@ def test_saving_neither_makes_nor_needs_a_lock_file(file):
 def test_nodes_that_save_at_once_leave_two_whole_files(file):
     runs = [Run(file).learn(5), Run(file).learn(6)]
     for _ in range(10):
-        assert all(saved.result()[0] for saved in [r.store.save(r.pipeline) for r in runs])
+        assert all(saved.result()[0] for saved in [r.store.save() for r in runs])
     assert sorted(map(stored, file.parent.glob("*.npz"))) == sorted(run.scores for run in runs)
 
 
@@ -106,6 +106,26 @@ def test_a_start_with_wrong_settings_does_not_affect_the_next(file):
     assert (run.store.status.level, run.scores) == (OK, stored(CALIBRATED))
 
 
+def test_a_side_file_of_other_settings_is_neither_started_from_nor_replaced(file):
+    Run(file).learn(5).save()
+    Run(file, horizon=2).learn(5).save()
+    before = {path: path.read_bytes() for path in file.parent.iterdir()}
+    assert Run(file).scores == stored(file)
+    third = Run(file, shape="box").learn(5)
+    saved, message = third.store.save().result()
+    assert (saved, third.store.status.level, "c.side.npz" in message) == (False, ERROR, True)
+    assert {path: path.read_bytes() for path in file.parent.iterdir()} == before
+    file.with_name("c.side.npz").unlink()
+    assert (third.save(), stored(file.with_name("c.side.npz"))) == (ERROR, third.scores)
+
+
+def test_a_side_file_that_0_2_0_named_by_a_hash_is_kept_and_can_be_opened(file):
+    file.write_bytes(b"damaged")
+    hashed = shutil.copy(CALIBRATED, file.with_name("c.3fa91c07.npz"))
+    Run(file).learn(5).save()
+    assert Run(hashed).scores == stored(CALIBRATED)
+
+
 def test_saving_returns_to_the_file_once_a_damaged_one_is_moved_away(file):
     file.write_bytes(b"damaged")
     run = Run(file).learn(5)
@@ -114,11 +134,10 @@ def test_saving_returns_to_the_file_once_a_damaged_one_is_moved_away(file):
     assert (run.save(), stored(file)) == (OK, run.scores)
 
 
-def test_the_files_scale_is_taken_and_the_advice_outlasts_a_save(file):
+def test_the_files_scale_is_taken(file):
     shutil.copy(CALIBRATED, file)
     run = Run(file).learn(5)
     assert (run.pipeline.settings.scale, run.save()) == ("learned", OK)
-    assert "To upgrade" in run.store.status.message
 
 
 def test_beside_a_refused_file_the_side_files_scale_is_taken(file):

@@ -13,7 +13,7 @@ from std_msgs.msg import Header
 
 from conformal_ros import Settings, read_regions
 from conformal_ros.config.settings import CLASSES
-from conformal_ros.node.health import ERROR, OK, WARN
+from conformal_ros.node.statuses import ERROR, OK, WARN
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay, replay
 from support import needs, trackers, type_support, wire

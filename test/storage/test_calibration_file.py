@@ -113,29 +113,26 @@ def test_a_network_with_features_of_a_later_release_is_refused(tmp_path):
         started(saved(tmp_path / "c", engine))
 
 
-def test_an_unnamed_scale_is_the_files_and_a_named_one_must_match(caplog):
+def test_an_unnamed_scale_is_the_files_and_a_named_one_must_match():
     started(VERSION_1, scale="learned", horizon=3)
-    assert not caplog.text
     settings = pickle.loads(pickle.dumps(Settings(calibration_file=str(VERSION_1))))
     assert Engine(settings).settings.scale == "learned"
-    assert "To upgrade to 'scale: network'" in caplog.text
     with pytest.raises(InputError, match="calibrated with 'scale: learned', not 'network'"):
         started(VERSION_1, scale="network")
 
 
-def test_an_unnamed_horizon_is_the_files_and_a_named_one_must_match(caplog):
+def test_an_unnamed_horizon_is_the_files_and_a_named_one_must_match():
     engine = started(VERSION_1, scale="learned")
     engine.retune(Settings(calibration_file=str(VERSION_1), alpha=0.2))
     rows = engine.step(crowd(1, 1).frame(0)).rows
     assert (engine.settings.horizon, rows["t"].max(), rows["status"].any()) == (3, 3, False)
-    assert "To upgrade to 'horizon: 3.5'" in caplog.text
     with pytest.raises(InputError, match=r"calibrated with 'horizon: 3\.0', not '3\.5'"):
         started(VERSION_1, horizon=3.5)
 
 
-def test_a_longer_horizon_is_taken_without_advice(tmp_path, caplog):
+def test_a_longer_horizon_is_taken(tmp_path):
     path = saved(tmp_path / "c", Engine(Settings(horizon=4.8, step=0.4)))
-    assert (started(path, step=0.4).settings.horizon, caplog.text) == (4.8, "")
+    assert started(path, step=0.4).settings.horizon == 4.8
 
 
 @pytest.mark.parametrize("step", [0.2, 0.4])

@@ -6,11 +6,11 @@ from conformal_ros import Settings
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.messages.inputs import READERS
 from conformal_ros.messages.markers import write_markers
-from conformal_ros.node.warm_up import run_last_kernels, warm_up
+from conformal_ros.node.warm_up import warm_up
 from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.keepout import keepout_mask
-from conformal_ros.storage.calibration_file import apply
+from conformal_ros.storage.calibration_file import Start
 from support import trackers, wire
 from support.streams import crowd
 from support.wire import encode
@@ -26,7 +26,7 @@ def work(settings, predicted, observed):
             if regions := pipeline.receive(topic, raw).regions:
                 write_regions(regions), write_markers(regions, 1)
                 keepout_mask([regions], settings.keepout_lead, 2.0, settings.keepout_cells)
-    apply("", pipeline.parts(), Pipeline(settings).engine)
+    Pipeline.from_file(Start(settings, pipeline.parts()))
 
 
 def track(settings, kind):
@@ -49,5 +49,4 @@ if __name__ == "__main__":
             work(settings, list(READERS)[n % len(READERS)], observed)
         for kind in trackers.TYPES:
             track(settings, kind)
-        run_last_kernels(settings)
     print(len(during.buffer), len(after.buffer))

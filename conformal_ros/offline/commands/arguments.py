@@ -1,6 +1,5 @@
 """The arguments that the offline commands share."""
 
-import dataclasses
 import filecmp
 from argparse import Namespace
 from collections.abc import Sequence
@@ -35,7 +34,7 @@ def settings_of(args: Namespace, files: Sequence[Path]) -> Settings:
     settings = load_settings(*files, assignments=args.assignments)
     if args.scheduler and settings.calibration_file:
         path = calibration_file.path_of(settings).absolute()
-        return dataclasses.replace(settings, calibration_file=str(path))
+        return settings.updated({"calibration_file": str(path)})
     return settings
 
 

@@ -61,8 +61,7 @@ def baselines(settings: Settings) -> dict[str, Settings]:
     plain = {"scale": "lead", "shape": "disc", "adaptation": "none"}
     plain |= {"calibration_file": "", "confidence": "0"}
     with contextlib.suppress(InputError):  # the replay reports a file that cannot be used
-        parts = calibration_file.starting_parts(settings)
-        plain["horizon"] = str(calibration_file.settings_for(parts, settings).horizon)
+        plain["horizon"] = str(calibration_file.Start.of(settings).settings.horizon)
     return {"default": settings} | {
         name: settings.updated(plain | method) for name, method in BASELINES.items()
     }

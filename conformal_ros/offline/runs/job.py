@@ -90,10 +90,7 @@ def _started(settings: Settings) -> tuple[Pipeline, list[str]]:
     if settings.calibration_file and not path.exists():
         other = "" if settings.frozen else ". Or start cold with -p calibration_file:=none"
         raise InputError(f"{path}: no such calibration; 'conformal-ros calibrate' makes one{other}")
-    parts = calibration_file.starting_parts(settings)
-    pipeline = Pipeline(calibration_file.settings_for(parts, settings), keep_outcomes=True)
-    cold = pipeline.start_from(path, parts)
-    return pipeline, cold + calibration_file.upgrade_advice(pipeline.settings)
+    return Pipeline.from_file(calibration_file.Start.of(settings), keep_outcomes=True)
 
 
 def _publish(

@@ -173,8 +173,8 @@ def test_the_agents_that_give_frozen_scores_do_not_train_its_network(tmp_path):
     assert split["counts"].sum() == (traffic.ids[0] >= 0).sum()
 
 
-def test_a_replay_takes_the_files_scale_and_says_how_to_upgrade(cli, refused, tracks, tmp_path):
+def test_a_replay_takes_the_files_scale(cli, refused, tracks, tmp_path):
     file = ["-p", f"calibration_file:={needs.ROOT / 'test/data/calibration_v1.npz'}"]
-    code, text = cli("replay", tracks, *file, "--out", tmp_path / "out")
-    assert (code, "using 'scale: learned'" in text, "To upgrade" in text) == (0, True, True)
+    code, _ = cli("replay", tracks, *file, "--out", tmp_path / "out")
+    assert (code, "scale: learned" in (tmp_path / "out/report.html").read_text()) == (0, True)
     assert "with 'scale: learned'" in refused(tracks, *file, "-p", "scale:=network")

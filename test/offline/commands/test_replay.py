@@ -14,7 +14,7 @@ import shapely
 
 from conformal_ros import RegionReader, Settings, read_regions
 from conformal_ros.offline.commands.compare import baselines
-from conformal_ros.storage.stored_engine import StoredEngine
+from conformal_ros.storage.engine import Engine
 from conformal_ros.toolbox import pinball_loss
 from support import needs, wire
 from support.shapes import region
@@ -260,7 +260,7 @@ def test_compare_puts_the_default_beside_the_literature_or_the_given_files(cli, 
 
 def test_the_baselines_have_the_horizon_of_the_calibration_file():
     warm = Settings(calibration_file=str(needs.ROOT / "test/data/calibration_v1.npz"))
-    horizons = {StoredEngine(settings).settings.horizon for settings in baselines(warm).values()}
+    horizons = {Engine(settings).settings.horizon for settings in baselines(warm).values()}
     assert horizons == {3}
 
 

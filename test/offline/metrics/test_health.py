@@ -8,7 +8,7 @@ import pytest
 
 from conformal_ros import Settings
 from conformal_ros.health import ERROR, OK, WARN, Monitor, chance
-from conformal_ros.node.health import Health
+from conformal_ros.node.statuses import Health
 from conformal_ros.offline.metrics.summary import summarise
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay, replay

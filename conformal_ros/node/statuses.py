@@ -34,7 +34,7 @@ class Health:
     def note_latency(self, seconds: float) -> None:
         self._latencies.append(seconds)
 
-    def start_over(self, pipeline: Pipeline, now: float) -> None:
+    def start_over(self, pipeline: Pipeline) -> None:
         """Judge only what comes from now on, as after a change of the target."""
         self._monitor = Monitor(self._tallies(pipeline))
 
