@@ -80,7 +80,7 @@ def train(samples: Array, steps: int, seed: int = 0) -> Array:
     for progress in tqdm(np.arange(0.5, 100) / 100, unit="%", disable=None):
         rate = 4e-3 * min(10 * progress, 1 - progress)
         descend(learner, work, rate, _DECAY, steps // 100)
-    return learner.weights[AVERAGE]
+    return learner.weights[AVERAGE]  # type: ignore[no-any-return]
 
 
 def prior(seed: int) -> Array:
