@@ -1,6 +1,7 @@
 """Every group's thresholds, and the scores and misses that they follow from."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -83,21 +84,17 @@ class Calibration:
 
     def tally(self, g: int) -> dict[str, float]:
         """A group's running counts, its alpha, its scores, and whether those are enough."""
-        quantiles, method = self.quantiles, np.rec.array(self.method)
+        fields = ("alpha", "bands", "confidence", "thresholds")
+        quantiles, method = self.quantiles, SimpleNamespace(**{n: self.method[n] for n in fields})
         each = range(quantiles.thresholds.shape[1])
-        return {
-            "alpha": float(alpha_of(method, g)),
-            **{name: float(self._records[name][g]) for name in TALLIES},
-            "scores": float(
-                min(window_size(quantiles.windows, window_of(quantiles, g, t)) for t in each)
-            ),
-            "calibrated": float(
-                all(
-                    has_enough(quantiles, g, t, method) and evidence(quantiles, g, t, method) >= 1
-                    for t in each
-                )
-            ),
-        }
+        scores = min(window_size(quantiles.windows, window_of(quantiles, g, t)) for t in each)
+        calibrated = all(
+            has_enough(quantiles, g, t, method) and evidence(quantiles, g, t, method) >= 1
+            for t in each
+        )
+        counts = dict(zip(TALLIES, self._records[g].item(), strict=False))
+        about = {"alpha": alpha_of(method, g), "scores": scores, "calibrated": calibrated}
+        return counts | {name: float(value) for name, value in about.items()}
 
 
 @kernel

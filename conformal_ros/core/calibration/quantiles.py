@@ -137,13 +137,13 @@ def _lender(quantiles: Quantiles, g: int, t: int, alpha_shift: Array, method: Re
     never lend, and pedestrians neither lend to other classes nor borrow from them. An agent
     with no path can borrow from those with one only if it moves, so that its velocity is known.
     """
-    label, band = label_of(method, g), band_of(method, g)
+    label, band = label_of(method, g), band_of(method.bands, g)
     lender, least_unlike, widest = -1, math.inf, -math.inf
     pathless = g % 2
     for other in range(len(quantiles.thresholds)):
         if other % 2 != pathless and not (pathless and band):
             continue
-        theirs, faster = label_of(method, other), band_of(method, other) - band
+        theirs, faster = label_of(method, other), band_of(method.bands, other) - band
         unlike = 4 * faster + 2 * (theirs != label) + (other % 2 != pathless)
         if faster < 0 or (theirs == PEDESTRIAN) != (label == PEDESTRIAN) or unlike > least_unlike:
             continue

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from conformal_ros.config.settings import CLASSES, Settings
 from conformal_ros.core.data.method import LABELS
@@ -19,8 +20,8 @@ def label_of(method: Record, group: int) -> int:
 
 
 @inlined
-def band_of(method: Record, group: int) -> int:
-    return group // 2 % method.bands  # type: ignore[no-any-return]
+def band_of(bands: int, group: Any) -> Any:
+    return group // 2 % bands
 
 
 def group_names(settings: Settings, sources: Sequence[str]) -> list[str]:

@@ -14,7 +14,7 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.core.data.geometry import length_of, norm
 from conformal_ros.core.data.regions import FLAG_NO_PATH, FLAG_SETTING_OFF, SHAPE_BOX
 from conformal_ros.jit import Array, Record, inlined, kernel
-from conformal_ros.offline.metrics.futures import Futures, lengths
+from conformal_ros.offline.metrics.futures import KIND, Futures, lengths
 
 _DISCS = np.array([(1.0, 0), (2, 0), (4, 0), (0, 0.5), (0, 1), (0, 2)])  # metres, and m/s of lead
 MARGINS = [f"{metres:g} m" if metres else f"{rate:g} m/s × lead" for metres, rate in _DISCS]
@@ -46,25 +46,30 @@ def _radii(f: Futures) -> Array:
 
 
 class Blocking:
-    """Attributes:
-    paths: How many were tried.
-    blocked: How many the regions, and then each of MARGINS, block up to each step. Only
-        agents with a path count.
-    blockers: Each `path` that regions block within the horizon, with the kind of their agent.
+    """The paths that were tried.
+
+    Attributes:
+        paths: How many they are.
+        blocked: How many of them the regions, and then each of MARGINS, block up to each step.
+            Only agents with a path count.
     """
 
     def __init__(self, steps: int) -> None:
         self.paths, self._vehicles = 0, False
         self.blocked = np.zeros((1 + len(MARGINS), steps), np.int64)
-        self.blockers: list[pd.DataFrame] = []
+        self._blockers: list[Array] = []
 
-    def add(self, f: Futures, sampled: Array, kinds: dict[str, Array]) -> None:
-        """Try egos among the `sampled` futures. `kinds` are the columns that say what each is."""
-        speeds = lengths(f.velocity) * (sampled & f.complete & ~f.pathless)
+    def take_blockers(self) -> pd.DataFrame:
+        """Each `path` that regions block within the horizon, with the KIND of their agent."""
+        rows, self._blockers = np.vstack([np.zeros((0, 4), np.int32), *self._blockers]), []
+        return pd.DataFrame(rows, columns=["path", *KIND])
+
+    def add(self, f: Futures) -> None:
+        speeds = lengths(f.velocity) * (f.complete & ~f.pathless)
         speeds[f.top["renamed"][:, -1]] = 0  # nobody drove such a path
         drives = _IS_VEHICLE[f.now["label"]] & (speeds > _DRIVES)
         if drives.any() and not self._vehicles:  # others only stand in while no vehicle has driven
-            self.paths, self.blocked[:], self.blockers, self._vehicles = 0, 0, [], True
+            self.paths, self.blocked[:], self._blockers, self._vehicles = 0, 0, [], True
         egos = np.flatnonzero(drives if self._vehicles else speeds > _WALKS)
         if not len(egos):
             return
@@ -73,13 +78,12 @@ class Blocking:
         lots = np.random.default_rng(self.paths).random(len(egos))
         egos = egos[lots * np.bincount(start)[start] < _MOST_EGOS]
         blocked = np.zeros((len(egos), *self.blocked.shape), bool)
-        pairs, first = (
-            np.empty((int((end - start).sum()), 2), np.int64),
-            np.zeros(len(self.blocked), int),
-        )
+        pairs = np.empty((int((end - start).sum()), 2), np.int32)
+        first = np.zeros(len(self.blocked), int)
         path, agent = pairs[: _try_paths(f.tubes, agents, egos, radii, first, blocked, pairs)].T
-        columns = {name: values[agent] for name, values in kinds.items()}
-        self.blockers.append(pd.DataFrame({"path": path + self.paths, **columns}).drop_duplicates())
+        kinds = np.column_stack([path + self.paths, *(f.who[name][agent] for name in KIND)])
+        is_new = np.diff(kinds, axis=0, prepend=-1).any(axis=1)  # repeats would only take memory
+        self._blockers.append(kinds[is_new].astype(np.int32))
         self.paths, self.blocked = self.paths + len(egos), self.blocked + blocked.sum(axis=0)
 
 

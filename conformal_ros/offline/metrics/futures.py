@@ -6,9 +6,14 @@ import math
 import numpy as np
 
 from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.frame import id_hash
+from conformal_ros.core.data.group_index import band_of
 from conformal_ros.core.data.records import FALLBACK
 from conformal_ros.core.data.regions import FLAG_NO_PATH, FLAG_SETTING_OFF, SHAPE_BOX
 from conformal_ros.jit import Array
+
+MOTIONS = ("still", "moving", "no path")
+KIND = ["group", "label", "motion"]  # what the figures can be split by
 
 _POINTS = 251  # spread evenly over the unit disc and square, as a golden-ratio lattice
 _SPREAD = (np.arange(_POINTS) + 0.5) / _POINTS, np.arange(_POINTS) * (math.sqrt(5) - 1) / 2 % 1
@@ -32,7 +37,8 @@ class Futures:
         seen, misses: How many steps were seen, and at how many the agent was in no region.
     """
 
-    def __init__(self, outcomes: Array, settings: Settings) -> None:
+    def __init__(self, outcomes: Array, settings: Settings, moving_speed: float | None) -> None:
+        self._moving_speed = moving_speed
         self.settings, self.tubes = settings, outcomes.reshape(-1, settings.steps + 1)
         self._modes = self.tubes["mode"][:, 0].copy()
         self.first, self.owner = np.flatnonzero(self._modes == 0), np.cumsum(self._modes == 0) - 1
@@ -50,12 +56,33 @@ class Futures:
         self.complete, self.status = self.seen == settings.steps, self.top["status"].max(axis=1)
         self.pathless, self.fallback = self.now["flags"] & FLAG_NO_PATH > 0, self.status == FALLBACK
 
+    def only(self, chosen: Array) -> "Futures":
+        if chosen.all():
+            return self
+        tubes = self.tubes.compress(chosen[self.owner], axis=0)
+        return Futures(tubes, self.settings, self._moving_speed)
+
     def least(self, values: Array) -> Array:
         """Over each prediction's modes, from (tubes, ...) to (futures, ...)."""
         return self._over_modes(np.minimum, values)
 
     def tubes_of(self, future: int) -> Array:
         return self.tubes[self.owner == future]  # type: ignore[no-any-return]
+
+    @functools.cached_property
+    def who(self) -> dict[str, Array]:
+        """The columns of KIND, and the `agent`, by its first id so that it counts once in all.
+
+        Unless another `moving_speed` is given, moving is as in the groups, which have hysteresis.
+        """
+        settings, group = self.settings, self.now["group"].copy()
+        moving = self.now["speed"] > (self._moving_speed or settings.moving_speed)
+        if "motion" in settings.group_by and not self._moving_speed:
+            cuts = settings.speed_cuts
+            moving = band_of(len(cuts) + 1, group) > cuts.index(settings.moving_speed)
+        motion = np.where(self.pathless, MOTIONS.index("no path"), moving).astype(np.int8)
+        agent = np.asarray(id_hash(self.now["first_id"].T), np.int32)
+        return {"group": group, "label": self.now["label"].copy(), "motion": motion, "agent": agent}
 
     @functools.cached_property
     def velocity(self) -> Array:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from conformal_ros.config.settings import CLASSES
-from conformal_ros.offline.metrics.audit import MOTIONS, Findings
+from conformal_ros.offline.metrics.audit import Findings
+from conformal_ros.offline.metrics.futures import MOTIONS
 from conformal_ros.offline.metrics.pool import Pool
 from conformal_ros.offline.metrics.verdict import HOLDS, SHORT, TOO_LITTLE_DATA, Figures, percent
 

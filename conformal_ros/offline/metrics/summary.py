@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from conformal_ros.config.settings import CLASSES
-from conformal_ros.offline.metrics.audit import MOTIONS, Findings
+from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.blocking import MARGINS
+from conformal_ros.offline.metrics.futures import MOTIONS
 from conformal_ros.offline.metrics.pool import Pool, share
 from conformal_ros.offline.metrics.published import GRADED_MASK, OUTPUTS
 from conformal_ros.offline.metrics.situations import LONGEST_RUNS, SITUATIONS
@@ -45,7 +46,7 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         for output in OUTPUTS
         if any(output in replay.sums for replay in replays)
     }
-    counted = pd.concat([replay.messages for replay in replays]).query("counted > 0")
+    counted = pd.concat([replay.messages for replay in replays]).query("counted")
     graded, blind_spots = counted[counted["complete"] > 0], _blind_spots(replays, pool, counted)
     outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
     promised = pooled | by_group | published_parts(published, promised=True)
@@ -68,7 +69,7 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         "blocking": _blocking(replays, pool.means(has_path=True)),
         "by_lead": _by_lead(replays),
         "over_time": _over_time(replays),
-        "all_agents_at_once": share((graded["complete_missed"] == 0).sum(), len(graded)),
+        "all_agents_at_once": share((graded["failed"] == 0).sum(), len(graded)),
         "blind_spots": blind_spots,
         "other_outputs": outputs,
     }

@@ -8,7 +8,8 @@ import numpy as np
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
-from conformal_ros.offline.metrics.audit import MOTIONS, Findings
+from conformal_ros.offline.metrics.audit import Findings
+from conformal_ros.offline.metrics.futures import MOTIONS
 from conformal_ros.offline.metrics.pool import Pool
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay

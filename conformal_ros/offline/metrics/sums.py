@@ -1,0 +1,82 @@
+"""From one row for each future to sums by kind of agent, whose size does not grow with time.
+
+A *trial* is one chance to miss: a complete future or a single step, whichever alpha bounds.
+"""
+
+import numpy as np
+import pandas as pd
+
+from conformal_ros.core.data.records import BORROWED
+from conformal_ros.jit import Array
+from conformal_ros.offline.metrics.blocking import MARGINS, margins_that_hold
+from conformal_ros.offline.metrics.figures import FIGURES
+from conformal_ros.offline.metrics.futures import KIND, Futures
+from conformal_ros.offline.metrics.situations import SITUATIONS, Past, manoeuvres
+
+PROMISED, AS_FAR_AS_SEEN = "promised", "as far as seen"
+MEANS = [*FIGURES, *MARGINS]
+BY_MESSAGE = ["predictions", "borrowed", "fallback", "trials", "misses", "complete", "failed"]
+_FUTURES = 60_000  # in a chunk: enough for pandas to be quick
+
+
+class Sums:
+    """`tables` has these, by name:
+
+    - "totals" and "counts" of each of MEANS, by KIND;
+    - the trials and misses of each agent: PROMISED, AS_FAR_AS_SEEN, and one for each situation;
+    - "messages", with BY_MESSAGE for each.
+    """
+
+    def __init__(self) -> None:
+        self.tables: dict[str, pd.DataFrame] = {}
+        self.past, self._waiting = Past(), list[dict[str, Array]]()
+
+    def add(self, f: Futures, messages: Array) -> None:
+        """`messages` says for each future its `source`, time `elapsed`, and if it is `counted`."""
+        means = {n: np.where(each.among(f), each.value(f), np.nan) for n, each in FIGURES.items()}
+        columns = {n: v.astype(np.float32) for n, v in (means | margins_that_hold(f)).items()}
+        columns |= f.who | manoeuvres(f) | _trials(f, f.seen, f.misses, f.settings.steps)
+        columns |= {name: messages[name].copy() for name in ("source", "elapsed", "counted")}
+        columns |= {"message": f.now["message"].copy(), "seen": f.seen > 0, "missed": f.misses > 0}
+        columns |= {"borrowed": f.status == BORROWED, "fallback": f.fallback}
+        self._waiting.append(columns | {"complete": f.complete})
+        if sum(len(chunk["seen"]) for chunk in self._waiting) > _FUTURES:
+            self.flush()
+
+    def add_output(self, name: str, f: Futures, futures: Array, missed: Array) -> None:
+        """Trials of another output, from whether it `missed` some futures at each step, or NaN."""
+        seen, misses = np.isfinite(missed).sum(axis=1), np.nansum(missed, axis=1)
+        who = {column: values[futures] for column, values in f.who.items()}
+        self._add_trials(name, pd.DataFrame(who | _trials(f, seen, misses, missed.shape[1])))
+
+    def flush(self) -> None:
+        if not (chunks := self._waiting):
+            return
+        rows = pd.DataFrame({n: np.concatenate([c.pop(n) for c in chunks]) for n in [*chunks[0]]})
+        self._waiting = []
+        rows["predictions"], rows["failed"] = np.int8(1), rows["complete"] & rows["missed"]
+        self._add("messages", ["message"], rows[["message", *BY_MESSAGE]])
+        situations, rows = self.past.add(rows.drop(columns=MEANS)), rows[rows["counted"]]
+        kinds = rows.groupby(KIND)[["predictions", *MEANS]]
+        self._add("totals", KIND, kinds.sum().astype(float).reset_index())
+        self._add("counts", KIND, kinds.count().reset_index())
+        self._add_trials(PROMISED, rows)
+        seen = rows[[*KIND, "agent"]].assign(trials=rows["seen"], misses=rows["missed"])
+        self._add_trials(AS_FAR_AS_SEEN, seen)
+        for name in SITUATIONS:
+            self._add_trials(name, situations[situations[name]])
+
+    def _add_trials(self, name: str, rows: pd.DataFrame) -> None:
+        rows = rows.loc[rows["trials"] > 0, [*KIND, "agent", "trials", "misses"]]
+        self._add(name, [*KIND, "agent"], rows.astype({"trials": np.int32, "misses": np.int32}))
+
+    def _add(self, name: str, keys: list[str], rows: pd.DataFrame) -> None:
+        both = pd.concat([self.tables.get(name), rows.groupby(keys, as_index=False).sum()])
+        self.tables[name] = both.groupby(keys, as_index=False).sum()
+
+
+def _trials(f: Futures, seen: Array, misses: Array, steps: int) -> dict[str, Array]:
+    """From how many of its `steps` each future was seen at, and missed at."""
+    if f.settings.whole_futures:
+        seen, misses = seen == steps, (seen == steps) & (misses > 0)
+    return {"trials": seen.astype(np.int16), "misses": misses.astype(np.int16)}
