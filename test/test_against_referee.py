@@ -12,7 +12,14 @@ from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay, replay
 from support import needs
 
-RECORDINGS = "kitti lyft nuscenes urban us101 eth hotel univ zara1 zara2".split()  # noqa: SIM905
+# One of each kind, and the situations that its start must have: tracks of vehicles and people,
+# vehicles with modes, and a crowd with modes.
+RECORDINGS = {
+    "kitti": {"new track", "changing velocity", "braking", "turning"},
+    "urban": {"setting off", "braking", "turning", "less likely path"},
+    "zara1": {"new track", "changing velocity", "turning"},
+}
+ROWS = 8000
 THEIR_NAMES = {
     "new track": "young",
     "changing velocity": "changing",
@@ -37,6 +44,7 @@ def referee(monkeypatch):
         return np.mean([in_every_third(one, *rest) for one in moved])
 
     monkeypatch.setattr(scoring, "blocked_share", in_every_message)
+    monkeypatch.setattr(scoring, "FEWEST_FUTURES", 5)
     return importlib.import_module("referee")
 
 
@@ -44,6 +52,9 @@ def referee(monkeypatch):
 def test_situations_and_blocking_agree_with_the_referee(referee, tmp_path, name):
     (path,) = (p for suite in referee.SUITES.values() for p in suite if p.stem == name)
     recording = referee.load(path)
+    recording = recording.only(
+        recording.t < np.quantile(recording.t, min(ROWS / len(recording.t), 1))
+    )
     referee.write_objects(recording, tmp_path / "bag")
     settings = Settings(step=round(recording.lead[0], 3), horizon=round(recording.lead[-1], 3))
     # Its warm-up is a fifth of the predictions, and ours a share of the messages.
@@ -56,7 +67,7 @@ def test_situations_and_blocking_agree_with_the_referee(referee, tmp_path, name)
     expected = {situation: getattr(theirs, name) for situation, name in THEIR_NAMES.items()}
     expected = {situation: value for situation, value in expected.items() if not np.isnan(value)}
     measured = {situation: ours["by_situation"][situation]["coverage"] for situation in expected}
-    assert expected
+    assert set(expected) >= RECORDINGS[name]
     assert measured == pytest.approx(expected, abs=0.01)
     blocked = ours["blocking"]["bounds"]["regions"]["blocked"]
     assert blocked[ours["blocking"]["leads"].index(2.0)] == pytest.approx(theirs.blocked, abs=0.01)

@@ -9,7 +9,7 @@ import pytest
 from conformal_ros import Engine, InputError, Settings, agent_name, frame_from_arrays
 from conformal_ros.core.data.frame import MAX_AGENTS, MAX_MODES
 from conformal_ros.core.tracking import pending
-from support.streams import LEADS, PLAIN, RATE, crowd, engine_of, holds, run, total, xy
+from support.streams import LEADS, PLAIN, RATE, crowd, engine_of, holds, run, straight, total, xy
 
 CALIBRATED, BORROWED, FALLBACK = range(3)
 
@@ -370,6 +370,22 @@ def test_values_that_would_be_misread_are_refused(leads, details, message):
         frame_from_arrays(0, ["a"], [[0, 0]], np.ones((1, 2, 2)), leads, **details)
 
 
+@pytest.mark.parametrize("agents", [0, 3])
+def test_the_quick_frames_of_these_tests_are_those_of_frame_from_arrays(agents):
+    traffic = crowd(1, agents, labels=7)
+    (ids, places, paths, leads), details = traffic.arrays(4)
+    pairs = [
+        (traffic.frame(4), frame_from_arrays(100.4, ids, places, paths, leads, **details)),
+        (straight(2.3, ids, traffic.places[4]), frame_from_arrays(2.3, ids, places)),
+    ]
+    for pair in pairs:
+        quick, usual = (
+            [each.tobytes() if isinstance(each, np.ndarray) else each for each in vars(f).values()]
+            for f in pair
+        )
+        assert quick == usual
+
+
 def test_arrays_of_the_wrong_shape_are_named():
     with pytest.raises(InputError, match=r"'paths' has shape \(1, 5, 2\)"):
         frame_from_arrays(0, ["a"], [[0, 0]], np.zeros((1, 5, 2)), LEADS)
@@ -386,8 +402,8 @@ def test_hundreds_of_sources_take_little_memory():
 
     Engine().step(frame(0))  # the kernels take memory too
     before, engine = psutil.Process().memory_info().rss, Engine(sources=[*map(str, range(200))])
-    for n, source in itertools.product(range(40), range(200)):
-        engine.step(frame(n), source)
+    for each, source in itertools.product(map(frame, range(40)), range(200)):
+        engine.step(each, source)
     assert total(engine, "complete") == 200 * 5
     assert psutil.Process().memory_info().rss - before < 200 * 0.5e6
 

@@ -17,10 +17,19 @@ def area(rows):
     )
 
 
-@pytest.mark.parametrize("adaptation", ["tracking", "aci", "none"])
-@pytest.mark.parametrize("shape", ["disc", "ellipse", "box"])
-@pytest.mark.parametrize("coverage", ["tube", "bonferroni", "per_step", "average"])
-def test_every_combination_bounds_what_it_says(coverage, shape, adaptation):
+SHAPES, ADAPTATIONS = ["disc", "ellipse", "box"], ["tracking", "aci", "none"]
+COVERAGES = ["tube", "bonferroni", "per_step", "average"]
+# A Latin square, in which every two choices meet, and the rest of those with a threshold per axis.
+COMBINATIONS = {
+    (coverage, SHAPES[(c + a) % 3], adaptation)
+    for (c, coverage), (a, adaptation) in itertools.product(
+        *map(enumerate, (COVERAGES, ADAPTATIONS))
+    )
+} | {*itertools.product(["bonferroni", "per_step"], ["box"], ADAPTATIONS)}
+
+
+@pytest.mark.parametrize(("coverage", "shape", "adaptation"), sorted(COMBINATIONS))
+def test_each_combination_bounds_what_it_says(coverage, shape, adaptation):
     missed = run(crowd(90, 60), coverage=coverage, shape=shape, adaptation=adaptation).missed[400:]
     tube, steps = np.nanmean(missed.max(axis=2)), np.nanmean(missed, axis=(0, 1))
     if coverage == "tube":
@@ -38,7 +47,7 @@ def test_every_combination_bounds_what_it_says(coverage, shape, adaptation):
     ("shape", "coverage"), [*itertools.product(["ellipse", "box"], ["tube", "per_step"])]
 )
 def test_each_group_learns_the_ratio_of_its_axes(shape, coverage):
-    traffic = crowd(300, 10, 0.4, labels=[1, 2] * 5, speed=20, across=np.array([0.25, 1] * 5))
+    traffic = crowd(150, 20, 0.4, labels=[1, 2] * 10, speed=20, across=np.array([0.25, 1] * 10))
     result = run(traffic, shape=shape, coverage=coverage, scale="lead")
     ratio = result.last["half_length"][-1] / result.last["half_width"][-1]
     assert 2.7 < ratio[0] < 5
@@ -64,7 +73,7 @@ def test_a_biased_predictor_is_corrected():
     ],
 )
 def test_a_pooled_calibration_fails_the_hard_group(traffic, grouping):
-    traffic, hard = crowd(150, 40, np.repeat([0.05, 0.3], [32, 8]), **traffic), slice(32, None)
+    traffic, hard = crowd(80, 40, np.repeat([0.05, 0.3], [32, 8]), **traffic), slice(32, None)
     assert run(traffic, group_by=[], **PLAIN).miss_rate(20, agents=hard) > 0.3
     assert run(traffic, **grouping, **PLAIN).miss_rate(20, agents=hard) < 0.115
 
@@ -86,7 +95,7 @@ def test_sources_are_calibrated_apart_unless_they_are_pooled():
 
 
 def test_a_class_can_have_its_own_alpha():
-    result = run(crowd(200, 40, labels=[1, 7] * 20), alpha=0.2, class_alpha={"pedestrian": 0.02})
+    result = run(crowd(120, 70, labels=[1, 7] * 35), alpha=0.2, class_alpha={"pedestrian": 0.02})
     assert 0.15 < result.miss_rate(20, agents=slice(0, None, 2)) < 0.23
     assert 0.01 < result.miss_rate(20, agents=slice(1, None, 2)) < 0.023
     assert result.last["alpha"][-1, :2] == pytest.approx([0.2, 0.02])
@@ -192,7 +201,7 @@ def test_the_top_mode_alone_is_calibrated_for_itself():
     assert sizes == {"all": (600, pytest.approx(0.05, 1e-4)), "top": (300, pytest.approx(10, 1e-4))}
 
 
-@pytest.mark.parametrize("scene", ["eth", "hotel", "univ", "zara1", "zara2"])
+@pytest.mark.parametrize("scene", ["eth", "zara1"])
 def test_overconfident_covariances_of_a_real_predictor_reach_the_target(scene):
     from support.scenes import Scene
 

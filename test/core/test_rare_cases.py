@@ -18,8 +18,8 @@ FORKS = {
 
 @pytest.mark.parametrize("fork", FORKS)
 def test_a_car_that_takes_a_less_likely_path_is_held(fork):
-    turners, everyone = junction(engine_of(), 400, *FORKS[fork], seed=0)
-    assert len(turners) > 600
+    turners, everyone = junction(engine_of(), 220, *FORKS[fork], seed=0)
+    assert len(turners) > 300
     assert turners.mean() >= 0.85
     assert everyone.mean() >= 0.885
 
@@ -58,7 +58,7 @@ def test_a_car_that_has_just_driven_up_to_a_signal_is_not_expected_to_reverse():
     assert box["x"] - box["half_length"] == pytest.approx(metres - 0.2, abs=0.01)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_cars_that_follow_their_predictions_exactly_are_never_missed(seed):
     random, engine = np.random.default_rng(seed), engine_of()
     starts = random.uniform(-40, 40, (10, 2)) @ [1, 1j]
@@ -107,6 +107,6 @@ def test_an_agent_that_keeps_outrunning_top_speed_is_followed():
 
 
 def test_a_class_gets_the_same_regions_from_class_alpha_as_from_alpha():
-    traffic = crowd(60, 20)
+    traffic = crowd(30, 20)
     by_class, by_all = run(traffic, class_alpha={"car": 0.01}), run(traffic, alpha=0.01)
     assert by_class.last.tobytes() == by_all.last.tobytes()

@@ -1,5 +1,4 @@
-import subprocess
-import sys
+import runpy
 
 import numpy as np
 import pytest
@@ -51,10 +50,7 @@ def test_there_are_always_as_many_as_asked_for(agents):
     assert np.isinf(planes.trust).all()
 
 
-def test_the_mpc_example_clears_a_crossing_that_the_straight_line_does_not():
-    script = needs.ROOT / "examples/crossing_mpc.py"
-    text = subprocess.run(
-        [sys.executable, script], capture_output=True, text=True, check=True
-    ).stdout
-    straight, solved = (float(line.split()[-2]) for line in text.splitlines())
+def test_the_mpc_example_clears_a_crossing_that_the_straight_line_does_not(capsys):
+    runpy.run_path(str(needs.ROOT / "examples/crossing_mpc.py"), run_name="__main__")
+    straight, solved = (float(line.split()[-2]) for line in capsys.readouterr().out.splitlines())
     assert straight < -0.3 < -0.01 < solved < 0.3

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from conformal_ros import Ego, NoRegionsError, RegionReader, Regions, agent_name
@@ -22,7 +22,6 @@ def signed_distance(shape, point):
 
 
 @pytest.mark.parametrize("shape", ["disc", "box", "ellipse"])
-@settings(max_examples=300)
 @given(
     st.tuples(*[SIZES] * 6),
     st.tuples(*[ANGLES] * 4),

@@ -3,7 +3,8 @@
 import numpy as np
 
 from conformal_ros import frame_from_arrays
-from support.streams import AHEAD, LEADS, RATE, crowd, holds, xy
+from conformal_ros.config.settings import CLASSES
+from support.streams import AHEAD, LEADS, RATE, crowd, holds, own_tubes, straight, xy
 
 
 def held_by(tubes, futures):
@@ -14,15 +15,17 @@ def held_by(tubes, futures):
     return np.logical_or.reduceat(inside, starts[: len(futures)]).all(axis=1)
 
 
-def tracked(engine, places, label, start=0.0, every=1, first_id=0, **details):
+def tracked(engine, places, label, start=0.0, every=1, first_id=0, yaws=None):
     """Play a tracker's positions, (frames, agents). Returns which futures were held, or NaN."""
     held, ids = np.full(places.shape, np.nan), [first_id + i for i in range(places.shape[1])]
-    for n in range(0, len(places) - AHEAD[-1], every):
-        now = {name: values[n] for name, values in details.items()}
-        frame = frame_from_arrays(
-            start + n / RATE, ids, xy(places[n]), labels=[label] * len(ids), **now
-        )
-        held[n] = held_by(engine.step(frame).tubes, places[n + AHEAD].T)
+    played = np.arange(0, len(places) - AHEAD[-1], every)
+    frames = [
+        straight(start + n / RATE, ids, places[n], None, CLASSES.index(label)) for n in played
+    ]
+    for n, frame in zip(played, frames, strict=True):
+        frame.agents["yaw"] = frame.points[:, 3] = np.nan if yaws is None else yaws[n]
+    futures = places[played[:, None] + AHEAD].transpose(0, 2, 1).reshape(-1, len(AHEAD))
+    held[played] = held_by(own_tubes(engine, frames), futures).reshape(len(played), -1)
     return held
 
 

@@ -1,14 +1,42 @@
-"""The recorded pedestrian scenes with Trajectron++'s predictions, as table messages."""
+"""Recorded scenes: KITTI's tracks, and pedestrians with Trajectron++'s predictions."""
+
+import functools
 
 import numpy as np
+import pandas as pd
 
 from conformal_ros import Engine, Settings
 from conformal_ros.core.data.arrays import prediction_columns
-from support import wire
-from support.streams import holds
+from support import needs, wire
+from support.streams import AHEAD, RATE, holds
 
 STEP, STEPS = 0.4, 12
 LEADS = STEP * np.arange(1, STEPS + 1)
+
+
+@functools.cache
+def kitti():
+    """Its rows by frame `n`, with each place `at` as x + iy."""
+    table = pd.read_csv(needs.data("data/tracks/kitti.csv"))
+    table["n"], table["at"] = (table["t"] * RATE).round().astype(int), table["x"] + 1j * table["y"]
+    return table.sort_values("n", kind="stable", ignore_index=True)
+
+
+def places_after(table, frames):
+    """Where the agent of each row is some frames later, or NaN. `frames` may differ by row."""
+    places = table.set_index(["id", "n"])["at"]
+    return places.reindex(pd.MultiIndex.from_arrays([table["id"], table["n"] + frames])).to_numpy()
+
+
+def futures_of(table):
+    return np.transpose([places_after(table, ahead) for ahead in AHEAD])
+
+
+def by_frame(table, *columns):
+    """Each frame's time, and its part of each column."""
+    numbers, starts = np.unique(table["n"], return_index=True)
+    parts = (np.split(np.asarray(column), starts[1:]) for column in columns)
+    return zip(numbers / RATE, *parts, strict=True)
 
 
 class Scene:

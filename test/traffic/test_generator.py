@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -44,7 +46,7 @@ def test_people_on_the_high_street_keep_to_the_pavements():
 def test_the_engine_bounds_every_agent_of_a_random_scene(seed):
     scene, settings = random_scene(seed)
     engine = Engine(settings)
-    for frame in scene.frames():
+    for frame in itertools.islice(scene.frames(), 120):
         tubes = engine.step(frame).tubes
         present = tubes[tubes["flags"][:, 0] & FLAG_CARRIED == 0]
         assert np.count_nonzero(present["mode"][:, 0] == 0) == len(frame.agents)

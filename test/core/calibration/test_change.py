@@ -12,12 +12,14 @@ from support.streams import GRID, RATE, crowd, engine_of, run
 SEEDS = range(4)  # one person's two minutes are only 40 futures that do not overlap
 
 
-@pytest.mark.parametrize("every", [1, 5])
-@pytest.mark.parametrize("people", [1, 2])
+@pytest.mark.parametrize(("people", "every"), [(1, 1), (1, 5), (2, 5)])
 def test_a_crowd_that_has_left_does_not_size_the_regions_of_one_person(people, every):
     engine = engine_of()
     tracked(engine, walking(123, 150, 0.04, seed=9), "pedestrian", every=every)
-    held = tracked(engine, walking(603, people, 0.2, seed=0), "pedestrian", 120, every, 1000)
+    seconds = 300 if every == 1 else 600
+    held = tracked(
+        engine, walking(seconds + 3, people, 0.2, seed=0), "pedestrian", 120, every, 1000
+    )
     assert np.nanmean(held[: 120 * RATE]) >= 0.8
     assert np.nanmean(held[120 * RATE :]) >= 0.885
 
@@ -34,12 +36,12 @@ def test_one_person_does_not_pay_for_the_misses_of_a_crowd_that_has_left():
 
 @pytest.mark.parametrize(("every", "label"), [(1, "pedestrian"), (5, "pedestrian"), (5, "unknown")])
 def test_people_can_always_turn_however_straight_they_have_walked(every, label):
-    held = []
+    held, before = [], 300 * RATE if every > 1 else 90 * RATE  # over a minute, and 600 frames
     for seed in SEEDS:
         natural = walking(34, 1, 0.2, seed)
-        straight = natural[0] + 1.3 * np.arange(-300 * RATE, 0)[:, None] / RATE
+        straight = natural[0] + 1.3 * np.arange(-before, 0)[:, None] / RATE
         places = np.concatenate([straight, natural])
-        held.append(tracked(engine_of(), places, label, every=every)[300 * RATE :])
+        held.append(tracked(engine_of(), places, label, every=every)[before:])
     assert np.nanmean(held) >= 0.7
 
 

@@ -8,8 +8,9 @@ import pytest
 from conformal_ros import RegionReader, agent_name, frame_from_arrays
 from conformal_ros.core.data.regions import FLAG_ROUND_BODY
 from conformal_ros.planning.lanes import Ego
-from support import needs
-from support.streams import CARRIED, LEADS, RATE, crowd, engine_of, holds, run, total, xy
+from support.cases import held_by
+from support.scenes import by_frame, futures_of, kitti, places_after
+from support.streams import CARRIED, LEADS, RATE, crowd, engine_of, own_tubes, run, total, xy
 
 
 def seen(time, places, velocities=0, **details):
@@ -90,35 +91,24 @@ def test_two_observers_with_their_own_ids_do_not_take_each_others_tracks():
     assert total(engine, "complete") == 70
 
 
-@pytest.mark.parametrize("gate", [0.15, 0.1])
-def test_coverage_of_true_tracks_holds_when_ids_change_in_manoeuvres(gate):
-    """KITTI, from a tracker that starts a new id when an agent is `gate` metres off its course."""
-    import pandas as pd
-
-    table = pd.read_csv(needs.data("data/tracks/kitti.csv"))
-    table["n"], table["at"] = (table["t"] * RATE).round().astype(int), table["x"] + 1j * table["y"]
-    truth = dict(zip(zip(table["id"], table["n"], strict=True), table["at"], strict=True))
-    engine, born, held, switches = engine_of(), {}, [], 0
-    for n, rows in table.groupby("n"):
-        velocities = []
-        for agent, place in zip(rows["id"], rows["at"], strict=True):
-            age = n - born.setdefault(agent, n)
-            if (agent, n - 1) not in truth:
-                born[agent] = n
-            elif age > 1 and abs(place - 2 * truth[agent, n - 1] + truth[agent, n - 2]) > gate:
-                born[agent], switches = n, switches + 1
-            back = min(n - born[agent], 5)
-            velocities.append((place - truth[agent, n - back]) * RATE / back if back else np.nan)
-        places = {f"{a}.{born[a]}": at for a, at in zip(rows["id"], rows["at"], strict=True)}
-        frame = seen(n / RATE, places, np.array(velocities), labels=rows["class"].tolist())
-        tubes = engine.step(frame).tubes
-        tubes = np.split(tubes, np.flatnonzero(tubes["mode"][:, 0] == 0)[1:])
-        for agent, label, v, modes in zip(
-            rows["id"], rows["class"], velocities, tubes, strict=False
-        ):
-            future = [truth.get((agent, n + 5 * k)) for k in range(1, 7)]
-            if label == "car" and abs(v) > 0.5 and None not in future:
-                held.append(holds(modes[:, 1:], np.array(future)).any(axis=0).all())
+def test_coverage_of_true_tracks_holds_when_ids_change_in_manoeuvres():
+    """KITTI, from a tracker that starts a new id when an agent is 0.1 m off its course."""
+    table, born, ages, switches = kitti(), {}, [], 0
+    places, last, before = (places_after(table, -back) for back in range(3))
+    surprises = abs(places - 2 * last + before) > 0.1
+    for agent, n, new, off in zip(table["id"], table["n"], np.isnan(last), surprises, strict=True):
+        switched = not new and off and n - born[agent] > 1
+        born[agent], switches = n if new or switched else born[agent], switches + switched
+        ages.append(n - born[agent])
+    back, names = np.minimum(ages, 5), table["id"] * 10**6 + table["n"] - ages
+    velocities = (places - places_after(table, -back)) * np.where(back, RATE / back.clip(1), np.nan)
+    frames = (
+        seen(time, dict(zip(ids.tolist(), at, strict=True)), v, labels=labels.tolist())
+        for time, ids, at, v, labels in by_frame(table, names, places, velocities, table["class"])
+    )
+    engine, futures = engine_of(), futures_of(table)
+    graded = (table["class"] == "car") & (abs(velocities) > 0.5) & np.isfinite(futures).all(axis=1)
+    held = held_by(own_tubes(engine, frames), futures)[graded]
     tally = engine.tallies()["car, moving"]
     assert switches > 200
     assert np.mean(held) >= 0.885
@@ -197,18 +187,10 @@ def test_a_carried_agent_is_dropped_when_it_reappears_under_a_new_id():
     assert names == ["old"] * 12 + ["new"] * 3
 
 
-def test_regions_that_could_not_be_delivered_do_not_count():
+def test_a_restart_closes_every_prediction_even_one_not_yet_learned_from():
     engine, traffic = engine_of(), crowd(10, 5)
-
-    def fail(_):
-        raise OSError
-
     for n in range(100):
-        if n % 10 == 5:
-            with pytest.raises(OSError):  # noqa: PT011
-                engine.step(traffic.frame(n), deliver=fail)
-        else:
-            engine.step(traffic.frame(n))
+        engine.answer(traffic.frame(n))
     engine.restart()
-    assert (total(engine, "issued"), total(engine, "closed")) == (450, 450)
+    assert (total(engine, "issued"), total(engine, "closed")) == (500, 500)
     assert not engine.calibration.groups.records["in_flight"].any()

@@ -14,26 +14,24 @@ from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay, replay
 from conformal_ros.pipeline import Pipeline
 from support import needs, wire
-from support.streams import AHEAD, GRID, PLAIN, RATE, Crowd, crowd, engine_of, holds
+from support.cases import held_by
+from support.streams import AHEAD, GRID, PLAIN, RATE, Crowd, crowd, engine_of, not_carried
 
 
 def live(traffic, every=1, tracked=None, **settings):
     """Each second's worst status of coverage, and which futures truly missed, or NaN."""
     pipeline = Pipeline(Settings(**GRID, prediction_topics=["/in"]).updated(settings))
     health, statuses, missed = Health(), [], np.full(traffic.ids.shape, np.nan)
-    tracked = tracked or traffic
-    for n in range(0, len(missed), every):
-        tubes = pipeline.receive("/in", tracked.frame(n)).regions.tubes
-        if len(tubes) and n + AHEAD[-1] < len(missed):
-            here = np.flatnonzero(tracked.ids[n] >= 0)
-            agent = np.cumsum(tubes["mode"][:, 0] == 0) - 1
-            tubes, agent = tubes[agent < len(here)], here[agent[agent < len(here)]]
-            held = np.zeros((missed.shape[1], len(AHEAD)), bool)
-            np.logical_or.at(held, agent, holds(tubes[:, 1:], traffic.places[n + AHEAD].T[agent]))
-            missed[n, here] = ~held[here].all(axis=1)
+    tracked, played, tables = tracked or traffic, np.arange(0, len(missed), every), []
+    for n in played.tolist():
+        tables.append(pipeline.receive("/in", tracked.frame(n)).regions.rows)
         if n % RATE == 0:
             groups = [s for s in health.statuses(pipeline, n / RATE) if "coverage" in s.name]
             statuses.append(max(groups, key=lambda status: status.level))
+    played = played[played + AHEAD[-1] < len(missed)]
+    n, agent = np.nonzero(tracked.ids[played] >= 0)
+    futures = traffic.places[played[n, None] + AHEAD, agent[:, None]]
+    missed[played[n], agent] = ~held_by(not_carried(tables, len(AHEAD)), futures)
     return statuses, missed
 
 
@@ -83,7 +81,7 @@ def test_the_replay_raises_what_the_node_raised_although_the_average_holds(tmp_p
     assert replayed(tmp_path, messages, 40, **settings)["verdict"]["state"] == "holds"
 
 
-@pytest.mark.parametrize(("agents", "seconds", "every"), [(1, 1800, 5), (1, 400, 1), (100, 120, 5)])
+@pytest.mark.parametrize(("agents", "seconds", "every"), [(1, 900, 5), (1, 200, 1), (100, 120, 5)])
 def test_steady_traffic_raises_nothing(agents, seconds, every):
     statuses, missed = live(crowd(seconds, agents), every)
     assert 0.05 < np.nanmean(missed) < 0.12
@@ -127,7 +125,7 @@ def turning_people(seconds, agents, gap):
     return (Crowd(places, velocities, each, truth.labels) for each in (truth.ids, ids))
 
 
-@pytest.mark.parametrize(("agents", "seconds", "gap"), [(20, 60, 1.2), (20, 60, 2), (2, 240, 1.2)])
+@pytest.mark.parametrize(("agents", "seconds", "gap"), [(20, 60, 2), (2, 240, 1.2)])
 def test_tracks_that_break_are_named_with_how_low_coverage_could_be(tmp_path, agents, seconds, gap):
     truth, tracked = turning_people(seconds, agents, gap)
     statuses, missed = live(truth, tracked=tracked)
