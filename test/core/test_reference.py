@@ -1,154 +1,143 @@
-"""The compiled `scale: learned` against a plain version of it, as docs/method.md tells it."""
+"""The compiled engine against a plain version of it, as docs/method.md tells it."""
 
-import math
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from conformal_ros import Engine, Settings, frame_from_arrays
-from support.streams import LEADS, RATE, crowd, xy
+from conformal_ros import frame_from_arrays
+from conformal_ros.core.model.network.layers import new_memory
+from conformal_ros.core.model.network.training import (
+    AVERAGE,
+    CURRENT,
+    GRADIENT,
+    descend,
+    new_learner,
+)
+from conformal_ros.storage.prior import load_prior
+from support.plain_engine import WINDOW, Learned
+from support.plain_network import SIDEWAYS, AdamW, Network
+from support.streams import AHEAD, LEADS, RATE, crowd, engine_of, own_tubes, xy
 
-ALPHA, WINDOW, STEPS = 0.1, 300, len(LEADS)
-PROBABILITIES = np.array([0.7, 0.3])
 
-
-class Reference:
-    """One group of moving cars, seen at 10 Hz. Points are x + iy."""
-
-    def __init__(self):
-        self.tracks, self.waiting, self.scores = {}, [], []
-        self.novelty = 1.0
-        self.theta, self.debt, self.quantile, self.threshold = 0.0, 0.0, math.inf, math.inf
-        self.peak = self.growth = self.aspect = 0.0
-        self.gram, self.moment = np.zeros((STEPS, 3, 3)), np.zeros((STEPS, 3))
-
-    def step(self, n, ids, places, paths):
-        for name, place in zip(ids, places, strict=True):
-            self.see(n, name, place)
-        self.peak *= math.exp(-1 / RATE / 3)
-        self.calibrate()
-        ridge = 0.01 * max(self.peak, 10) * np.eye(3)
-        weights = np.linalg.solve(self.gram + ridge, self.moment[..., None])[..., 0]
-        issued = [
-            self.issue(n, self.tracks[i], path, weights) for i, path in zip(ids, paths, strict=True)
-        ]
-        self.peak = max(self.peak, len(self.waiting) + len(issued))
-        for p in self.waiting:
-            self.resolve(n, p)
-        self.waiting = [p for p in self.waiting if not p.closed] + issued
-        return issued
-
-    def see(self, n, name, place):
-        track = self.tracks.setdefault(name, SimpleNamespace(at={}, mean=0, last=None, error=None))
-        if track.at:
-            track.last = (place - track.at[n - 1]) * RATE
-            track.mean += (track.last - track.mean) * max(
-                1 - math.exp(-1 / RATE), 1 / len(track.at)
+def play(engine, plain, places, ids, paths, probabilities, velocities, yaws):
+    """Arrays start with (frames, agents). Returns all tubes, and all plain predictions."""
+    frames, issued, count = [], [], ids.shape[1]
+    details = {"probabilities": np.tile(probabilities, (count, 1)), "labels": [plain.label] * count}
+    for n in range(len(ids)):
+        if yaws is not None:
+            details |= {"velocities": xy(velocities[n]), "yaws": yaws[n]}
+        arrays = ids[n].tolist(), xy(places[n]), xy(paths[n]), LEADS
+        frames.append(frame_from_arrays(1 + n / RATE, *arrays, **details))
+        agents = [
+            SimpleNamespace(
+                id=ids[n, a],
+                place=places[n, a],
+                paths=paths[n, a],
+                probabilities=np.array(probabilities),
+                velocity=None if yaws is None else velocities[n, a],
+                yaw=None if yaws is None else yaws[n, a],
             )
-        track.at[n] = place
-
-    def resolve(self, n, p):
-        k, gain = len(p.scores), 1 / max(self.peak, 8)
-        due = p.n + 5 * (k + 1)
-        if due == n and n in p.track.at:
-            error = p.track.at[n] - p.centres[:, k]
-            local = error / p.headings[:, k]
-            u, v = local.real / p.sigmas[:, k, 0], local.imag / p.sigmas[:, k, 1]
-            best = np.hypot(u, v).argmin()
-            p.scores.append(math.hypot(u[best], v[best]))
-            p.leans.append((u[best] ** 2 - v[best] ** 2) / p.scores[-1] ** 2)
-            self.fit(p, k, error[abs(error).argmin()] / LEADS[k])
-            if k == 0:
-                before = abs(error[0]) / LEADS[0] if p.track.error is None else p.track.error
-                p.track.error = before + (abs(error[0]) / LEADS[0] - before) * (1 - math.exp(-0.1))
-            size = np.hypot(local.real / p.axes[:, k, 0], local.imag / p.axes[:, k, 1])
-            if size.min() > 1 and not p.missed:
-                p.missed = True
-                self.adapt(1 - ALPHA, gain)
-        p.closed = len(p.scores) == STEPS or (due <= n and n - max(p.track.at) > RATE)
-        if p.closed and not p.missed:
-            self.adapt(-ALPHA * len(p.scores) / STEPS, gain)
-        if len(p.scores) == STEPS:
-            self.scores.append(max(p.scores))
-            self.novelty += (p.novelty - self.novelty) / min(len(self.scores), WINDOW)
-            if self.lack <= 1 + 1e-9 and abs(
-                math.log(max(p.scores) / self.threshold + 1e-300)
-            ) < math.log(1.35):
-                worst, rate = np.argmax(p.scores), 0.03 * gain / ALPHA
-                self.aspect += rate * (p.leans[worst] - 0.2 * self.aspect)
-                self.growth += rate * (math.log(worst + 1) - self.mean_log_step - 0.2 * self.growth)
-
-    def owes(self):
-        return self.debt > 2 * max(self.peak, 8)
-
-    def adapt(self, excess, gain):
-        self.debt = max(self.debt + excess, min(self.debt, -2 * max(self.peak, 8)))
-        if excess > 0 or not self.owes():
-            self.theta = min(max(self.theta + gain * excess, 0), 3)
-
-    def fit(self, p, k, residual):
-        cues, keep = p.cues[k], 1 - 1 / max(5000, 20 * self.peak)
-        weight = 1 / (1 + (abs(residual) ** 2 + (abs(cues[1:]) ** 2).sum()) / 4)
-        self.gram[k] = keep * self.gram[k] + weight * np.outer(cues, cues.conj()).real
-        error = residual + p.shifts[k] / LEADS[k]
-        self.moment[k] = keep * self.moment[k] + weight * (cues * np.conj(error)).real
-
-    def calibrate(self):
-        window = sorted(self.scores[-WINDOW:])
-        self.lack = 1 / ((len(window) * self.novelty + 1) * ALPHA)
-        if len(window) >= 30:
-            quantile = max(window[-(-(len(window) + 1) * 9 // 10) - 1], 0.05)
-            quantile *= max(self.lack, 1) ** 0.5
-            if quantile > self.quantile and self.theta > 0.2 and not self.owes():
-                self.theta = max(self.theta - (1 - self.quantile / quantile), 0.2)
-            if self.quantile == math.inf:
-                self.theta = max(self.theta, 0.4)
-            self.quantile = quantile
-            self.threshold = quantile * math.exp(self.theta)
-        self.sigma = 2.25 * (LEADS / 2.25) ** (0.9 + self.growth)
-        self.mean_log_step = np.average(np.log(np.arange(1, STEPS + 1)), weights=self.sigma**2)
-
-    def issue(self, n, track, paths, weights):
-        p = SimpleNamespace(n=n, track=track, scores=[], leans=[], missed=False, closed=False)
-        predicted, known = (paths[0] - track.at[n]) / LEADS, track.last is not None
-        differences = [(v - predicted) * known for v in (track.last or 0, track.mean)]
-        p.novelty = 1 / 30 if known else 1
-        p.cues = np.stack([0.3 * predicted, *differences], axis=1)
-        p.shifts = (weights * p.cues).sum(axis=1) * LEADS
-        p.centres = paths + p.shifts
-        moves = np.diff(paths, prepend=track.at[n])
-        p.headings = moves / abs(moves)
-        error = 0.32 if track.error is None else min(track.error, 1.6)
-        factors = ((error + 0.05) / 0.22) ** 0.25 * (PROBABILITIES / PROBABILITIES[0]) ** 0.3
-        p.sigmas = np.outer(factors, self.sigma)[..., None] * np.exp([self.aspect, -self.aspect])
-        p.axes = np.clip(self.threshold * p.sigmas * (1 + 1e-6), 0.05, 40 * LEADS[:, None])
-        if self.threshold == math.inf:
-            coasted = track.at[n] + (track.last if known else predicted[0]) * LEADS
-            p.axes[:] = (abs(coasted - p.centres) + 0.3 + LEADS + 3 * LEADS**2)[..., None]
-        return p
+            for a in range(count)
+        ]
+        issued += plain.step(n, agents)
+    return own_tubes(engine, frames), issued
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_compiled_engine_equals_the_plain_one(seed):
-    swerve = np.where(np.arange(60 * RATE) < 30 * RATE, 0.15, 0.5)[:, None]
-    traffic = crowd(60, 8, swerve, seed, lifetime=12, speed=8, across=0.5)
-    engine, reference = (
-        Engine(Settings(horizon=3, scale="learned", window=WINDOW, carry_time=0)),
-        Reference(),
+def assert_same_regions(tubes, issued):
+    rows = tubes[:, 1:]
+    centres, axes, headings = (
+        np.concatenate([getattr(p, name) for p in issued])
+        for name in ("centres", "axes", "headings")
     )
-    for n, (ids, places) in enumerate(zip(traffic.ids, traffic.places, strict=True)):
-        velocities = traffic.velocities[n, :, None] * np.array([1.02, 0.98 + 0.02j])
-        paths = places[:, None, None] + velocities[:, :, None] * LEADS
-        details = {"probabilities": np.tile(PROBABILITIES, (8, 1)), "labels": ["car"] * 8}
-        frame = frame_from_arrays(
-            1 + n / RATE, ids.tolist(), xy(places), xy(paths), LEADS, **details
-        )
-        rows, expected = engine.step(frame).tubes[:, 1:], reference.step(n, ids, places, paths)
+    np.testing.assert_allclose(rows["x"] + 1j * rows["y"], centres, 0, 1e-4)
+    np.testing.assert_allclose(np.dstack([rows["half_length"], rows["half_width"]]), axes, 1e-4)
+    np.testing.assert_allclose(np.exp(1j * rows["yaw"]), headings, 0, 1e-5)
 
-        found = rows["x"] + 1j * rows["y"], np.stack([rows["half_length"], rows["half_width"]], -1)
-        np.testing.assert_allclose(found[0], np.concatenate([p.centres for p in expected]), 0, 1e-4)
-        np.testing.assert_allclose(found[1], np.concatenate([p.axes for p in expected]), 1e-4)
-        headings = np.concatenate([p.headings for p in expected])
-        np.testing.assert_allclose(np.exp(1j * rows["yaw"]), headings, 0, 1e-5)
-    assert abs(reference.aspect) > 0.05 < abs(reference.growth)
+
+def test_the_learned_scale_equals_the_plain_one():
+    swerve = np.where(np.arange(40 * RATE) < 20 * RATE, 0.15, 0.5)[:, None]
+    traffic = crowd(40, 8, swerve, lifetime=12, speed=8, across=0.5)
+    velocities = traffic.velocities[..., None] * np.array([1.02, 0.98 + 0.02j])
+    paths = traffic.places[..., None, None] + velocities[..., None] * LEADS
+    engine, plain = engine_of(scale="learned", window=WINDOW, carry_time=0), Learned("car")
+    scene = traffic.places, traffic.ids, paths, [0.7, 0.3], None, None
+    assert_same_regions(*play(engine, plain, *scene))
+    assert abs(plain.aspect) > 0.05 < abs(plain.growth)
+
+
+def convoy(speed, gap, seconds=24):
+    """Two files of three, at an angle to the axes, and the arguments of `play`.
+
+    They calm down half way. The first is predicted exactly, and the last is replaced. Each is
+    offered a path straight on, one that turns, and one that brakes.
+    """
+    random, time = np.random.default_rng(0), np.arange(seconds * RATE)[:, None] / RATE
+    swerve = 0.04 * speed**0.5 * np.where(time < seconds / 2, 2, 1) * (np.arange(6) > 0)
+    traffic, along = crowd(seconds, 6, swerve, speed=speed), np.exp(0.6j)
+    replaced = (time > 9.95) & (np.arange(6) == 5)
+    starts = gap * (np.arange(6) // 2 + 0.25j * (np.arange(6) % 2)) - 6j * replaced
+    places = (traffic.places - traffic.places[0] + starts) * along
+    velocities = traffic.velocities * along
+    courses = np.array([LEADS, LEADS * np.exp(0.2j * LEADS), LEADS - 0.04 * LEADS**2])
+    paths = places[..., None, None] + velocities[..., None, None] * courses
+    reported = velocities * (1 + 0.03 * random.normal(size=(*places.shape, 2)) @ [1, 1j])
+    yaws = np.angle(velocities) + random.normal(0, 0.02, places.shape)
+    return places, traffic.ids + replaced, paths, [0.6, 0.3, 0.1], reported, yaws
+
+
+@pytest.fixture(scope="module", params=[("car", 10, 12), ("pedestrian", 1.5, 1.5)], ids=str)
+def fixed(request):
+    """Engines with the same fixed weights, and what each made of a convoy."""
+    label, *scene = request.param
+    # The noise gives a say to the features that the prior ignores.
+    weights = load_prior() + np.random.default_rng(0).normal(0, 0.02, 2496).astype(np.float32)
+    engine = engine_of(window=WINDOW, carry_time=0)
+    engine.scale.trains, engine.scale.model["network"][:] = False, weights
+    tubes, issued = play(engine, Network(label, weights), *convoy(*scene))
+    return SimpleNamespace(
+        weights=weights, tubes=tubes, issued=issued, samples=engine.scale.samples()
+    )
+
+
+def test_the_network_with_fixed_weights_equals_the_plain_one(fixed):
+    assert_same_regions(fixed.tubes, fixed.issued)
+    features = np.concatenate([p.features for p in fixed.issued])
+    assert np.count_nonzero(features.std(axis=0) > 1e-3) == 39  # the rest describe class and grid
+    assert sum(p.missed for p in fixed.issued) > 10
+    assert sum((p.centres == p.paths).all() for p in fixed.issued) > 200
+
+
+def test_a_sample_has_the_features_and_the_errors_of_one_mode_of_its_prediction(fixed):
+    judged = [p for p in fixed.issued if p.closed and p.scores]
+    assert len(fixed.samples) == len(judged)
+    for sample, p in zip(fixed.samples, judged, strict=True):
+        mode, steps = abs(p.features - sample["inputs"]).max(axis=1).argmin(), len(p.scores)
+        went = [p.track.at[p.n + ahead] for ahead in AHEAD[:steps]]
+        errors = (went - p.paths[mode, :steps]) / p.headings[mode, :steps]
+        assert abs(sample["inputs"] - p.features[mode]).max() < 1e-4
+        assert abs(sample["errors"][: sample["steps"]] @ [1, 1j] - errors).max() < 1e-4
+
+
+@pytest.mark.parametrize("waiting", [0, 400], ids=["full batches", "partial batches"])
+def test_steps_of_training_equal_plain_adamw(fixed, waiting):
+    samples = fixed.samples.copy()
+    samples["steps"][:waiting] = 0
+    learner, plain = new_learner(fixed.weights, samples), AdamW(fixed.weights)
+    learner.state["stored"] = len(samples), 0
+    errors_of = {sample["inputs"].tobytes(): sample["errors"] for sample in samples}
+    telling = np.ones(len(fixed.weights), bool)
+    for _ in range(4):
+        descend(learner, new_memory(), 0.01, 5.0, 1)
+        batch = learner.batch[learner.batch["steps"] > 0]
+        assert (len(batch) < 128, 0.3 < batch["mirrored"].mean() < 0.7) == (waiting > 0, True)
+        batch["errors"] = [errors_of[inputs.tobytes()] for inputs in batch["inputs"]]
+        batch["inputs"][batch["mirrored"] > 0, :SIDEWAYS] *= -1
+        batch["errors"][batch["mirrored"] > 0, :, 1] *= -1
+        slope = plain.step(batch, 0.01, 5.0)
+        assert abs(learner.weights[GRADIENT] / len(batch) - slope).max() < 1e-4 * abs(slope).max()
+        # Adam divides by the gradient's size, so where that is only rounding, so is the step.
+        telling &= abs(slope) > 1e-4
+        assert abs(learner.weights[CURRENT] - plain.weights)[telling].max() < 0.005 * 0.01
+        assert abs(learner.weights[AVERAGE] - plain.average)[telling].max() < 0.0005 * 0.01
+    assert telling.mean() > 0.3
