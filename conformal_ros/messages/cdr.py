@@ -65,8 +65,10 @@ class Writer:
 
     def numbers(self, code: str, *values: float) -> "Writer":
         """Values of one `struct` type."""
-        padding = (PREFIX - len(self._bytes)) % struct.calcsize(code)
-        return self.raw(struct.pack(f"<{padding}x{len(values)}{code}", *values))
+        return self.align(struct.calcsize(code)).raw(struct.pack(f"<{len(values)}{code}", *values))
+
+    def align(self, size: int) -> "Writer":
+        return self.raw(bytes((PREFIX - len(self._bytes)) % size))
 
     def string(self, text: str) -> "Writer":
         data = text.encode() + b"\0"
@@ -78,7 +80,7 @@ class Writer:
     def header(self, stamp: int, frame_id: str) -> "Writer":
         return self.time(stamp).string(frame_id)
 
-    def raw(self, data: bytes) -> "Writer":
+    def raw(self, data: bytes | memoryview) -> "Writer":
         self._bytes += data
         return self
 

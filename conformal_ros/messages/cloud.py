@@ -17,15 +17,14 @@ from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.cdr import LITTLE_ENDIAN, PREFIX, Writer
-from conformal_ros.messages.cloud_placement import placed_frame
-from conformal_ros.messages.decoder import Decoder, header_of, spans, text_of
+from conformal_ros.messages.cloud_placement import placed_columns
+from conformal_ros.messages.decoder import Decoder, header_of, text_of, texts
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import Locate, Message
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
 # By PointField's constants. The last is its bool.
 _DATATYPES = ("", "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "u1")
-_TWO_WORDS = np.dtype(("<u8", (2,)))
 
 
 class Cloud(NamedTuple):
@@ -55,11 +54,10 @@ class TableReader:
         """With its header's stamp and frame."""
         header, data, names, *rest = self._decoder.read(raw).values()
         *about, [height], [width], [row], [point], [big] = (c.astype(int).tolist() for c in rest)
-        fields = dict(zip(map(text_of, spans(raw, names)), zip(*about, strict=True), strict=True))
+        fields = dict(zip(map(text_of, texts(raw, names)), zip(*about, strict=True), strict=True))
         content = memoryview(raw)[int(data[0]) :][: int(data[1])]
-        return header_of(raw, header), Cloud(
-            fields, (height, width), (row, point), bool(big), content
-        )
+        cloud = Cloud(fields, (height, width), (row, point), bool(big), content)
+        return header_of(raw, header), cloud
 
     def __call__(self, raw: bytes, locate: Locate) -> Frame:
         header, cloud = self.cloud(raw)
@@ -70,11 +68,13 @@ class TableReader:
         if rows["id"].ndim == 1:  # numbered agents
             numbers, agent_of_row = np.unique(rows["id"], return_inverse=True)
             columns["id"] = agent_ids(numbers.tolist())[agent_of_row]
-        else:  # a view, so the ids are not copied
-            columns["id"] = rows.getfield(_TWO_WORDS, cloud.fields["id"][0] if len(rows) else 0)
+        else:  # as single values, which numpy copies much faster than rows of 16
+            columns["id"] = rows.getfield(np.dtype("V16"), cloud.fields["id"][0] if len(rows) else 0)
+        sent = None
         if len(placement.pose) and len(rows):
-            return placed_frame(columns, placement)
-        return frame_from_columns(placement.stamp, placement.frame_id, columns)
+            sent = np.column_stack([columns.get(axis, np.zeros(len(rows))) for axis in "xyz"])
+            columns |= placed_columns(columns, placement.pose)
+        return frame_from_columns(placement.stamp, placement.frame_id, columns, sent)
 
 
 def read_regions(message: Message) -> Regions:
@@ -89,9 +89,8 @@ def read_regions(message: Message) -> Regions:
     rows = np.zeros(len(given), ROW)
     for name in names:
         rows[name] = given[name]
-    return Regions(
-        int(header.stamp.sec) * SECOND + int(header.stamp.nanosec), header.frame_id, rows
-    )
+    stamp = int(header.stamp.sec) * SECOND + int(header.stamp.nanosec)
+    return Regions(stamp, header.frame_id, rows)
 
 
 def write_regions(regions: Regions) -> bytes:
@@ -167,17 +166,15 @@ def _rows(cloud: Cloud, required: dict[str, int]) -> Array:
 
 @functools.lru_cache(64)
 def _layout(fields: tuple[Any, ...], size: int, big_endian: bool) -> "np.dtype[Any]":
+    layout = {}
     for name, (offset, kind, count) in fields:
         if not 0 < kind < len(_DATATYPES):
             raise ValueError(f"'{name}' has the datatype {kind}, which PointField does not define")
-        if offset + max(count, 1) * np.dtype(_DATATYPES[kind]).itemsize > size:  # numpy overflows
+        value = np.dtype("<>"[big_endian] + _DATATYPES[kind])
+        if offset + max(count, 1) * value.itemsize > size:  # numpy overflows
             raise ValueError(f"'{name}' ends after the point's {size} bytes")
-    order, layout = ">" if big_endian else "<", dict[str, Any](itemsize=size)
-    layout["names"], layout["offsets"] = (
-        [name for name, _ in fields],
-        [about[0] for _, about in fields],
+        layout[name] = (value, (count,) if count > 1 else ()), offset
+    formats, offsets = zip(*layout.values(), strict=True)
+    return np.dtype(
+        {"names": list(layout), "formats": formats, "offsets": offsets, "itemsize": size}
     )
-    layout["formats"] = [
-        (order + _DATATYPES[kind], (n,) if n > 1 else ()) for _, (_, kind, n) in fields
-    ]
-    return np.dtype(layout)  # type: ignore[call-overload,no-any-return]

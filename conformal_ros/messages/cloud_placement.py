@@ -1,35 +1,19 @@
 """Moves the columns of a prediction table into the fixed frame."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from conformal_ros.core.data.arrays import COVARIANCE_COLUMNS, QUANTILE_COLUMNS, frame_from_columns
-from conformal_ros.core.data.frame import Frame
+from conformal_ros.core.data.arrays import COVARIANCE_COLUMNS, QUANTILE_COLUMNS
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.messages.geometry import AXES, Placement, quaternion_of, rotated
+from conformal_ros.messages.geometry import AXES, quaternion_of, rotated
 
 _PLANAR = ("yaw", "vx", "cov_xx", "x_lo")
 
 
-def placed_frame(columns: Mapping[str, Array], placement: Placement) -> Frame:
-    """The frame of a table that TF has to move, with its agents' positions as they were sent."""
-    # Each agent takes its width from the row that describes it, so row numbers there find that row.
-    numbered = {"body_width": np.arange(len(columns["t"]))}
-    placed = {**columns, **_placed_columns(columns, placement.pose), **numbered}
-    frame = frame_from_columns(placement.stamp, placement.frame_id, placed)
-    rows = frame.agents["width"].astype(int)
-    frame.agents["width"] = columns["body_width"][rows] if "body_width" in columns else np.nan
-    sent = np.zeros((len(rows), 3))
-    for axis, name in enumerate("xyz" if "z" in columns else "xy"):
-        sent[:, axis] = columns[name][rows]
-    return dataclasses.replace(frame, sent=sent)
-
-
-def _placed_columns(columns: Mapping[str, Array], frame: Array) -> dict[str, Array]:
+def placed_columns(columns: Mapping[str, Array], frame: Array) -> dict[str, Array]:
     """The columns that change, given the pose of their frame. Only positions can have a `z`."""
     turn = quaternion_of(frame, 3)
     (xx, yx, _), (xy, yy, _), (xz, yz, up) = (rotated(turn, axis) for axis in AXES)

@@ -38,9 +38,10 @@ _Step = dict[str, int]
 class Decoder:
     """Collects a column of numbers for each path, such as 'poses.pose.position'.
 
-    A column has every number below its path, in order, through all lists on the way. For text, a
-    sequence of bytes or a 64-bit integer, it has their offset in the message and their length. A
-    path that ends in '#' gives the lengths of that sequence. Paths must not contain one another.
+    A column has every number below its path, in order, through all lists on the way. For text or
+    a sequence of bytes, it has their offset in the message and their length; for a 64-bit integer,
+    its bits. A path that ends in '#' gives the lengths of that sequence. Paths must not contain one
+    another.
     """
 
     def __init__(self, definitions: Definitions, type_name: str, paths: Sequence[str]) -> None:
@@ -53,10 +54,8 @@ class Decoder:
         self._program = np.array(
             [tuple(s.get(n, 0) for n in _STEP.names or ()) for s in steps], _STEP
         )
-        self._values, self._filled = (
-            np.empty((len(self._paths), 64)),
-            np.zeros(len(self._paths), np.int64),
-        )
+        self._values = np.empty((len(self._paths), 64))
+        self._filled = np.zeros(len(self._paths), np.int64)
 
     def read(self, raw: bytes) -> dict[str, Array]:
         """The columns by path. They last until the next call."""
@@ -87,7 +86,7 @@ class Decoder:
         if code == "text":
             body = [values | {"counted": 1, "size": 1, "kind": _SPAN}]
         elif code:
-            spanned = code in ("i8", "u8") or (code == "u1" and field.length == SEQUENCE)
+            spanned = code == "u1" and field.length == SEQUENCE
             kind = _UNSIGNED if column == _SKIP else _SPAN if spanned else "uif".index(code[0])
             body = [values | {"size": int(code[1]), "kind": kind}]
         elif "/" in field.kind:
@@ -114,27 +113,20 @@ def _is_run(step: _Step) -> bool:
     return step["action"] == _VALUES and not step["counted"] and step["kind"] != _SPAN
 
 
-def spans(raw: bytes, column: Array) -> list[bytes]:
-    """The bytes that a column of offsets and lengths stands for. Text ends in a zero."""
-    ends = column.astype(np.int64).tolist()
-    return [
-        raw[start : start + length] for start, length in zip(ends[::2], ends[1::2], strict=True)
-    ]
+def texts(raw: bytes, column: Array) -> list[bytes]:
+    """The texts that a column of offsets and lengths stands for, without their closing zeros."""
+    spans = iter(column.astype(np.int64).tolist())
+    return [raw[start : start + length - 1] for start, length in zip(spans, spans, strict=True)]
 
 
-def text_of(span: bytes) -> str:
-    return span.rstrip(b"\0").decode(errors="replace")
-
-
-def frame_names(raw: bytes, column: Array) -> set[str]:
-    """The distinct ones in a column of `frame_id`."""
-    return {text_of(span).lstrip("/") for span in set(spans(raw, column))}
+def text_of(name: bytes) -> str:
+    return name[:256].decode(errors="replace")
 
 
 def header_of(raw: bytes, column: Array) -> tuple[int, str]:
     """The stamp and frame in the first four numbers of a header's column."""
     seconds, nanoseconds, start, length = map(int, column[:4].tolist())
-    return seconds * SECOND + nanoseconds, text_of(raw[start : start + min(length, 256)])
+    return seconds * SECOND + nanoseconds, text_of(raw[start : start + length - 1])
 
 
 @kernel
@@ -188,7 +180,7 @@ def _run(program: Array, raw: Array, values: Array, filled: Array) -> int:
 def _copy(wire: Wire, at: int, step: Record, count: int, target: Array) -> None:
     if step.kind == _SPAN:
         target[0], target[1] = PREFIX + at, count * step.size
-    elif step.kind == _FLOAT and step.size == 8:
+    elif step.size == 8:
         source = wire.f64[at >> 3 :]
         for i in range(count):
             target[i] = source[i]

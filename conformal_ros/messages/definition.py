@@ -46,6 +46,19 @@ def fields_along(definitions: Definitions, type_name: str, path: str) -> list[Fi
     return found
 
 
+def numbers_in(definitions: Definitions, kind: str) -> int:
+    """1 for a primitive. For a message, 0 unless it is a fixed count of plain numbers."""
+    if "/" not in kind:
+        return 1
+    counts = [
+        numbers_in(definitions, field.kind) * (field.length or 1)
+        if PRIMITIVES.get(field.kind) not in ("text", "i8", "u8")
+        else 0
+        for field in definitions(kind)
+    ]
+    return sum(counts) if min(counts, default=0) > 0 else 0
+
+
 def fields_of_class(message_class: Any) -> list[Field]:
     """From the text that rclpy has for each field, such as 'sequence<double, 3>' or 'uint8[16]'."""
     fields = []

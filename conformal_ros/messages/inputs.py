@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import Frame
 from conformal_ros.errors import InputError
-from conformal_ros.messages.autoware import ObjectsReader
+from conformal_ros.messages.autoware import decode_objects
 from conformal_ros.messages.cloud import CLOUD, TableReader
 from conformal_ros.messages.definition import PRIMITIVES, Definitions, full_name
 from conformal_ros.messages.geometry import Locate
 from conformal_ros.messages.markers import MARKERS
 from conformal_ros.messages.tf import TF_MESSAGE
-from conformal_ros.messages.timed_poses import PathReader, TrajectoryReader
+from conformal_ros.messages.timed_poses import TRAJECTORY, PathReader, TrajectoryReader
 from conformal_ros.messages.track_formats import (
     ODOMETRY,
     POSE,
@@ -32,27 +32,26 @@ PREDICTED_OBJECTS = tuple(
     f"autoware_{generation}perception_msgs/msg/PredictedObjects" for generation in ("", "auto_")
 )
 _AUTOWARE_LAYOUT = 0xFDC12112  # the CRC-32 of their `_layout`
-# The types that carry paths. A reader is made of the definitions, type, topic and settings.
-READERS: dict[str, Callable[[Definitions, str, str, Settings], Reader]] = {
-    **dict.fromkeys(PREDICTED_OBJECTS, ObjectsReader),
-    CLOUD: TableReader,
-    "trajectory_msgs/msg/MultiDOFJointTrajectory": TrajectoryReader,
-    NAV_PATH: PathReader,
-}
+READERS = (*PREDICTED_OBJECTS, CLOUD, TRAJECTORY, NAV_PATH)  # the types that carry paths
 
 
 def reader_for(definitions: Definitions, type_name: str, topic: str, settings: Settings) -> Reader:
-    if type_name in READERS:
-        return READERS[type_name](definitions, type_name, topic, settings)
-    if type_name.endswith("/PredictedObjects") and (
-        zlib.crc32(_layout(definitions, type_name).encode()) == _AUTOWARE_LAYOUT
+    if type_name == CLOUD:
+        return TableReader(definitions, type_name, topic, settings)
+    if type_name == TRAJECTORY:
+        return TrajectoryReader(definitions)
+    if type_name == NAV_PATH:
+        return PathReader(definitions, type_name, topic)
+    if type_name in PREDICTED_OBJECTS or (
+        type_name.endswith("/PredictedObjects")
+        and zlib.crc32(_layout(definitions, type_name).encode()) == _AUTOWARE_LAYOUT
     ):
-        return ObjectsReader(definitions, type_name, topic, settings)
+        return lambda raw, locate: decode_objects(raw, locate, settings.horizon).frame
     if layout := format_of(type_name, settings):
         if type_name == TF_MESSAGE and not layout.id_prefix:
             remedy = "set 'track_fields.id_prefix' to how the agents' frames begin, such as body_"
             raise InputError(f"{topic} is TF, which has the robot's frames too; {remedy}", "type")
-        reader = TrackReader(definitions, type_name, topic, settings)
+        reader = TrackReader(definitions, type_name, topic, layout, settings)
         return RoundReader(reader) if type_name == TF_MESSAGE else reader
     if type_name.endswith(("/DetectedObjects", "/PoseArray")):
         reason = "which has no ids, so no prediction could be compared with where its agent went"

@@ -8,6 +8,7 @@ from conformal_ros.messages.cdr import Writer
 from conformal_ros.messages.envelopes import envelopes
 
 MARKERS = "visualization_msgs/msg/MarkerArray"
+_Floats = tuple[float, ...]
 _LINE_LIST, _TEXT = 5, 9
 _ADD, _DELETE = 0, 2
 _COLOURS = ((0.1, 0.7, 0.9, 0.8), (1.0, 0.7, 0.1, 0.8), (0.9, 0.2, 0.2, 0.4))  # by status
@@ -34,18 +35,14 @@ def write_markers(regions: Regions, lifetime: int) -> bytes:
         lines = [_lines(corners[worst == status]) for worst, corners in outlines]
         points = np.concatenate([np.zeros((0, 3)), *lines])
         message.header(regions.stamp, regions.frame_id).string(name)
-        message.numbers("i", 0, _LINE_LIST, _ADD if points.size else _DELETE)
-        _appearance(message, origin, (0.05, 0, 0), _COLOURS[status], lifetime)
-        _content(message, points, "")
+        _marker(message, origin, _COLOURS[status], lifetime, points)
     return message.finish()
 
 
 def write_notice(text: str, frame_id: str, place: tuple[float, float], lifetime: int) -> bytes:
     """A red line of text."""
     message = Writer().numbers("I", 1).header(0, frame_id).string("notice")
-    _appearance(message.numbers("i", 0, _TEXT, _ADD), place, (0, 0, 2), (1, 0, 0, 1), lifetime)
-    _content(message, np.zeros((0, 3)), text)
-    return message.finish()
+    return _marker(message, place, (1, 0, 0, 1), lifetime, np.zeros((0, 3)), text).finish()
 
 
 def _lines(corners: Array) -> Array:
@@ -56,22 +53,17 @@ def _lines(corners: Array) -> Array:
     return points
 
 
-def _appearance(
-    message: Writer,
-    place: tuple[float, float],
-    scale: tuple[float, ...],
-    colour: tuple[float, ...],
-    lifetime: int,
-) -> None:
+def _marker(
+    message: Writer, place: _Floats, colour: _Floats, lifetime: int, points: Array, text: str = ""
+) -> Writer:
+    """All that follows the namespace, for lines or for text. With neither, it is a deletion."""
+    kind, scale = (_TEXT, (0, 0, 2)) if text else (_LINE_LIST, (0.05, 0, 0))
+    message.numbers("i", 0, kind, _ADD if text or len(points) else _DELETE)
     message.numbers("d", *place, 0, 0, 0, 0, 1, *scale).numbers("f", *colour)
-    message.time(lifetime).numbers("B", 0)
-
-
-def _content(message: Writer, points: Array, text: str) -> None:
-    message.numbers("I", len(points))
+    message.time(lifetime).numbers("B", 0).numbers("I", len(points))
     if len(points):
-        message.numbers("d").raw(points.tobytes())
+        message.align(8).raw(points.tobytes())
     message.numbers("I", 0).string("")  # colors, texture_resource
     message.header(0, "").string("").numbers("I", 0, 0)  # texture, uv_coordinates
     message.string(text).string("")  # text, mesh_resource
-    message.string("").numbers("I", 0).numbers("B", 0)  # mesh_file, mesh_use_embedded_materials
+    return message.string("").numbers("I", 0).numbers("B", 0)  # mesh_file, and its materials

@@ -3,7 +3,7 @@
 Wrong units, frames and ids decode without complaint, and would only make the regions useless.
 """
 
-from collections import Counter
+from collections import Counter, deque
 
 import numpy as np
 
@@ -17,45 +17,26 @@ _EAGER, _LATER = 25, 10  # after that many comparisons with no complaint, only o
 _FADING = 0.99  # of the counts, at each comparison
 _CAR, _MOTORCYCLE = CLASSES.index("car"), CLASSES.index("motorcycle")
 
-# By cause: how many cases make evidence, and the complaint if too many of them look wrong.
-_CHECKS = {
-    "degrees": (
-        3,
-        "most agents are within 0.1 of another: positions must be metres, not degrees",
-    ),
-    "speed": (
-        20,
-        "most agents go at about {speed:.3g} m/s, over 1.5 times their 'top_speed' of {top:g} m/s: "
-        "positions must be metres, not pixels, and times seconds; if they are, raise it",
-    ),
-    "size": (
-        20,
-        "most bodies are far too large for their class: check the sizes' unit, and the classes",
-    ),
-    "ids": (3, "no id appears twice, so nothing can be learned: the tracker must keep its ids"),
-    "id jumps": (
-        100,
-        "ids jump between agents, as if they were places in a list: the tracker must keep its ids",
-    ),
-    "empty messages": (
-        5,
-        "empty messages keep coming between messages of the same agents: if the topic has a "
-        "second publisher, give that a topic of its own",
-    ),
-    "velocity": (
-        10,
-        "reported velocities contradict the motion: check their frame and unit; "
-        "Autoware's twist is in the body's frame",
-    ),
-    "heading": (
-        20,
-        "most vehicles move across their heading: yaws must be radians, from the x axis",
-    ),
+_COMPLAINTS = {
+    "degrees": "most agents are within 0.1 of another: positions must be metres, not degrees",
+    "speed": "most agents go at about {:.3g} m/s, over 1.5 times their 'top_speed' of {:g} m/s: "
+    "positions must be metres, not pixels, and times seconds; if they are, raise it",
+    "size": "most bodies are far too large for their class: check the sizes' unit, and the classes",
+    "ids": "no id appears twice, so nothing can be learned: the tracker must keep its ids",
+    "id jumps": "ids jump between agents, as if they were places in a list: "
+    "the tracker must keep its ids",
+    "empty messages": "empty messages keep coming between messages of the same agents: "
+    "if the topic has a second publisher, give that a topic of its own",
+    "velocity": "reported velocities contradict the motion: check their frame and unit; "
+    "Autoware's twist is in the body's frame",
+    "heading": "most vehicles move across their heading: yaws must be radians, from the x axis",
 }
-_TOO_MANY = {"ids": 0.95, "id jumps": 0.03, "empty messages": 0.3}  # of the rest, 0.6
+# How many cases make evidence, and the share of them that must look wrong, where these are unusual.
+_ENOUGH = {"degrees": 3, "ids": 3, "id jumps": 100, "empty messages": 5, "velocity": 10}  # or 20
+_TOO_MANY = {"ids": 0.95, "id jumps": 0.03, "empty messages": 0.3}  # or 0.6
 _NOT_METRES = ("degrees", "speed")
 MEANING = "meaning"  # the cause under which a reader states its own doubts
-DOUBTS = (*_CHECKS, MEANING)  # the causes which say that the input may have been misread
+DOUBTS = (*_COMPLAINTS, MEANING)  # the causes which say that the input may have been misread
 
 
 class Plausibility:
@@ -64,13 +45,10 @@ class Plausibility:
     def __init__(self, settings: Settings) -> None:
         self.complaints: dict[str, str] = {}
         self._top_speed = np.array([settings.top_speed[name] for name in CLASSES])
-        # For the complaint: the median speed of the agents that were too fast, and its limit, from
-        # the recent comparison that had the most such agents.
-        self._too_fast = {"speed": 0.0, "top": 0.0}
-        self._most_too_fast = 0.0  # their number, which fades
+        self._too_fast = deque([(0.0, 0.0)], maxlen=256)  # the last such speeds, with their limits
         # Low enough that a car's length in feet, 3.3 times that in metres, is too long.
         self._longest = 2.5 * np.array([settings.body_length[name] for name in CLASSES])
-        self._counts = dict.fromkeys(_CHECKS, (0.0, 0.0))  # wrong, and in all
+        self._counts = {cause: np.zeros(2) for cause in _COMPLAINTS}  # wrong, and in all
         self._earlier: Frame | None = None
         self._earliest: Frame | None = None
         self._last: Frame | None = None  # with agents
@@ -109,31 +87,26 @@ class Plausibility:
             if earliest and earliest.stamp < earlier.stamp:
                 cases["id jumps"] = _jumps(earliest, earlier, frame)
         for cause, wrong in cases.items():
-            before = self._counts[cause]
-            counts = (
-                _FADING * before[0] + int(np.count_nonzero(wrong)),
-                _FADING * before[1] + len(wrong),
+            self._counts[cause] = _FADING * self._counts[cause] + (
+                np.count_nonzero(wrong),
+                len(wrong),
             )
-            self._counts[cause] = counts
         self.complaints = {
             cause: self._text(cause)
-            for cause, (enough, _) in _CHECKS.items()
-            if (counts := self._counts[cause])[1] >= enough
-            and counts[0] > _TOO_MANY.get(cause, 0.6) * counts[1]
+            for cause, (wrong, count) in self._counts.items()
+            if count >= _ENOUGH.get(cause, 20) and wrong > _TOO_MANY.get(cause, 0.6) * count
         }
         return self.complaints
 
     def _text(self, cause: str) -> str:
-        return _CHECKS[cause][1].format(**self._too_fast)
+        return _COMPLAINTS[cause].format(*sorted(self._too_fast)[len(self._too_fast) // 2])
 
     def _cases(self, earlier: Frame, frame: Frame, seconds: float) -> dict[str, Array]:
         """For each cause, whether each case that can be judged looks wrong."""
         agents, places, (was, now) = frame.agents, _places(frame), _matched(earlier, frame)
         moved = (places[now] - _places(earlier)[was]) / seconds
         reported, speed = (agents["vx"] + 1j * agents["vy"])[now], abs(moved)
-        labels = np.where(
-            (agents["label"] >= 0) & (agents["label"] < len(CLASSES)), agents["label"], 0
-        )
+        labels = agents["label"] * ((agents["label"] >= 0) & (agents["label"] < len(CLASSES)))
         label, yaw, lengths = labels[now], agents["yaw"][now], agents["length"]
         driving = (speed > 3) & (label >= _CAR) & (label <= _MOTORCYCLE) & np.isfinite(yaw)
         sized = (lengths > 0) & (labels >= _CAR) & (labels <= PEDESTRIAN)
@@ -141,11 +114,7 @@ class Plausibility:
         usual = gaps[gaps > 0][np.count_nonzero(gaps) // 2 :][:1]  # the median, if there is one
         top = self._top_speed[label]
         too_fast = speed > 1.5 * top
-        self._most_too_fast *= _FADING
-        if (count := int(np.count_nonzero(too_fast))) > self._most_too_fast:
-            self._most_too_fast = count
-            middle = np.argsort(np.where(too_fast, speed, np.inf))[count // 2]
-            self._too_fast = {"speed": speed[middle], "top": top[middle]}
+        self._too_fast += zip(speed[too_fast].tolist(), top[too_fast].tolist(), strict=True)
         return {
             "degrees": (usual < 0.1)
             & (0.1 < np.fmax.reduce(abs(places)) < 200)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
-from conformal_ros.messages.decoder import Decoder, header_of, spans, text_of
+from conformal_ros.messages.decoder import Decoder, header_of, text_of, texts
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import composed, inverted
 from conformal_ros.messages.tf_link import KEPT, Link, Pose, Sample, disagreement
@@ -141,7 +141,7 @@ class TfReader:
     def __call__(self, raw: bytes) -> None:
         headers, children, poses = self._decoder.read(raw).values()
         rows = zip(
-            headers.reshape(-1, 4), spans(raw, children), poses.reshape(-1, 7).tolist(), strict=True
+            headers.reshape(-1, 4), texts(raw, children), poses.reshape(-1, 7).tolist(), strict=True
         )
         for header, child, pose in rows:
             stamp, parent = header_of(raw, header)

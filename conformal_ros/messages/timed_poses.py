@@ -4,25 +4,12 @@ import math
 
 import numpy as np
 
-from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.arrays import AT_STAMP, check_leads
-from conformal_ros.core.data.frame import (
-    AGENT,
-    MAX_AGENTS,
-    PATH,
-    YAW,
-    Frame,
-    T,
-    X,
-    Y,
-    agent_ids,
-    text_ids,
-    too_many,
-)
+from conformal_ros.core.data.frame import AGENT, PATH, YAW, Frame, T, X, Y, agent_ids
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array, kernel
-from conformal_ros.messages.decoder import Decoder, frame_names, header_of, spans
+from conformal_ros.messages.decoder import Decoder, header_of, text_of, texts
 from conformal_ros.messages.definition import Definitions
 from conformal_ros.messages.geometry import (
     Locate,
@@ -33,22 +20,20 @@ from conformal_ros.messages.geometry import (
     quaternion_of,
 )
 
+TRAJECTORY = "trajectory_msgs/msg/MultiDOFJointTrajectory"
+
 
 class TrajectoryReader:
     """trajectory_msgs/MultiDOFJointTrajectory: each joint is an agent."""
 
-    def __init__(
-        self, definitions: Definitions, type_name: str, topic: str, settings: Settings
-    ) -> None:
+    def __init__(self, definitions: Definitions) -> None:
         points = ("transforms", "transforms#", "velocities", "velocities#", "time_from_start")
         paths = ["header", "joint_names", *(f"points.{name}" for name in points)]
-        self._decoder = Decoder(definitions, type_name, paths)
+        self._decoder = Decoder(definitions, TRAJECTORY, paths)
 
     def __call__(self, raw: bytes, locate: Locate) -> Frame:
         header, names, poses, counts, twists, twist_counts, times = self._decoder.read(raw).values()
         agents = len(names) // 2
-        if agents > MAX_AGENTS:
-            raise too_many("agents", agents, MAX_AGENTS)
         if wrong := (set(counts.tolist()) or {0}) - {agents}:
             raise InputError(
                 f"{agents} joint_names need as many transforms in each point, not {min(wrong):.0f}"
@@ -57,22 +42,20 @@ class TrajectoryReader:
         if agents and twist_counts[now := int(abs(leads).argmin())] == agents:
             velocities = twists[6 * int(twist_counts[:now].sum()) :]
         placement = locate(*header_of(raw, header))
-        return _frame(placement, text_ids(spans(raw, names)), leads, poses, velocities)
+        return _frame(placement, agent_ids(texts(raw, names)), leads, poses, velocities)
 
 
 class PathReader:
     """nav_msgs/Path: one agent, which goes by the topic's name. Each pose has its own stamp."""
 
-    def __init__(
-        self, definitions: Definitions, type_name: str, topic: str, settings: Settings
-    ) -> None:
+    def __init__(self, definitions: Definitions, type_name: str, topic: str) -> None:
         paths = ["header", "poses.header.stamp", "poses.header.frame_id", "poses.pose"]
         self._decoder, self._id = Decoder(definitions, type_name, paths), agent_ids([topic])
 
     def __call__(self, raw: bytes, locate: Locate) -> Frame:
         header, stamps, frames, poses = self._decoder.read(raw).values()
         stamp, frame_id = header_of(raw, header)
-        named = {name or frame_id.lstrip("/") for name in frame_names(raw, frames)}
+        named = {(text_of(name) or frame_id).lstrip("/") for name in set(texts(raw, frames))}
         if len(named) > 1:
             raise InputError(f"a path has poses in '{min(named)}' and '{max(named)}'", "frame")
         frame_id = min(named - {frame_id.lstrip("/")}, default=frame_id)
@@ -123,14 +106,9 @@ def _fill(
             point[X], point[Y] = placed_point(frame, poses, pose)
         present = points[first + now]
         agent.x, agent.y, agent.yaw = present[X], present[Y], present[YAW]
-        agent.observed, agent.first_path, agent.paths, agent.label = (
-            abs(leads[now]) <= AT_STAMP,
-            i,
-            1,
-            0,
-        )
+        agent.observed, agent.label = abs(leads[now]) <= AT_STAMP, 0
+        agent.first_path, agent.paths = i, 1
         agent.vx = agent.vy = agent.length = agent.width = math.nan
         if len(twists):
-            agent.vx, agent.vy, _ = placed_vector(
-                frame, (twists[6 * i], twists[6 * i + 1], twists[6 * i + 2])
-            )
+            linear = twists[6 * i], twists[6 * i + 1], twists[6 * i + 2]
+            agent.vx, agent.vy, _ = placed_vector(frame, linear)

@@ -10,7 +10,6 @@ from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.core.snapshot import add_score
 from conformal_ros.messages.cdr import Writer
 from conformal_ros.messages.inputs import PREDICTED_OBJECTS
-from conformal_ros.messages.track_classes import best_of_lists
 from conformal_ros.messages.track_formats import POSE
 from conformal_ros.node.input_topic import definitions
 from conformal_ros.pipeline import Pipeline
@@ -39,7 +38,6 @@ def warm_up(settings: Settings) -> None:
         pipeline.set_type("/topic", type_name, definitions)
         pipeline.receive("/topic", Writer().header(1, settings.first_frame).numbers(*rest).finish())
     frame_from_arrays(0, [], [])  # as for a prediction table
-    best_of_lists(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
     if settings.calibration_file:
         add_score(pipeline.engine, 0, 0, 1.0)
     if settings.keepout_lead:

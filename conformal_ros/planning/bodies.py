@@ -8,8 +8,6 @@ import math
 import numpy as np
 
 from conformal_ros.jit import Array, Record, inlined, outlined
-from conformal_ros.messages.autoware import POLYGON
-from conformal_ros.messages.cdr import Wire, aligned
 
 SIDE = np.dtype(
     [
@@ -20,17 +18,6 @@ SIDE = np.dtype(
 )
 MOST_SIDES = 64  # a multiple of 4
 _SAME_CORNER = 1e-3  # metres; a shorter edge has no direction once it is rounded to float32
-
-
-@inlined
-def footprint_at(wire: Wire, shape: int) -> tuple[int, int]:
-    """The range of `wire.f32` with x, y and z of each corner; empty unless a finite polygon."""
-    first = (aligned(shape + 1, 4) >> 2) + 1
-    count = wire.u32[first - 1] + 0 if wire.u8[shape] == POLYGON else 0
-    for k in range(count):
-        if not math.isfinite(abs(_point(wire.f32[first:], k))):
-            return first, first
-    return first, first + 3 * count
 
 
 @outlined
@@ -82,10 +69,8 @@ def write_corners(sides: Array, corners: Array) -> int:
         a, b = sides[k - 1], sides[k]
         sine = (a.normal.conjugate() * b.normal).imag
         corner = (b.distance * a.normal - a.distance * b.normal) * (1j / sine)
-        if (
-            not count
-            or min(abs(corner - corners[count - 1]), abs(corner - corners[0])) > _SAME_CORNER
-        ):
+        apart = min(abs(corner - corners[max(count - 1, 0)]), abs(corner - corners[0]))
+        if not count or apart > _SAME_CORNER:
             corners[count] = corner
             count += 1
     return count

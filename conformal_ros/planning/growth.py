@@ -9,7 +9,6 @@ as a turn at the track's present rate would take the body.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,23 +16,11 @@ from conformal_ros.core.data.frame import YAW, Frame, T, X, Y
 from conformal_ros.core.data.regions import Answer
 from conformal_ros.core.model.resampling import Paths, paths_of, rank_paths
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
-from conformal_ros.messages.autoware import decode_objects
-from conformal_ros.messages.autoware_edits import (
-    offsets_of,
-    with_boxes,
-    with_objects,
-    with_polygons,
-)
+from conformal_ros.messages.autoware import Objects, decode_objects, footprint_of
+from conformal_ros.messages.autoware_edits import with_objects, with_shapes
 from conformal_ros.messages.cdr import wire_of
 from conformal_ros.messages.geometry import Placement
-from conformal_ros.planning.bodies import (
-    MOST_SIDES,
-    SIDE,
-    body_reach,
-    find_sides,
-    footprint_at,
-    write_corners,
-)
+from conformal_ros.planning.bodies import MOST_SIDES, SIDE, body_reach, find_sides, write_corners
 from conformal_ros.planning.support import region_axes, region_reach, turn
 
 Pose = tuple[float, float, float, float]  # t, x, y, yaw
@@ -41,56 +28,56 @@ _LAG = 1.0  # seconds by which a track's mean velocity trails its last
 _TIGHTEST_TURN = 5.0  # metres of radius, so that noise does not swing an agent that stands
 _MOST_SWING = 0.7  # radians, since few turns last for the whole of a long lead
 
-
-class _Objects(NamedTuple):
-    agents: Array  # (n,) AGENT
-    shapes: Array  # (n,) the offset of each shape in the message
-    yaw_rates: Array  # (n,) rad/s
-    first_tubes: Array  # (n + 1,) agent i has the tubes from first_tubes[i] to first_tubes[i + 1]
-
-
-class _Grown(NamedTuple):
-    sizes: Array  # (n, 2) of the box on the pose
-    corners: Array  # (n, MOST_SIDES) complex, in the frame of the pose
-    counts: Array  # (n,) of a polygon's corners, or 0 for a box
+# An object that is grown, and what comes of that.
+_GROWN = np.dtype(
+    [
+        ("row", "i8"),  # among the message's objects
+        ("tubes", "i8", (2,)),  # the range of its tubes
+        ("yaw_rate", "f8"),  # rad/s
+        ("size", "f8", (2,)),  # of the box on its pose
+        ("corners", "i8"),  # how many its polygon has, or 0 for a box
+    ]
+)
 
 
 class Grower:
     """Grows the Autoware objects of one topic, and adds those that are carried on."""
 
     def __init__(self) -> None:
-        self._earlier: tuple[bytes, Placement] | None = None  # the last objects, before growing
+        self._earlier: tuple[Objects, Array] | None = None  # before growing; and their frame's pose
 
     def grow(self, raw: bytes, placement: Placement, frame: Frame, answer: Answer) -> bytes:
         """`answer` is what the engine of the top modes has made of the message."""
-        tubes, placed = answer.tubes, answer.predictions["modes"] > 0
-        yaw_rates, is_top = _yaw_rates(answer.predictions)[placed], tubes["mode"][:, 0] == 0
-        if len(carried := np.flatnonzero(is_top)[len(yaw_rates) :]):
-            earlier = self._earlier or (raw, placement)
-            raw, found = with_objects(raw, placement, *earlier, tubes[carried, 0])
-            frame, _ = decode_objects(raw, lambda *_: placement)
-            kept = np.append(np.ones(len(yaw_rates), bool), found)[np.cumsum(is_top) - 1]
-            tubes, is_top = tubes.compress(kept, axis=0), is_top[kept]
-            placed = np.append(placed, found[found])
-            yaw_rates = np.append(yaw_rates, np.zeros(found.sum()))
+        objects, tubes = decode_objects(raw, lambda *_: placement, horizon=0.0), answer.tubes
+        (tops,), (placed,) = (
+            (tubes["mode"][:, 0] == 0).nonzero(),
+            answer.predictions["modes"].nonzero(),
+        )
+        grown = np.zeros(len(tops), _GROWN)
+        grown["tubes"] = np.column_stack([tops, np.append(tops, len(tubes))[1:]])
+        present, carried = grown[: len(placed)], grown[len(placed) :]
+        present["row"], present["yaw_rate"] = placed, _yaw_rates(answer.predictions)[placed]
+        if len(carried):
+            earlier, then = self._earlier or (objects, placement.pose)
+            row_of = {key.tobytes(): row for row, key in enumerate(earlier.frame.agents["id"])}
+            starts = tubes[tops[len(placed) :], 0]
+            rows = np.array([row_of.get(key.tobytes(), -1) for key in starts["id"]])
+            places, found = starts["x"] + 1j * starts["y"], rows >= 0
+            carried["row"] = len(objects.parts) + found.cumsum() - 1
+            raw = with_objects(objects, placement.pose, earlier, then, rows[found], places[found])
+            objects = decode_objects(raw, lambda *_: placement)
+            frame, grown = objects.frame, np.append(present, carried[found])
         if answer.state == "answered":
-            self._earlier = raw, placement
+            self._earlier = objects, placement.pose
 
-        offsets, count = offsets_of(raw)[placed], len(yaw_rates)
-        first_tubes = np.append(np.flatnonzero(is_top), len(tubes))
-        objects = _Objects(
-            frame.agents.compress(placed), offsets[:, 2].copy(), yaw_rates, first_tubes
-        )
-        corners = np.empty((count, MOST_SIDES), complex)
-        grown = _Grown(np.zeros((count, 2)), corners, np.zeros(count, np.int64))
-        sides = np.empty(MOST_SIDES, SIDE)
-        _grow(np.frombuffer(raw, np.uint8), objects, paths_of(frame), tubes, sides, grown)
-
-        (polygons,) = grown.counts.nonzero()
-        raw = with_boxes(raw, offsets, grown.sizes, frame.stamp)
-        return with_polygons(
-            raw, offsets[polygons], [corners[i, : grown.counts[i]] for i in polygons]
-        )
+        corners, sides = np.empty((len(grown), MOST_SIDES), complex), np.empty(MOST_SIDES, SIDE)
+        message, paths = np.frombuffer(raw, np.uint8), paths_of(frame)
+        _grow(message, objects.parts, frame.agents, paths, tubes, sides, grown, corners)
+        polygons = {
+            grown["row"][i]: corners[i, : grown["corners"][i]]
+            for i in grown["corners"].nonzero()[0]
+        }
+        return with_shapes(objects, grown["row"], grown["size"], polygons)
 
 
 def _yaw_rates(predictions: Array) -> Array:
@@ -103,19 +90,25 @@ def _yaw_rates(predictions: Array) -> Array:
 
 @kernel
 def _grow(
-    raw: Array, objects: _Objects, given: Paths, tubes: Array, scratch: Array, grown: _Grown
+    raw: Array,
+    parts: Array,
+    agents: Array,
+    given: Paths,
+    tubes: Array,
+    scratch: Array,
+    grown: Array,
+    corners: Array,
 ) -> None:
-    wire = wire_of(raw)
-    for i in range(len(objects.agents)):
-        agent, (start, end) = objects.agents[i], footprint_at(wire, objects.shapes[i])
-        theirs = tubes[objects.first_tubes[i] : objects.first_tubes[i + 1]]
-        # With no orientation, a polygon counts as its box.
-        footprint = wire.f32[start : start if math.isnan(agent.yaw) else end]
+    for i, thing in enumerate(grown):
+        agent, theirs = agents[thing.row], tubes[thing.tubes[0] : thing.tubes[1]]
+        footprint = wire_of(raw).f32[footprint_of(parts[thing.row])]
+        if math.isnan(agent.yaw):  # with no orientation, a polygon counts as its box
+            footprint = footprint[:0]
         sides = scratch[: find_sides(footprint, scratch if len(footprint) else scratch[:4])]
         foreseen = _hold_regions(agent, given, theirs, sides)
 
         # The poses already turn the shape by as much as the path foresees.
-        swing = objects.yaw_rates[i] * theirs[0, -1].t
+        swing = thing.yaw_rate * theirs[0, -1].t
         swing -= min(max(swing, min(foreseen, 0.0)), max(foreseen, 0.0))
         swing = min(abs(swing), _MOST_SWING)
         left = complex(math.cos(swing), math.sin(swing))
@@ -125,11 +118,11 @@ def _grow(
                 reach = max(reach, body_reach(footprint, theirs[0, 0], side.normal * rotation))
             side.distance += reach
 
-        count = write_corners(sides, grown.corners[i])
-        grown.counts[i] = count if len(footprint) else 0
-        for corner in grown.corners[i, :count]:
-            grown.sizes[i, 0] = max(grown.sizes[i, 0], 2 * abs(corner.real))
-            grown.sizes[i, 1] = max(grown.sizes[i, 1], 2 * abs(corner.imag))
+        count = write_corners(sides, corners[i])
+        thing.corners = count if len(footprint) else 0
+        for corner in corners[i, :count]:
+            thing.size[0] = max(thing.size[0], 2 * abs(corner.real))
+            thing.size[1] = max(thing.size[1], 2 * abs(corner.imag))
 
 
 @inlined

@@ -206,13 +206,13 @@ def test_every_truncation_and_every_huge_length_is_refused():
     [
         (objects(1, [agent("a", 0, [])]) + bytes(16), "unknown layout"),
         (b"\0\0" + objects(1, [])[2:], "little-endian"),
-        (objects(1, [agent("a", 0, [path([])] * 65)]), "more than 64 modes"),
+        (objects(1, [agent("a", 0, [path([])] * 65)]), "65 modes for one agent; the limit is 64"),
     ],
     ids=["longer", "big-endian", "modes"],
 )
 def test_what_would_be_misread_is_refused(raw, message):
     with pytest.raises(InputError, match=message):
-        wire.frame_of(raw)
+        Engine().step(wire.frame_of(raw))
 
 
 def test_mutated_messages_never_read_out_of_bounds():

@@ -134,7 +134,7 @@ def test_a_polygon_or_a_radius_gives_a_body_that_holds_it(fields, size):
 @pytest.mark.parametrize(
     ("fields", "remedy"),
     [
-        ({"position": "results"}, "not a list of points, so name a point in it"),
+        ({"position": "results"}, "'results' must be two or three numbers, or a list of points"),
         ({"position": "box.center", "radius": "box"}, "single number; set 'track_fields.radius'"),
         ({"position": "box.center", "stamp": "yaw"}, "Time; set 'track_fields.stamp'"),
         ({"position": "box.center", "id_prefix": "a"}, "leave 'track_fields.id_prefix' out"),

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from conformal_ros.config.settings import CLASSES, MAX_HORIZON
-from conformal_ros.core.data.frame import AGENT, MAX_AGENTS, Frame, T, agent_ids, too_many
+from conformal_ros.core.data.frame import AGENT, PATH, YAW, Frame, T, X, Y, agent_ids
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.row_groups import group_rows
 from conformal_ros.errors import InputError
@@ -20,8 +20,6 @@ AGENT_COLUMNS = {
     "body_length": "length",
     "body_width": "width",
 }
-# The columns that `group_rows` takes, with the value of each that is absent.
-_DEFAULTS = {"mode": 0.0, "t": np.nan, "x": np.nan, "y": np.nan, "yaw": np.nan, "probability": 1.0}
 _SYNONYMS = {
     "car": ("vehicle", "van", "cars", "vehicles"),
     "truck": ("lorry", "trucks"),
@@ -169,40 +167,54 @@ def frame_from_arrays(
     return dataclasses.replace(frame, tracks_only=paths is None)
 
 
-def frame_from_columns(stamp: int, frame_id: str, columns: Columns) -> Frame:
+def frame_from_columns(
+    stamp: int, frame_id: str, columns: Columns, sent: Array | None = None
+) -> Frame:
     """A frame from the columns of a prediction table, whose rows may come in any order.
 
-    An id is 16 bytes, or two words of 8.
+    An id is 16 bytes of any type. `sent` is as in `Frame`, but for every row.
     """
-    keys, rows = columns["id"], len(columns["t"])
-    if keys.dtype != np.uint64:
-        keys = np.ascontiguousarray(keys).view("<u8").reshape(rows, 2)
-    numbers = (columns[n] if n in columns else np.full(rows, v) for n, v in _DEFAULTS.items())
-    order, found, paths, points, farthest, lowest = group_rows(keys, *numbers)
-    if farthest > MAX_HORIZON:
-        check_leads(columns["t"], "the time after the header's stamp")
-    if len(found) > MAX_AGENTS:
-        raise too_many("agents", len(found), MAX_AGENTS)
-    check_probabilities(np.array(lowest), "'probability'")
+    t = np.ascontiguousarray(columns["t"], float)
+    check_leads(t, "the time after the header's stamp")
+    keys = np.ascontiguousarray(columns["id"]).view("<u8").reshape(len(t), 2)
+    mode = np.ascontiguousarray(columns["mode"]) if "mode" in columns else np.zeros(len(t), bool)
+    order, agent_edges, path_edges = group_rows(keys, mode, t)
+    points, t, rows = np.empty((len(t), 4)), t[order], np.arange(len(t))
+    points[:, T], points[:, X], points[:, Y] = t, columns["x"][order], columns["y"][order]
+    points[:, YAW] = columns["yaw"][order] if "yaw" in columns else np.nan
+
+    paths, starts, last = np.empty(len(path_edges) - 1, PATH), path_edges[:-1], path_edges[1:] - 1
+    paths["first_point"], paths["points"], paths["probability"] = starts, last + 1 - starts, 1
+    if "probability" in columns:
+        # From the last row that gives one, since the row at the stamp may stand for all modes.
+        given = columns["probability"][order]
+        if np.isnan(given[last]).any():
+            last = np.maximum(starts, np.maximum.reduceat(rows * ~np.isnan(given), starts))
+        paths["probability"] = given[last]
+        check_probabilities(paths["probability"], "'probability'")
 
     # An agent is described by its row nearest to the stamp.
-    agents, now = np.empty(len(found), AGENT), found["now"].copy()
-    given = now if order is None else order[now]
-    agents["id"], agents["observed"] = keys[given], abs(points[now, T]) <= AT_STAMP
+    starts, away = agent_edges[:-1], np.fmin(abs(t), np.inf)
+    agents, nearest = np.empty(len(starts), AGENT), np.minimum.reduceat(away, starts)
+    (candidates,) = (away == nearest.repeat(agent_edges[1:] - starts)).nonzero()
+    now = rows[order][candidates[candidates.searchsorted(starts)]]
+    agents["id"], agents["observed"] = keys[now], nearest <= AT_STAMP
     for name, field in AGENT_COLUMNS.items():
-        agents[field] = columns[name][given] if name in columns else np.nan
-    labels = columns["label"][given].astype(float) if "label" in columns else np.zeros(len(now))
-    agents["label"] = np.where(np.isnan(labels), 0, np.minimum(np.maximum(labels, -1), 255))
-    agents["first_path"], agents["paths"] = found["first_path"], found["paths"]
+        agents[field] = columns[name][now] if name in columns else np.nan
+    labels = columns["label"][now].astype(float) if "label" in columns else np.zeros(len(now))
+    agents["label"] = np.where((labels >= 0) & (labels < len(CLASSES)), labels, 0)
+    firsts = path_edges.searchsorted(agent_edges)
+    agents["first_path"], agents["paths"] = firsts[:-1], firsts[1:] - firsts[:-1]
 
     def spread(names: Sequence[str]) -> Array | None:
         if not all(name in columns for name in names):
             return None
-        values = np.stack([columns[name] for name in names], axis=1).astype(float, copy=False)
-        return values if order is None else values.take(order, axis=0)
+        return np.column_stack([columns[name][order] for name in names]).astype(float, order="C")
 
     spreads = spread(COVARIANCE_COLUMNS), spread(QUANTILE_COLUMNS)
-    return Frame(stamp, frame_id, agents, paths, points, *spreads, farthest <= AT_STAMP)
+    tracks_only = bool(away.max(initial=0) <= AT_STAMP)
+    sent = None if sent is None else sent[now].astype(float)
+    return Frame(stamp, frame_id, agents, paths, points, *spreads, tracks_only, sent=sent)
 
 
 def _numbers(name: str, values: npt.ArrayLike | None) -> Array:

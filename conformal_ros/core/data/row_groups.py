@@ -1,106 +1,62 @@
-"""Groups the rows of a prediction table into agents and paths, in one pass over them."""
+"""Groups the rows of a prediction table by agent, then mode, then time.
 
-import functools
-import math
-from typing import Any, NamedTuple
+Agents keep the order in which their first points were given. Rows that repeat an id, mode and time
+belong to a second agent that goes by the same id.
+"""
 
 import numpy as np
 
-from conformal_ros.core.data.frame import PATH, YAW, T, X, Y
-from conformal_ros.core.data.row_order import sorted_rows
-from conformal_ros.jit import Array, kernel
-from conformal_ros.jit.strided import for_any_strides
-
-# `now` is the row nearest to the stamp, among the points.
-_AGENT = np.dtype([("now", "i8"), ("first_path", "i8"), ("paths", "i8")])
-_OUT_OF_ORDER = -1
+from conformal_ros.jit import Array
 
 
-class Grouped(NamedTuple):
-    order: Array | None  # the row that each point came from; None if they were in order
-    agents: Array  # _AGENT
-    paths: Array  # PATH
-    points: Array  # (rows, 4)
-    farthest: float  # the largest |t|; infinite if one is NaN
-    lowest: float  # the lowest probability, or 0 if none is negative
+def group_rows(keys: Array, mode: Array, t: Array) -> tuple[Array | slice, Array, Array]:
+    """The rows' order, and the edges of the agents and of the paths in it, from 0 to the end.
 
-
-def group_rows(keys: Array, *columns: Array) -> Grouped:
-    """`keys` are ids, as (rows, 2) words. The columns are mode, t, x, y, yaw and probability.
-
-    Predictors write their rows in order, so they are sorted only if that fails.
+    `keys` are the ids, as (rows, 2) words.
     """
-    groups = _grouped(None, keys, columns)
-    if groups:
-        ids = np.frombuffer(keys[groups.agents["now"]].tobytes(), "V16").tolist()
-        if len(set(ids)) == len(ids):
-            return groups
-    columns = tuple(map(np.ascontiguousarray, columns))
-    order, numbers = sorted_rows(keys, *columns[:2])
-    keys = np.broadcast_to(numbers.astype(np.uint64)[:, None], keys.shape)
-    groups = _grouped(order, keys, tuple(column[order] for column in columns))
-    assert groups
-    return groups
+    order: Array | slice = slice(None)
+    new_agent = _changes(*keys.T)
+    rises = (mode[1:] > mode[:-1]) | ((mode[1:] == mode[:-1]) & (t[1:] > t[:-1]))
+    # Sorting takes about as long as bounding the agents, and most tables are in order already.
+    if not ((rises | new_agent[1:]).all() and _are_distinct(keys[new_agent.nonzero()])):
+        order, new_agent = _sorted(keys, mode, t)
+    starts = new_agent, new_agent | _changes(mode[order])
+    agent_edges, path_edges = (np.concatenate([new, [True]]).nonzero()[0] for new in starts)
+    return order, agent_edges, path_edges
 
 
-def _grouped(order: Array | None, keys: Array, columns: tuple[Array, ...]) -> Grouped | None:
-    rows = len(keys)
-    agents, paths, points = np.empty(rows, _AGENT), np.empty(rows, PATH), np.empty((rows, 4))
-    numbers = [np.asarray(column, float) for column in columns]
-    count, path_count, *extremes = _scanner()(keys, *numbers, order is None, agents, paths, points)
-    if count == _OUT_OF_ORDER:
-        return None
-    return Grouped(order, agents[:count], np.copy(paths[:path_count]), points, *extremes)
+def _are_distinct(keys: Array) -> bool:
+    return len(set(np.frombuffer(keys.tobytes(), "V16").tolist())) == len(keys)
 
 
-@functools.cache
-def _scanner() -> Any:
-    inputs = np.empty((0, 2), np.uint64), *np.empty((6, 0))
-    outputs = np.empty(0, _AGENT), np.empty(0, PATH), np.empty((0, 4))
-    return for_any_strides(_scan, inputs, (True, *outputs))
+def _sorted(keys: Array, mode: Array, t: Array) -> tuple[Array, Array]:
+    """The order, and whether each row in it is an agent's first."""
+    agent_keys, path_keys = [_ranks(keys[:, 0]), _ranks(keys[:, 1])], [_ranks(t), mode]
+    position = np.arange(len(t))
+    order = np.lexsort((*path_keys, *agent_keys))
+    distinct = _changes(*(column[order] for column in (t, mode, *agent_keys)))
+    if not distinct.all():
+        twin = np.empty_like(order)
+        twin[order] = position - np.maximum.accumulate(position * distinct)
+        agent_keys.append(twin)
+        order = np.lexsort((*path_keys, *agent_keys))
+
+    new_agent = _changes(*(column[order] for column in agent_keys))
+    first_rows = order[np.maximum.accumulate(position * new_agent)]  # of each row's agent
+    as_given = first_rows.argsort(kind="stable")
+    return order[as_given], new_agent[as_given]
 
 
-@kernel
-def _scan(
-    keys: Array,
-    mode: Array,
-    t: Array,
-    x: Array,
-    y: Array,
-    yaw: Array,
-    probability: Array,
-    check_order: bool,
-    agents: Array,
-    paths: Array,
-    points: Array,
-) -> tuple[int, int, float, float]:
-    """Returns the numbers of agents and of paths, and the extremes of `Grouped`."""
-    a = p = -1
-    farthest = lowest = nearest = 0.0
-    for row in range(len(t)):
-        last = max(row - 1, 0)
-        new_agent = (row == 0) | (keys[row, 0] != keys[last, 0]) | (keys[row, 1] != keys[last, 1])
-        new_path = new_agent | (mode[row] != mode[last])
-        rises = mode[row] > mode[last] if new_path else t[row] > t[last]
-        if check_order and not (new_agent | rises):
-            return _OUT_OF_ORDER, 0, 0.0, 0.0
-        if new_agent:
-            a, nearest = a + 1, math.nan
-            agents[a].now, agents[a].first_path, agents[a].paths = row, p + 1, 0
-        if new_path:
-            p += 1
-            agents[a].paths += 1
-            paths[p].first_point, paths[p].points, paths[p].probability = row, 0, math.nan
-        paths[p].points += 1
-        # From the last row that gives one, since the row at the stamp may stand for all modes.
-        if not math.isnan(probability[row]):
-            paths[p].probability, lowest = probability[row], min(lowest, probability[row])
-        distance = abs(t[row])
-        if math.isnan(distance):
-            farthest = math.inf
-        elif not distance >= nearest:
-            agents[a].now, nearest = row, distance
-        farthest = distance if distance > farthest else farthest
-        point = points[row]
-        point[T], point[X], point[Y], point[YAW] = t[row], x[row], y[row], yaw[row]
-    return a + 1, p + 1, farthest, lowest
+def _ranks(column: Array) -> Array:
+    """Small integers in the same order. numpy sorts those of 16 bits or fewer in linear time."""
+    values, ranks = np.unique(column, return_inverse=True)
+    return ranks.astype(np.min_scalar_type(len(values)))
+
+
+def _changes(*columns: Array) -> Array:
+    """Whether each row differs from the one before."""
+    changed = np.zeros(len(columns[0]), bool)
+    changed[:1] = True
+    for column in columns:
+        changed[1:] |= column[1:] != column[:-1]
+    return changed

@@ -1,13 +1,12 @@
 """The shapes of objects as outlines, so that boxes, cylinders and polygons are graded alike."""
 
-import struct
 from typing import NamedTuple
 
 import numpy as np
 
 from conformal_ros.jit import Array
-from conformal_ros.messages.autoware import CYLINDER, POLYGON
-from conformal_ros.messages.cdr import PREFIX, aligned
+from conformal_ros.messages.autoware import CYLINDER, Objects, footprint_of
+from conformal_ros.messages.cdr import wire_of
 
 _ROUNDING = 1e-3  # metres
 
@@ -47,19 +46,13 @@ def outlines_of(
     return Outlines(corners, radius)
 
 
-def other_shapes(raw: bytes, agents: Array, offsets: Array) -> dict[bytes, Outlines]:
-    """The cylinders and polygons of a PredictedObjects message, by id, given what it decodes to."""
-    shapes = {}
-    for agent, at in zip(agents, offsets[:, 2].tolist(), strict=True):
-        footprint = PREFIX + aligned(at + 1, 4)
-        (count,) = struct.unpack_from("<I", raw, footprint)
-        if raw[PREFIX + at] == CYLINDER:
-            shape = Outlines(np.zeros((1, 1), complex), np.array([agent["length"] / 2]))
-        elif raw[PREFIX + at] == POLYGON and count:
-            xy = np.frombuffer(raw, "<f4", 3 * count, footprint + 4).reshape(1, -1, 3)[..., :2]
-            shape = Outlines(xy.astype(float, order="C").view(complex)[..., 0], np.zeros(1))
-        else:
-            continue
-        if np.isfinite(shape.corners).all() and np.isfinite(shape.radius).all():
-            shapes[agent["id"].tobytes()] = shape
+def other_shapes(objects: Objects) -> dict[bytes, Outlines]:
+    """The cylinders and polygons of a message, by id."""
+    shapes, wire = {}, wire_of(np.frombuffer(objects.raw, np.uint8))
+    for agent, parts in zip(objects.frame.agents, objects.parts, strict=True):
+        if parts["corners"]:
+            x, y, _ = wire.f32[footprint_of(parts)].astype(float).reshape(-1, 1, 3).T
+            shapes[agent["id"].tobytes()] = Outlines(x + 1j * y, np.zeros(1))
+        elif wire.u8[parts["shape"]] == CYLINDER and np.isfinite(radius := agent["length"] / 2):
+            shapes[agent["id"].tobytes()] = Outlines(np.zeros((1, 1), complex), np.array([radius]))
     return shapes

@@ -50,8 +50,7 @@ class Published:
 
     def record(self, result: Result, number: int, sampled: bool) -> None:
         if result.grown and result.frame and isinstance(result.message, bytes):
-            frame, offsets = decode_objects(result.message, horizon=0.0)
-            shapes = other_shapes(result.message, frame.agents, offsets)
+            shapes = other_shapes(decode_objects(result.message, horizon=0.0))
             self._shapes[result.topic][result.frame.stamp] = shapes
         if sampled and result.regions and len(result.regions.rows):
             self._results[number] = result._replace(message=b"", frame=None)
@@ -94,12 +93,10 @@ class Published:
 
 def _grown_shapes(raw: bytes, placement: Placement, leads: Array) -> Holds:
     """Read the message back, and put each shape on its most probable path, as a planner does."""
-    frame, offsets = decode_objects(raw, lambda *_: placement)
-    agents, steps = frame.agents, len(leads)
+    objects = decode_objects(raw, lambda *_: placement)
+    frame, agents, steps = objects.frame, objects.frame.agents, len(leads)
     index = {key.tobytes(): i for i, key in enumerate(agents["id"])}
-    shapes = outlines_of(
-        agents["id"], agents["length"], agents["width"], other_shapes(raw, agents, offsets)
-    )
+    shapes = outlines_of(agents["id"], agents["length"], agents["width"], other_shapes(objects))
     places, yaws = np.zeros((len(agents), steps), complex), np.zeros((len(agents), steps))
     for i, agent in enumerate(agents):
         poses = np.array([[0, agent["x"], agent["y"], agent["yaw"]]])
