@@ -47,7 +47,7 @@ def with_objects(
         change = composed(inverted(now.tolist()), change) if len(now) else change
 
         spans = earlier.path_spans[agent["first_path"] :][: agent["paths"]].tolist()
-        starts = [parts["pose"], *(at for span in spans for at in range(*span, POSE_BYTES))]
+        starts = [parts["pose"], *(at for a, b in spans for at in range(a, b, POSE_BYTES))]
         poses = np.array(starts) // 8 + np.arange(7)[:, None]
         moved.f64[poses] = composed(change, [*theirs.f64[poses]])
         message.raw(moved.u8[parts["start"] : parts["classes_end"]].data).align(8)

@@ -69,7 +69,9 @@ class TableReader:
             numbers, agent_of_row = np.unique(rows["id"], return_inverse=True)
             columns["id"] = agent_ids(numbers.tolist())[agent_of_row]
         else:  # as single values, which numpy copies much faster than rows of 16
-            columns["id"] = rows.getfield(np.dtype("V16"), cloud.fields["id"][0] if len(rows) else 0)
+            columns["id"] = rows.getfield(
+                np.dtype("V16"), cloud.fields["id"][0] if len(rows) else 0
+            )
         sent = None
         if len(placement.pose) and len(rows):
             sent = np.column_stack([columns.get(axis, np.zeros(len(rows))) for axis in "xyz"])

@@ -87,10 +87,8 @@ class Plausibility:
             if earliest and earliest.stamp < earlier.stamp:
                 cases["id jumps"] = _jumps(earliest, earlier, frame)
         for cause, wrong in cases.items():
-            self._counts[cause] = _FADING * self._counts[cause] + (
-                np.count_nonzero(wrong),
-                len(wrong),
-            )
+            self._counts[cause] *= _FADING
+            self._counts[cause] += np.array([np.count_nonzero(wrong), len(wrong)])
         self.complaints = {
             cause: self._text(cause)
             for cause, (wrong, count) in self._counts.items()

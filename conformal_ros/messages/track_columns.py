@@ -1,5 +1,6 @@
 """Checks a `TrackFormat` against a type's definition, and reads the fields that it names."""
 
+from collections.abc import Set
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ _TIME = "builtin_interfaces/msg/Time"
 _MOST_ENTRIES = 2**22  # of one field, once every agent's list is as long as the longest
 # What each field must be, in words and as forms. A form is a name, or a count of numbers.
 _VECTOR, _NUMBER = {"numbers", *range(2, 8)}, ("a single number", {1})
-_FORMS: dict[str, tuple[str, set[object] | set[int]]] = {
+_FORMS: dict[str, tuple[str, Set[object]]] = {
     "id": ("text, a number or a UUID", {"text", 1, 16}),
     "label_score": _NUMBER,
     "label": ("text or a number", {"text", 1}),

@@ -44,7 +44,7 @@ def states_of(columns: dict[str, Array], layout: TrackFormat) -> Array:
         sizes[:, :2] = np.fmax(sizes[:, :2], 2 * np.fmax.reduce(abs(columns["outline"]), 1)[:, :2])
     if (is_polygon := columns["position"].ndim == 3) or "radius" in columns:
         extent = _centre_polygons(_xyz(columns["position"]), states) if is_polygon else 0
-        sizes[:] = np.fmax(abs(sizes), extent + 2 * abs(columns.get("radius", 0)))
+        sizes[:] = np.fmax(abs(sizes), extent + 2 * np.abs(columns.get("radius", 0)))
     return states
 
 

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from conformal_ros import Engine, InputError, Settings
 from conformal_ros.config.settings import CLASSES
-from conformal_ros.messages.inputs import PREDICTED_OBJECTS
+from conformal_ros.messages.geometry import in_own_frame
+from conformal_ros.messages.inputs import PREDICTED_OBJECTS, reader_for
+from conformal_ros.offline.recordings.definitions import known_definitions
 from support import needs, wire
 from support.wire import OBJECTS, agent, objects, path
 
@@ -192,13 +194,14 @@ def test_every_kind_of_shape_gives_a_body():
 
 def test_every_truncation_and_every_huge_length_is_refused():
     raw = objects(1, [agent("a", 0, [path([0, 1])])] * 2)
+    read = reader_for(known_definitions, OBJECTS, "/a", Settings())
     for end in range(len(raw)):
         with pytest.raises(InputError, match="cut short"):
-            wire.frame_of(raw[:end])
+            read(raw[:end], in_own_frame)
     for length_at in (12, 20, 44, 1076, 1080):  # frame, objects, classes, paths, poses
         assert 0 < struct.unpack_from("<I", raw, length_at)[0] <= 4
         with pytest.raises(InputError, match="cut short"):
-            wire.frame_of(raw[:length_at] + b"\xff" * 4 + raw[length_at + 4 :])
+            read(raw[:length_at] + b"\xff" * 4 + raw[length_at + 4 :], in_own_frame)
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,22 @@ def test_a_position_in_a_list_is_that_of_the_best_entry_in_its_own_frame():
     assert "no finite position" in pipeline.problems.latest["position"]
 
 
+def test_each_agent_gets_the_best_of_its_own_list_however_long_the_others_are():
+    def results(*scores):
+        return [{"score": s, "at": {"point": named((s, 1))}} for s in scores]
+
+    lists = results(2), results(3, 9, 4), results(-5, -1)
+    raw = things(*({"id": n, "results": theirs} for n, theirs in enumerate(lists)))
+    pipeline = listening(THINGS, position="results.at.point", class_score="results.score")
+    assert places(pipeline, raw) == [2 + 1j, 9 + 1j, -1 + 1j]
+
+
+def test_one_huge_list_among_many_agents_is_refused_before_it_fills_the_memory():
+    pipeline, huge = listening(THINGS, position="polygon.points"), {"points": [{}] * 4200}
+    assert not pipeline.receive("/a", things({"polygon": huge}, *[{}] * 999)).frame
+    assert "longest list; the limit is 4194304" in pipeline.problems.latest["too large"]
+
+
 _SLANTED = [(3 + 4j) + corner * np.exp(0.5j) for corner in (2 + 1j, -2 + 1j, -2 - 1j, 2 - 1j)]
 
 

@@ -18,9 +18,9 @@ def growing(**settings):
     )
     pipeline.set_type("/p", OBJECTS, known_definitions)
 
-    def grow(raw):
+    def grow(raw, parse=True):
         answer = pipeline.receive("/p", raw)
-        return answer.regions, wire.parse(answer.grown, OBJECTS)
+        return answer.regions, parse and wire.parse(answer.grown, OBJECTS)
 
     return pipeline, grow
 
@@ -33,7 +33,7 @@ def circling(time):
 def test_with_the_truth_elsewhere_the_box_holds_the_body_anywhere_in_the_top_region(shape):
     from conformal_ros import Engine
 
-    pipeline, grow = growing(shape=shape, observation_topics=["/p"])
+    pipeline, _ = growing(shape=shape, observation_topics=["/p"])
     twin, random = Engine(pipeline.engines["grown_objects"].settings), np.random.default_rng(0)
     for n in range(200):
         places, yaws = circling(n / 10 + 0.1 * np.arange(31) * 0.8)
@@ -42,10 +42,11 @@ def test_with_the_truth_elsewhere_the_box_holds_the_body_anywhere_in_the_top_reg
         raw = wire.objects(
             n / 10, [agent("a", places[0], [path([places[0]] * 3, 1, 0.3), top], 8, yaws[0])]
         )
-        size = grow(raw)[1]["objects"][0]["shape"]["dimensions"]
-        twin.observe(wire.frame_of(raw))
-        regions = twin.step(wire.frame_of(raw))
+        answer = pipeline.receive("/p", raw)
+        twin.observe(answer.frame)
+        regions = twin.step(answer.frame)
 
+    size = wire.parse(answer.grown, OBJECTS)["objects"][0]["shape"]["dimensions"]
     (rows,) = regions_at(regions, 0.1 * np.arange(11))
     for row, place, yaw in zip(rows, places, yaws, strict=False):
         box = body(size["x"] + 1e-4, size["y"] + 1e-4, yaw, place.real, place.imag)
@@ -60,7 +61,7 @@ def test_the_top_mode_has_a_calibration_of_its_own():
             path([n / 2] * 7, confidence=0.6),
             path(n / 2 + 2.5 * np.arange(7), confidence=0.4),
         ]
-        regions, message = grow(wire.objects(n / 10, [agent("a", n / 2, paths, 5)]))
+        regions, message = grow(wire.objects(n / 10, [agent("a", n / 2, paths, 5)]), n == 199)
     assert regions.tubes["half_length"][0, 2] < 0.1  # the second mode is exact
     assert message["objects"][0]["shape"]["dimensions"]["x"] >= 4 + 2 * 0.95 * 5
 
@@ -222,7 +223,8 @@ def test_each_side_of_a_polygon_moves_out_by_its_margin_and_no_more(degrees, sha
         polygon = {"type": 2, "footprint": footprint}
         things.append(agent(i, 20 * i, [path([20 * i] * 3, yaw=1)], 0, 1, 0, polygon))
     for n in range(40):
-        after = grow(raw := wire.objects(1 + n / 10, things))[1]["objects"]
+        _, message = grow(raw := wire.objects(1 + n / 10, things), n == 39)
+    after = message["objects"]
 
     for old, new in zip(wire.parse(raw, OBJECTS)["objects"], after, strict=True):
         corners = shapely.get_coordinates(shapely.geometry.polygon.orient(present(old))) @ [1, 1j]
@@ -252,7 +254,8 @@ def test_a_slanted_rail_stays_thin(slant, yaw, centre, repeated):
             for i in range(4)
         ]
         raw = wire.objects(1 + n / 10, [*rails, agent("car", 50, [path([50] * 3)])])
-        after = grow(raw)[1]["objects"]
+        _, message = grow(raw, n == 59)
+    after = message["objects"]
 
     for old, new in zip(wire.parse(raw, OBJECTS)["objects"], after, strict=True):
         assert present(new).contains(present(old).buffer(0.02))
