@@ -20,7 +20,7 @@ from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.traffic.motion import RATE, wanderers
 from support import wire
-from support.rig import DISCOVERY, Rig
+from support.rig import Rig
 
 COUNTS = (10, 100)
 HORIZON = 5
@@ -65,7 +65,7 @@ class Sender:
             rig.peer.create_subscription(PointCloud2, output, self._answers.append, 10, raw=True)
         rig.wait(lambda: all(p.get_subscription_count() for p in self._publishers))
         rig.wait(lambda: all(map(rig.peer.count_publishers, outputs)))
-        rig.idle(4 * DISCOVERY)
+        rig.settle()
 
     def send(self, frames: int) -> float:
         """The CPU time of all the node's threads, for a frame."""

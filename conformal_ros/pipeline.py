@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -70,7 +70,7 @@ class Pipeline:
         self.locator = Locator(settings)
         self._readers: dict[str, Reader] = {}
         self._tf_readers: dict[str, TfReader] = {}
-        self._waiting: dict[str, deque[Result]] = {}  # by topic, for transforms
+        self._waiting: dict[str, deque[Result]] = defaultdict(deque)  # by topic, for transforms
         self._observed: dict[str, set[str]] = {}  # by topic, the agent names matched to a Path
         self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
         self.reset()
@@ -144,20 +144,20 @@ class Pipeline:
                 self.refuse(topic, error)
             if topic not in self._readers:
                 return unanswered
-        result = None if self._waiting.get(topic) else self._attempt(unanswered, arrived)
-        if not result:
-            self._waiting.setdefault(topic, deque()).append(unanswered)
-        return result or unanswered
+        if self._waiting[topic] or not (read := self._read(unanswered, arrived)):
+            self._waiting[topic].append(unanswered)
+            return unanswered
+        return self._bound(read, self.engine)
 
     def waited(self, now: float) -> Iterator[Result]:
         """Answer the waiting messages that TF can now place, and refuse those that are overdue."""
         for queue in self._waiting.values():
             while queue:
                 oldest = queue.popleft()  # first, so that a fault costs only this message
-                if not (result := self._attempt(oldest, now)):
+                if not (read := self._read(oldest, now)):
                     queue.appendleft(oldest)
                     break
-                yield result
+                yield self._bound(read, self.engine)
 
     def learn(self, result: Result) -> Result:
         """Learn from a message that has been answered, check it, and grow its objects."""
@@ -172,7 +172,7 @@ class Pipeline:
             for cause, text in self.plausibility[topic].check(frame).items():
                 self.problems.note(cause, f"{topic}: {text}")
         if frame and (engine := self.engines.get(GROWN_OBJECTS)):
-            _, top_modes = self._feed(engine, topic, frame)
+            top_modes = self._bound(result, engine).regions
             engine.learn()
             is_autoware = self.types.get(topic) in PREDICTED_OBJECTS and isinstance(message, bytes)
             if top_modes and placement and is_autoware:
@@ -183,15 +183,14 @@ class Pipeline:
     def refuse(self, topic: str, error: InputError) -> None:
         self.problems.note(error.cause, f"{topic}: refused: {error}")
 
-    def _attempt(self, unanswered: Result, now: float) -> Result | None:
-        """None if the message should wait on."""
+    def _read(self, unanswered: Result, now: float) -> Result | None:
+        """The message with its frame, if it has one. None if it should wait on."""
         topic, message, arrived = unanswered[:3]
         try:
             locate = functools.partial(self.locator.locate, topic, self._frame_to_observe_in(topic))
             frame = message if isinstance(message, Frame) else self._readers[topic](message, locate)
             if frame:
-                fed = self._feed(self.engine, topic, frame)
-                return Result(topic, message, arrived, frame, self.locator.last.get(topic), *fed)
+                return Result(topic, message, arrived, frame, self.locator.last.get(topic))
         except InputError as error:
             if isinstance(error, NoTransformError) and now - arrived < self.settings.tf_timeout:
                 return None
@@ -205,20 +204,27 @@ class Pipeline:
         sources = self._observed_by(topic)
         return next((s.frame_id for i in sources if (s := self.engine.sources[i]).regions), None)
 
-    def _feed(self, engine: Engine, topic: str, frame: Frame) -> tuple[bool, Answer | None]:
-        """Whether an engine trusted the frame, and its answer if it gives one."""
-        refusal, trusted = None, True
+    def _bound(self, read: Result, engine: Engine) -> Result:
+        """Give an engine the frame: as the truth, as predictions, or as both."""
+        topic, frame, refusal, trusted = read.topic, read.frame, None, True
+        if not frame:
+            return read
         for source in self._observed_by(topic):
             try:
                 trusted &= engine.observe(self._named_for(source, topic, frame), source, topic)
             except InputError as error:  # the other sources may be in the right frame
                 refusal = error
         if topic in self.topics:
-            answer = engine.answer(frame, self.topics.index(topic))
-            return answer.state == "answered", None if answer.state == "repeated" else answer
+            try:
+                answer = engine.answer(frame, self.topics.index(topic))
+                regions = None if answer.state == "repeated" else answer
+                return Result(*read[:5], answer.state == "answered", regions)
+            except InputError as error:
+                refusal = error
         if refusal:
-            raise refusal
-        return trusted, None
+            self.refuse(topic, refusal)
+            return Result(*read[:3])
+        return Result(*read[:5], trusted)
 
     def _observed_by(self, topic: str) -> Sequence[int]:
         """Lists of equal length pair up in order. Otherwise every topic observes every source."""

@@ -43,7 +43,7 @@ def ros():
 def rig(ros, tmp_path):
     from support.rig import Rig
 
-    with Rig(tmp_path) as rig:
+    with Rig(tmp_path, command=None) as rig:
         yield rig
 
 

@@ -1,6 +1,5 @@
 """Statuses onto /diagnostics, and the bad ones into the log without flooding it."""
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -9,7 +8,7 @@ from rclpy.node import Node
 
 from conformal_ros.node.statuses import ERROR, OK, WARN, Status
 
-_PERIOD, _LOG_PERIOD = 0.95, 30.0  # seconds
+PERIOD, _LOG_PERIOD = 0.95, 30.0  # seconds
 
 
 class Diagnostics:
@@ -21,7 +20,7 @@ class Diagnostics:
         self._cleared: dict[str, Status] = {}  # for every name that was ever published
 
     def is_due(self, now: float) -> bool:
-        return now - self._published >= _PERIOD
+        return now - self._published >= PERIOD
 
     def publish(self, statuses: Sequence[Status], now: float) -> None:
         """Log first, so that whoever sees a status finds it in the log already."""
@@ -51,11 +50,9 @@ class Diagnostics:
             name=f"{node}: {status.name}",
             message=status.message,
             hardware_id=node,
-            values=[_key_value(*item) for item in status.values.items()],
+            values=[KeyValue(key=key, value=_text(v)) for key, v in status.values.items()],
         )
 
 
-@functools.lru_cache(1024, typed=True)  # with many topics, most values repeat
-def _key_value(key: str, value: object) -> KeyValue:
-    text = f"{round(value, 4):.12g}" if isinstance(value, float) else str(value)
-    return KeyValue(key=key, value=text)
+def _text(value: object) -> str:
+    return f"{round(value, 4):.12g}" if isinstance(value, float) else str(value)

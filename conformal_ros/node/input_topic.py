@@ -1,12 +1,12 @@
 """One input topic: a raw subscription that follows its publishers' type and reliability."""
 
+import functools
 import importlib
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from rclpy.callback_groups import CallbackGroup
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
@@ -17,7 +17,7 @@ from conformal_ros.messages.inputs import PREDICTED_OBJECTS, likeliest_topics
 from conformal_ros.node.statuses import ERROR, OK, WARN, Status
 
 DEPTH = 10  # messages; under overload the oldest are dropped, so no backlog grows
-_DDS_DEPTH = 100  # messages that can arrive during one answer and still be counted
+DDS_DEPTH = 100  # messages that can arrive during one answer and still be counted
 _RECENT = 5  # the share of dropped messages is taken over this many statuses, a second apart
 
 
@@ -35,59 +35,30 @@ def definitions(type_name: str) -> list[Field]:
     return fields_of_class(message_class(type_name))
 
 
-def unread(subscription: Any) -> Iterator[bytes]:
-    """What DDS still holds, by the call that the executor uses to take one message a turn."""
-    with subscription.handle:
-        for _ in range(_DDS_DEPTH):
-            taken = subscription.handle.take_message(subscription.msg_type, True)
-            if taken is None:
-                return
-            yield taken[0]
-
-
-def without_events(node: Node, endpoint: Any) -> Any:
-    """Drop a publisher's or subscription's QoS event handlers, which slow each wait for work.
-
-    They only log an incompatible peer, as that peer does too.
-    """
-    while endpoint.event_handlers:
-        node.remove_waitable(endpoint.event_handlers.pop())
-    return endpoint
-
-
-class _NotExecuted(CallbackGroup):
-    """Keeps the executor from a subscription, whose messages `answer_oldest` takes."""
-
-    def can_execute(self, _: object) -> bool:
-        return False
-
-
 class InputTopic:
     """`follow_graph` subscribes once the type is known, and again when publishers change.
 
-    Messages wait in a queue of ours, because DDS would drop them from its own without a count.
-    `receive` gets each with the steady time at which it joined that queue.
-
     Attributes:
-        topic: Its name in the pipeline.
-        may_search: If nobody publishes `topic`, take the graph's only topic of agents.
+        name: Its name in the pipeline.
+        waiting: The messages to answer, each with the steady time at which it arrived.
+        may_search: If nobody publishes `name`, take the graph's only topic of agents.
         last_used: When a message was last accepted with a trustworthy stamp, in steady seconds.
     """
 
     def __init__(
         self,
         node: Node,
-        topic: str,
-        type_name: str | None,
+        name: str,
         settings: Settings,
-        receive: Callable[["InputTopic", bytes, float], None],
+        receive: Callable[["InputTopic", bytes], None],
         prepare: Callable[[str, str], None],
     ) -> None:
-        self.topic, self.type, self.may_search, self.last_used = topic, "", False, 0.0
+        self.name, self.may_search, self.last_used = name, False, 0.0
         self._node, self._settings, self._receive = node, settings, receive
         self._prepare = prepare  # is told the topic and its type before any message comes
-        self._given_types = {full_name(type_name)} if type_name else set()
-        self._predicts = topic in settings.prediction_topics
+        types = dict(zip(settings.observation_topics, settings.observation_types, strict=False))
+        types |= zip(settings.prediction_topics, settings.prediction_types, strict=False)
+        self._given_types = {full_name(types[name])} if name in types else set()
         self.subscription: Any = None
         self.waiting: deque[tuple[bytes, float]] = deque(maxlen=DEPTH)
         self._subscribed: tuple[str, str, bool] | None = None  # topic, type, reliable
@@ -96,22 +67,19 @@ class InputTopic:
         self._earlier = deque([(0, 0)], maxlen=_RECENT)  # received and dropped, at each status
         self._age = self._waited = 0.0
 
-    def close(self) -> None:
+    def unsubscribe(self) -> None:
         if self.subscription:
             self._node.destroy_subscription(self.subscription)
         self.subscription = self._subscribed = None
         self.waiting.clear()
 
-    def answer_oldest(self) -> None:
-        for raw in unread(self.subscription):
-            self._received += 1
-            self._dropped += len(self.waiting) == DEPTH
-            self.waiting.append((raw, time.monotonic()))
-        if self.waiting:
-            self._receive(self, *self.waiting.popleft())
+    def put(self, raw: bytes) -> None:
+        self._received += 1
+        self._dropped += len(self.waiting) == DEPTH
+        self.waiting.append((raw, time.monotonic()))
 
     def note_used(self, now: float, age: float, waited: float) -> None:
-        """The stamp was `age` seconds behind the node's clock, `waited` of them in the queue."""
+        """The stamp was `age` seconds behind the node's clock, `waited` of them in the node."""
         self.last_used, self._received_when_used = now, self._received
         self._age, self._waited = age, waited
 
@@ -125,7 +93,7 @@ class InputTopic:
             self._problem = str(error)
 
     def status(self, now: float, timeout: float) -> Status:
-        topic, kind, reliable = self._subscribed or (self.topic, "", None)
+        topic, kind, reliable = self._subscribed or (self.name, "", None)
         quiet = now - self.last_used
         received, dropped = self._earlier[0]
         self._earlier.append((self._received, self._dropped))
@@ -150,7 +118,7 @@ class InputTopic:
                 f"clock mismatch: stamps are {abs(self._age):.1f} s "
                 f"{'behind' if self._age > 0 else 'ahead of'} the node's clock; check use_sim_time"
             )
-        elif self._publishers > 1 and self._predicts:
+        elif self._publishers > 1 and self.name in self._settings.prediction_topics:
             level = WARN
             message = (
                 f"{self._publishers} publishers: each table holds only the agents of one message, "
@@ -169,12 +137,11 @@ class InputTopic:
         return Status(f"input {topic}", level, message, values)
 
     def _wanted(self) -> tuple[str, str, bool] | None:
-        topic = self._subscribed[0] if self._subscribed else self.topic
-        publishers = self._node.get_publishers_info_by_topic(topic)
-        named = self._node.count_publishers(self.topic) if self.may_search else True
-        if not named and self.type not in PREDICTED_OBJECTS:  # a tracker's topic is second best
+        topic, kind, _ = self._subscribed or (self.name, "", None)
+        unpublished = self.may_search and not self._node.count_publishers(self.name)
+        if unpublished and kind not in PREDICTED_OBJECTS:  # a tracker's topic is second best
             topic = self._only_likely_topic() or topic
-            publishers = self._node.get_publishers_info_by_topic(topic)
+        publishers = self._node.get_publishers_info_by_topic(topic)
         self._publishers = len(publishers)
         types = {publisher.topic_type for publisher in publishers} | self._given_types
         if len(types) > 1:
@@ -204,15 +171,15 @@ class InputTopic:
 
     def _subscribe(self, topic: str, kind: str, reliable: bool) -> None:
         message = message_class(kind)
-        self._prepare(self.topic, kind)
-        self.close()
+        self._prepare(self.name, kind)
+        self.unsubscribe()
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        qos = QoSProfile(depth=_DDS_DEPTH, reliability=policy)
+        qos = QoSProfile(depth=DDS_DEPTH, reliability=policy)
         try:
-            subscription = self._node.create_subscription(
-                message, topic, lambda _: None, qos, callback_group=_NotExecuted(), raw=True
+            receive = functools.partial(self._receive, self)
+            self.subscription = self._node.create_subscription(
+                message, topic, receive, qos, raw=True
             )
         except Exception as error:  # the type's native support can be broken in many ways
             raise InputError(f"cannot subscribe as {kind}: {error}") from error
-        self.subscription = without_events(self._node, subscription)
-        self.type, self._subscribed = kind, (topic, kind, reliable)
+        self._subscribed = topic, kind, reliable

@@ -1,83 +1,74 @@
-"""All the input topics, as one entity of the executor.
+"""The input topics together: when each message is answered, and which are dropped.
 
-rclpy's executor spends more on each callback than a small message costs to read, and goes through
-every entity each time that it waits. So the inputs share one callback and have no QoS events.
+A message is normally answered in its subscription's callback. Under overload, more would then pile
+up in DDS, which neither says how many it holds nor counts those that it drops. So after every
+`_WORK` seconds of answering, the node *catches up*: callbacks only put their message into the
+topic's own short queue, which is answered once DDS has no more.
 """
 
 import math
+import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
 
 from rclpy.node import Node
-from rclpy.waitable import NumberOfEntities, Waitable
 
-from conformal_ros.node.input_topic import InputTopic
+from conformal_ros.node.input_topic import DDS_DEPTH, InputTopic
 
+_WORK = 0.02  # seconds
 _FEWEST_A_TICK = 10  # subscribed topics whose publishers are looked up
 _MOST_TICKS = 10  # until each has had its turn
 
 
-class Inputs(Waitable):
-    """Each turn answers one message of every topic that has any, so timers and services go on.
+class Inputs:
+    """`answer` gets a topic's name, a message, and the steady time at which that arrived."""
 
-    The executor serves this before its own subscriptions. `before_turn` takes the messages of
-    those that must come earlier.
-    """
-
-    def __init__(
-        self, node: Node, topics: Iterable[InputTopic], before_turn: Callable[[], None]
-    ) -> None:
-        super().__init__(node.default_callback_group)
-        self._node, self._topics, self._before_turn = node, list(topics), before_turn
-        self._in_turn = deque(self._topics)
-        self._places: list[tuple[InputTopic, int]] = []  # in the wait set
-        self._ready: list[InputTopic] = []
-        node.add_waitable(self)
+    def __init__(self, node: Node, answer: Callable[[str, bytes, float], None]) -> None:
+        self.topics: deque[InputTopic] = deque()
+        self._node, self._answer = node, answer
+        self._worked, self._passes = 0.0, 0  # since catching up last ended, and last began
+        self._heard: set[str] = set()  # the topics that had a message in this pass
+        # In each pass, the executor hands over one message of every topic, and then calls this.
+        self._next_pass = node.create_guard_condition(self._catch_up)
 
     def close(self) -> None:
-        self._node.remove_waitable(self)
-        for topic in self._topics:
-            topic.close()
+        self._node.destroy_guard_condition(self._next_pass)
+
+    def receive(self, topic: InputTopic, raw: bytes) -> None:
+        """The subscriptions' callback."""
+        topic.put(raw)
+        if self._worked > _WORK:
+            self._heard.add(topic.name)
+        else:
+            self._answer_oldest(topic)
+
+    def note_tf(self) -> None:
+        """Messages need the transforms of their time, so TF must catch up before any of them."""
+        self._heard.add("/tf")
 
     def follow_graph(self) -> None:
         """Those that have a subscription take turns, since a look-up searches the whole graph."""
-        count = max(_FEWEST_A_TICK, math.ceil(len(self._topics) / _MOST_TICKS))
-        for place, topic in enumerate(self._in_turn):
+        count = max(_FEWEST_A_TICK, math.ceil(len(self.topics) / _MOST_TICKS))
+        for place, topic in enumerate(self.topics):
             if place < count or not topic.subscription:
                 topic.follow_graph()
-        self._in_turn.rotate(-count)
+        self.topics.rotate(-count)
 
-    def __enter__(self) -> None:
-        """No handle needs holding: subscriptions are destroyed only on the executor's thread."""
+    def _answer_oldest(self, topic: InputTopic) -> None:
+        started = time.monotonic()
+        self._answer(topic.name, *topic.waiting.popleft())
+        self._worked += time.monotonic() - started
+        if self._worked > _WORK:
+            self._next_pass.trigger()
 
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def get_num_entities(self) -> NumberOfEntities:
-        return NumberOfEntities(num_subs=len(self._topics))  # room for them, used or not
-
-    def add_to_wait_set(self, wait_set: Any) -> None:
-        self._places = [
-            (topic, wait_set.add_subscription(topic.subscription.handle))
-            for topic in self._topics
-            if topic.subscription
-        ]
-
-    def is_ready(self, wait_set: Any) -> bool:
-        self._ready = [
-            topic
-            for topic, place in self._places
-            if topic.waiting or wait_set.is_ready("subscription", place)
-        ]
-        return bool(self._ready)
-
-    def take_data(self) -> list[InputTopic]:
-        return self._ready
-
-    async def execute(self, ready: list[InputTopic]) -> None:
-        self._before_turn()
-        for topic in ready:
-            topic.answer_oldest()
-        if any(topic.waiting for topic in ready):
-            self._node.executor.wake()
+    def _catch_up(self) -> None:
+        heard, self._heard = self._heard, set()
+        self._passes += 1
+        overdue = self._passes % DDS_DEPTH == 0  # or an endless flood would never be answered
+        for topic in self.topics:
+            if topic.waiting and (overdue or not heard & {topic.name, "/tf"}):
+                self._answer_oldest(topic)
+        if any(topic.waiting for topic in self.topics):
+            self._next_pass.trigger()
+        else:
+            self._worked, self._passes = 0.0, 0

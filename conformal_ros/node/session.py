@@ -1,4 +1,7 @@
-"""Everything that exists while the node is configured, and the path of one message through it."""
+"""Everything that exists while the node is configured, and the way of a message through it.
+
+subscription → Inputs.receive → Session.answer → Pipeline.answer → Publishers → Pipeline.learn
+"""
 
 import time
 from collections.abc import Mapping
@@ -21,45 +24,66 @@ DEFAULT_TOPIC = "predictions"
 
 
 class Session:
-    def __init__(self, node: Node, settings: Settings) -> None:
-        self._node = node
-        self._active: Inputs | None = None  # the inputs, while they are being served
+    """Times are steady seconds, but for the age of a stamp and the wait for TF."""
+
+    def __init__(self, node: Node, given: Settings) -> None:
+        self._node, self._active = node, False
         topics = {
-            "prediction_topics": self._resolved(settings.prediction_topics or (DEFAULT_TOPIC,)),
-            "observation_topics": self._resolved(settings.observation_topics),
+            "prediction_topics": self._resolved(given.prediction_topics or (DEFAULT_TOPIC,)),
+            "observation_topics": self._resolved(given.observation_topics),
         }
-        self.store = Store(settings.updated(topics))
+        self.store = Store(given.updated(topics))
         self._pipeline = self.store.pipeline
-        ours = self._pipeline.settings
-        self.unnamed = {name: getattr(ours, name) for name in settings.unnamed}  # as now in use
-        types = dict(zip(ours.observation_topics, ours.observation_types, strict=False))
-        types |= zip(ours.prediction_topics, ours.prediction_types, strict=False)
-        self._pipeline.locator.clock = lambda: node.get_clock().now().nanoseconds
-        self._inputs = {
-            topic: InputTopic(node, topic, types.get(topic), ours, self._receive, self._prepare)
-            for topic in ours.prediction_topics + ours.observation_topics
+        self._pipeline.locator.clock = self._clock
+        settings = self._pipeline.settings
+        self.unnamed = {name: getattr(settings, name) for name in given.unnamed}  # as now in use
+
+        self._inputs = Inputs(node, self.answer)
+        self._topics = {
+            name: InputTopic(node, name, settings, self._inputs.receive, self._prepare)
+            for name in settings.prediction_topics + settings.observation_topics
         }
-        self._inputs[ours.prediction_topics[0]].may_search = not settings.prediction_topics
-        self._tf: TfListener | None = None
-        self._wait_clock = WaitClock()
-        self._queued: dict[str, float] = {}  # by topic, the seconds that its last message queued
+        self._topics[settings.prediction_topics[0]].may_search = not given.prediction_topics
+        self._inputs.topics.extend(self._topics.values())
+        self._tf, self._wait_clock = TfListener(node, self._pipeline, self._take_tf), WaitClock()
         self._publishers = Publishers(node, self._pipeline)
         self._health = Health()
 
+    def answer(self, topic: str, raw: bytes | None, arrived: float) -> None:
+        """Answer a message, if there is one, and then those that waited for a transform."""
+        now = self._wait_clock.seconds(self._clock(), time.monotonic())
+        try:
+            if raw is not None:
+                self._publish(self._pipeline.answer(topic, raw, now), arrived)
+            for result in self._pipeline.waited(now):
+                self._publish(result, arrived - (now - result.arrived))
+        except Exception as error:  # a fault of ours must cost one message, not the node
+            self._pipeline.problems.note("internal", f"{topic}: failed on a message: {error!r}")
+
+    def _publish(self, result: Result, arrived: float) -> None:
+        """The table goes out before anything is learned or drawn."""
+        if result.regions:
+            self._publishers.publish_regions(result.topic, result.regions)
+            self._health.note_latency(time.monotonic() - arrived)
+        result = self._pipeline.learn(result)
+        if result.grown:
+            self._publishers.publish_grown(result.topic, result.grown)
+        if result.frame and result.trusted:
+            now, age = time.monotonic(), (self._clock() - result.frame.stamp) / SECOND
+            self._topics[result.topic].note_used(now, age, now - arrived)
+            if result.regions:
+                self._publishers.publish_pictures(result.topic, result.regions)
+
     def activate(self) -> None:
-        now = time.monotonic()
-        for input_topic in self._inputs.values():
-            input_topic.last_used = now
-        self._tf = TfListener(self._node, self._pipeline, self._receive_tf)
-        self._active = Inputs(self._node, self._inputs.values(), self._tf.catch_up)
+        self._active, now = True, time.monotonic()
+        for topic in self._topics.values():
+            topic.last_used = now
         self.tick(now)
 
     def deactivate(self) -> None:
-        if self._active:
-            self._active.close()
-        self._active = None
-        if self._tf:
-            self._tf.close()
+        self._active = False
+        for listener in (self._tf, *self._topics.values()):
+            listener.unsubscribe()
         self._pipeline.restart()
         for topic in self._pipeline.topics:
             self._publishers.say_unknown(topic)
@@ -67,6 +91,7 @@ class Session:
     def close(self) -> None:
         if self._active:
             self.deactivate()
+        self._inputs.close()
         self.store.close()
         self._publishers.close()
         if self.store.status.level:
@@ -86,14 +111,12 @@ class Session:
     def tick(self, now: float) -> None:
         if not self._active:
             return
-        self._active.follow_graph()
-        for topic, input_topic in self._inputs.items():
-            silent = now - input_topic.last_used > self._pipeline.settings.input_timeout
-            if silent and topic in self._pipeline.topics:
+        self._tf.follow_need()  # first, so that transforms are handed over before messages
+        self._inputs.follow_graph()
+        for topic in self._pipeline.topics:
+            if now - self._topics[topic].last_used > self._pipeline.settings.input_timeout:
                 self._publishers.say_unknown(topic)
-        if self._tf:
-            self._tf.follow_need()
-        self._answer("/tf", None, now)
+        self.answer("/tf", None, now)  # refuses the messages that have waited too long
         if self._publishers.keepout:
             self._publishers.keepout.update()
         self.store.save_if_due(now)
@@ -102,54 +125,26 @@ class Session:
         if not self._active:
             return [Status("state", WARN, "not active"), self.store.status]
         timeout = self._pipeline.settings.input_timeout
-        no_tf = self._tf.missing if self._tf and self._pipeline.problems.counts["frame"] else ""
+        no_tf = self._tf.missing and self._pipeline.problems.counts["frame"]
         return [
             Status("state", OK, "active"),
-            *([Status("tf", WARN, no_tf)] if no_tf else []),
-            *(input_topic.status(now, timeout) for input_topic in self._inputs.values()),
+            *([Status("tf", WARN, self._tf.missing)] if no_tf else []),
+            *(topic.status(now, timeout) for topic in self._topics.values()),
             *([self._publishers.keepout.status()] if self._publishers.keepout else []),
             *self._health.statuses(self._pipeline, now),
             self.store.status,
         ]
 
+    def _clock(self) -> int:
+        return int(self._node.get_clock().now().nanoseconds)
+
     def _prepare(self, topic: str, type_name: str) -> None:
         self._pipeline.set_type(topic, type_name, definitions)
         self._publishers.advertise_grown(topic, type_name)
 
-    def _receive(self, input_topic: InputTopic, raw: bytes, arrived: float) -> None:
-        self._answer(input_topic.topic, raw, arrived)
-
-    def _receive_tf(self, topic: str, raw: bytes) -> None:
-        self._answer(topic, raw, time.monotonic())
-
-    def _answer(self, topic: str, raw: bytes | None, arrived: float) -> None:
-        """Take a message, if there is one, and then any that waited for a transform."""
-        started, clock = time.monotonic(), self._pipeline.locator.clock()
-        now, self._queued[topic] = self._wait_clock.seconds(clock, started), started - arrived
-
-        try:
-            if raw is not None:
-                result = self._pipeline.answer(topic, raw, now)
-                self._publish(result, started, clock, now)
-            for result in self._pipeline.waited(now):
-                self._publish(result, started, clock, now)
-        except Exception as error:  # a fault of ours must cost one message, not the node
-            self._pipeline.problems.note("internal", f"{topic}: failed on a message: {error!r}")
-
-    def _publish(self, result: Result, started: float, clock: int, now: float) -> None:
-        """The table goes first. The time is on the steady, the node's and the wait clock."""
-        if result.regions:
-            self._publishers.publish_regions(result.topic, result.regions)
-            waited = self._queued[result.topic] + now - result.arrived
-            self._health.note_latency(time.monotonic() - started + waited)
-        topic, _, arrived, frame, _, trusted, regions, grown = self._pipeline.learn(result)
-        if grown:
-            self._publishers.publish_grown(topic, grown)
-        if frame and trusted:
-            waited = self._queued[topic] + now - arrived
-            self._inputs[topic].note_used(started, (clock - frame.stamp) / SECOND, waited)
-            if regions:
-                self._publishers.publish_pictures(topic, regions)
+    def _take_tf(self, topic: str, raw: bytes) -> None:
+        self._inputs.note_tf()
+        self.answer(topic, raw, time.monotonic())
 
     def _resolved(self, topics: tuple[str, ...]) -> list[str]:
         try:

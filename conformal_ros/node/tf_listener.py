@@ -10,7 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.tf import TF_MESSAGE
-from conformal_ros.node.input_topic import definitions, message_class, unread
+from conformal_ros.node.input_topic import definitions, message_class
 from conformal_ros.pipeline import Pipeline
 
 _QOS = {
@@ -40,7 +40,7 @@ class WaitClock:
 
 
 class TfListener:
-    """`missing` says why there are none, if tf2_msgs is not installed."""
+    """`missing` says why there are no subscriptions, if tf2_msgs is not installed."""
 
     def __init__(
         self, node: Node, pipeline: Pipeline, receive: Callable[[str, bytes], None]
@@ -50,7 +50,6 @@ class TfListener:
         try:
             for topic in _QOS:
                 pipeline.set_type(topic, TF_MESSAGE, definitions)
-                self._subscribe(topic)
         except InputError as error:
             self.missing = str(error)
 
@@ -58,29 +57,19 @@ class TfListener:
         """Hear /tf unless the inputs have shown that they do without, since it can be very busy."""
         settings = self._pipeline.settings
         topics = settings.prediction_topics + settings.observation_topics
-        needed, heard = self._pipeline.locator.may_need_tf(topics), "/tf" in self._subscriptions
-        if heard and not needed:
-            self._node.destroy_subscription(self._subscriptions.pop("/tf"))
-        elif needed and not heard and not self.missing:
-            self._subscribe("/tf")
+        needed = {"/tf_static": True, "/tf": self._pipeline.locator.may_need_tf(topics)}
+        for topic, need in needed.items():
+            if topic in self._subscriptions and not need:
+                self._node.destroy_subscription(self._subscriptions.pop(topic))
+            elif topic not in self._subscriptions and need and not self.missing:
+                self._subscribe(topic)
 
-    def catch_up(self) -> None:
-        """Take the transforms that have come, so that no message waits for one of those."""
-        for topic, subscription in self._subscriptions.items():
-            for raw in unread(subscription):
-                self._receive(topic, raw)
-
-    def close(self) -> None:
-        for subscription in self._subscriptions.values():
-            self._node.destroy_subscription(subscription)
+    def unsubscribe(self) -> None:
+        while self._subscriptions:
+            self._node.destroy_subscription(self._subscriptions.popitem()[1])
 
     def _subscribe(self, topic: str) -> None:
-        callback = functools.partial(self._on_message, topic)
+        receive = functools.partial(self._receive, topic)
         self._subscriptions[topic] = self._node.create_subscription(
-            message_class(TF_MESSAGE), topic, callback, _QOS[topic], raw=True
+            message_class(TF_MESSAGE), topic, receive, _QOS[topic], raw=True
         )
-
-    def _on_message(self, topic: str, first: bytes) -> None:
-        """All that has come, or TF would fall behind while answers take longer than its period."""
-        self._receive(topic, first)
-        self.catch_up()

@@ -74,12 +74,18 @@ def garble_machine_code(content):
     return content[:start] + b"\xcc" * 64 + content[start + 64 :]
 
 
-@pytest.mark.parametrize("damage", [lambda _: b"", garble_machine_code], ids=["empty", "garbled"])
-def test_a_damaged_file_costs_one_compilation(package, damage):
+def test_a_damaged_file_costs_one_compilation(package):
     package.run()
     (path,) = package.files()
-    path.write_bytes(damage(path.read_bytes()))
-    assert [package.run(), package.run()] == [(110, COMPILED), (110, LOADED)]
+    for damaged in (b"", garble_machine_code(path.read_bytes())):
+        path.write_bytes(damaged)
+        assert package.run() == (110, COMPILED)
+    assert package.run() == (110, LOADED)
+
+
+def test_with_nowhere_to_cache_a_kernel_is_compiled(package):
+    package.cache.touch()  # a file in the folder's place stops root as well
+    assert package.run() == (110, COMPILED)
 
 
 def test_a_write_that_runs_out_of_room_costs_a_compilation_and_leaves_nothing(package):
@@ -87,22 +93,15 @@ def test_a_write_that_runs_out_of_room_costs_a_compilation_and_leaves_nothing(pa
     assert (package.run(limit), package.files()) == ((110, COMPILED), [])
 
 
-def test_an_edit_to_anything_that_a_kernel_uses_takes_effect(package):
+def test_only_another_signature_or_an_edit_to_what_a_kernel_uses_compiles_it_again(package):
     assert package.run() == (110, COMPILED)
+    assert package.run(argument=0.25) == (100.5, COMPILED)
+    package.edit("unrelated.py", "hello", "goodbye")
+    (package.root / "tiny.py").touch()  # as a reinstall does
+    assert package.run() == (110, LOADED)
     package.edit("far/helper.py", "x +", "x -")
     assert package.run() == (-90, COMPILED)
     package.edit("units.py", "2", "3")
     assert package.run() == (-85, COMPILED)
     package.edit("far/offsets.py", "100", "200")
     assert package.run() == (-185, COMPILED)
-
-
-def test_an_unrelated_edit_or_a_reinstall_compiles_nothing(package):
-    package.run()
-    package.edit("unrelated.py", "hello", "goodbye")
-    (package.root / "tiny.py").touch()
-    assert package.run() == (110, LOADED)
-
-
-def test_each_signature_has_its_own_code(package):
-    assert [package.run(), package.run(argument=0.25)] == [(110, COMPILED), (100.5, COMPILED)]

@@ -1,5 +1,7 @@
 """What an input says of its backlog and publishers, over real DDS, and how long it waits."""
 
+import time
+
 import pytest
 from rclpy.duration import Duration
 from sensor_msgs.msg import PointCloud2
@@ -20,7 +22,7 @@ from support.wire import CLOUD
             0.3,
             0.2,
             WARN,
-            "overload: 75.0% of recent messages were dropped, and tables are 0.30",
+            "overload: 72.5% of recent messages were dropped, and tables are 0.30",
         ),
         (40, 2.5, 2.4, ERROR, "tables are 2.50 s old"),
         (5, 2.5, 2.4, ERROR, "overload: 0.0%"),
@@ -33,20 +35,22 @@ from support.wire import CLOUD
 def test_only_the_nodes_own_backlog_is_overload(rig, burst, age, waited, level, words):
     topic, answered = f"{rig.namespace}/in", []
 
-    def receive(input_topic, raw, _):
-        answered.append(raw)
+    def answer(*message):
+        if not answered:
+            time.sleep(0.03)  # the first takes long, and the burst comes meanwhile
+        answered.append(message)
         input_topic.note_used(0, age, waited)
 
-    publisher = rig.peer.create_publisher(PointCloud2, topic, 100)
-    input_topic = InputTopic(
-        rig.peer, topic, CLOUD, Settings(prediction_topics=[topic]), receive, lambda *_: None
-    )
-    Inputs(rig.peer, [input_topic], lambda: None).follow_graph()
+    publisher, inputs = rig.peer.create_publisher(PointCloud2, topic, 100), Inputs(rig.peer, answer)
+    settings = Settings(prediction_topics=[topic], prediction_types=[CLOUD])
+    input_topic = InputTopic(rig.peer, topic, settings, inputs.receive, lambda *_: None)
+    inputs.topics.append(input_topic)
+    inputs.follow_graph()
     rig.wait(publisher.get_subscription_count, running=False)
     for _ in range(burst):
         publisher.publish(PointCloud2())
     assert publisher.wait_for_all_acked(Duration(seconds=30))
-    rig.wait(lambda: len(answered) == min(burst, DEPTH), running=False)
+    rig.wait(lambda: len(answered) == min(burst, 1 + DEPTH), running=False)
     status = input_topic.status(0.5, 1)
     assert (status.level, words in status.message) == (level, True)
     assert input_topic.status(3, 1).message.startswith("silent")  # a pause, whatever came before
@@ -57,7 +61,7 @@ def test_a_second_publisher_of_predictions_is_named(rig):
     for _ in range(2):
         rig.peer.create_publisher(PointCloud2, topic, 1)
     input_topic = InputTopic(
-        rig.peer, topic, CLOUD, Settings(prediction_topics=[topic]), None, lambda *_: None
+        rig.peer, topic, Settings(prediction_topics=[topic]), print, lambda *_: None
     )
     rig.wait(lambda: rig.peer.count_publishers(topic) == 2, running=False)
     input_topic.follow_graph()

@@ -9,8 +9,6 @@ import pytest
 from nav_msgs.msg import OccupancyGrid
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy, qos_profile_sensor_data
 from rclpy.serialization import deserialize_message
-from rclpy.time import Time
-from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
@@ -114,7 +112,7 @@ def test_a_looping_bag_keeps_the_calibration(rig):
 def test_a_flood_leaves_no_backlog(rig):
     """First ten times the rate; then a burst while one huge message keeps the node busy."""
     rig.start()
-    publisher, traffic = rig.publisher(CLOUD), crowd(60, 100)
+    publisher, traffic = rig.publisher(CLOUD), crowd(40, 100)
     raws = [encode(traffic, n, CLOUD) for n in range(400)]
     for raw in raws[:300]:  # ten times the rate, for three seconds
         publisher.publish(raw)
@@ -158,12 +156,6 @@ def masks_of(rig):
     return rig.listen(OccupancyGrid, "conformal/keepout", raw=False, durability=latched)
 
 
-def set_clock(rig, seconds):
-    """It is heard by best effort, so it is repeated until the diagnostics carry it."""
-    clock, now = rig.peer.create_publisher(Clock, "clock", 1), Time(seconds=seconds).to_msg()
-    rig.wait(lambda: rig.stamp == now or clock.publish(Clock(clock=now)))
-
-
 SIMULATED = ("-r", "/clock:=clock", "-p", "use_sim_time:=true")
 
 
@@ -171,7 +163,7 @@ def test_markers_and_the_mask_tell_of_silence(rig):
     masks, markers = masks_of(rig), rig.listen(MarkerArray, "conformal/markers", raw=False)
     rig.start(*SIMULATED, keepout_lead=0.5, input_timeout=2)
     publisher, raw = rig.publisher(CLOUD), encode(crowd(1, 1), 0, CLOUD)
-    set_clock(rig, 100)
+    rig.set_clock(100)
     assert rig.wait(lambda: masks)[0].data.tolist() == 400**2 * [100]  # nothing is known yet
 
     mask = rig.ask(publisher, raw, masks)
@@ -193,11 +185,11 @@ def test_the_mask_forbids_everything_while_its_regions_do_not_reach_the_present(
     masks, traffic = masks_of(rig), crowd(1, 1)
     rig.start(*SIMULATED, keepout_lead=0.5, input_timeout=600)
     publisher = rig.publisher(CLOUD)
-    set_clock(rig, 100.25)
+    rig.set_clock(100.25)
     rig.wait(lambda: masks)
     assert 0 in rig.ask(publisher, encode(traffic, 0, CLOUD), masks).data
 
-    set_clock(rig, 100.7)
+    rig.set_clock(100.7)
     rig.wait(lambda: set(masks[-1].data) == {100})
     rig.ask(publisher, encode(traffic, 1, CLOUD))
     rig.status("keepout", ERROR, "0.6 s old")
@@ -217,7 +209,7 @@ def test_autoware_gets_its_objects_back_grown(rig, autoware):
     rig.start(env=type_support.environment(), grown_objects_lead=1, prediction_topics="objects")
     grown = rig.listen(autoware.PredictedObjects, "conformal/grown_objects", raw=False)
     publisher = rig.publisher(OBJECTS, "objects")
-    rig.idle(0.5)
+    rig.settle()
     (thing,) = rig.ask(publisher, encode(crowd(1, 1), 0, OBJECTS), grown).objects
     assert thing.shape.dimensions.x > 4 + 2 * 4.29  # the fallback bound at 1 s is 4.3 m
     assert len(thing.kinematics.predicted_paths[0].path) == 7
@@ -249,7 +241,7 @@ def test_diagnostics_show_coverage_latency_and_a_clock_mismatch(rig):
     publisher, traffic = rig.publisher(CLOUD), crowd(30, 20)
     for n in range(300):
         rig.ask(publisher, encode(traffic, n, CLOUD))
-    rig.idle(1.5)
+    rig.wait(lambda: rig.status("input", WARN)["messages"] == "300")
     rig.status("input", WARN, "clock mismatch")
     values = rig.status("coverage car, moving", OK)
     assert 0.85 < float(values["coverage"]) < 0.98

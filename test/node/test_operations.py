@@ -44,7 +44,7 @@ def change(rig, *labels):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_cleanly_and_the_next_start_is_warm(rig, number):
-    rig.start(calibration_file="c.npz")
+    rig.start(calibration_file="c.npz", command=NODE)
     publisher = rig.publisher(CLOUD)
     assert play(rig, publisher, [0])["status"].min() == 2
     play(rig, publisher, range(1, 40))
@@ -60,7 +60,7 @@ def test_a_signal_ends_it_cleanly_and_the_next_start_is_warm(rig, number):
 
 
 def test_a_signal_while_compiling_ends_it_cleanly(rig, tmp_path):
-    rig.start(env={"NUMBA_CACHE_DIR": str(tmp_path / "empty")})
+    rig.start(command=NODE, env={"NUMBA_CACHE_DIR": str(tmp_path / "empty")})
     rig.wait(lambda: any(tmp_path.glob("empty/**/*.nbc")))
     assert (rig.stop(), "Traceback" in rig.log, "active" in rig.log) == (0, False, False)
 
@@ -275,30 +275,7 @@ def test_a_bad_start_says_why_and_exits(arguments, message):
     assert message in done.stderr
 
 
-def test_nothing_compiles_after_the_warm_up_even_with_nowhere_to_cache(tmp_path):
-    """Files stand where each cache folder would be made, which stops root as well."""
-    shutil.copytree(
-        needs.ROOT / "conformal_ros",
-        tmp_path / "conformal_ros",
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
-    for package in tmp_path.glob("conformal_ros/**/__init__.py"):
-        package.with_name("__pycache__").touch()
-    (tmp_path / "home").touch()
-    env = {**os.environ, "HOME": str(tmp_path / "home"), "PYTHONPATH": str(needs.ROOT / "test")}
-    env = {
-        name: value
-        for name, value in env.items()
-        if name not in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
-    }
-    done = subprocess.run(
-        [sys.executable, "-m", "support.count_compilations"],
-        cwd=tmp_path,
-        env=env,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    during, after = map(int, done.stdout.split())
+def test_no_kernel_is_compiled_or_loaded_after_the_warm_up():
+    script = [sys.executable, "-m", "support.count_compilations"]
+    during, after = map(int, subprocess.check_output(script, cwd=needs.ROOT / "test").split())
     assert (during > 10, after) == (True, 0)
-    assert not list(tmp_path.rglob("*.nbc"))

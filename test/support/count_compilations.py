@@ -1,6 +1,8 @@
-"""Prints how many functions numba compiles during the node's warm-up, and how many after it."""
+"""Prints how many kernels are compiled or loaded in the node's warm-up, and how many after it."""
 
-from numba.core import event
+import gc
+
+from numba.core.dispatcher import Dispatcher
 
 from conformal_ros import Settings
 from conformal_ros.messages.cloud import write_regions
@@ -39,14 +41,17 @@ def track(settings, kind):
         assert pipeline.receive("/p", raw).regions
 
 
+def kernels():
+    return sum(len(each.signatures) for each in gc.get_objects() if isinstance(each, Dispatcher))
+
+
 if __name__ == "__main__":
     outputs = {"keepout_lead": 1, "grown_objects_lead": 1, "calibration_file": "c"}
     settings = Settings(prediction_topics=["/p"], observation_topics=["/o"], modes="aps", **outputs)
-    with event.install_recorder("numba:compile") as during:
-        warm_up(settings)
-    with event.install_recorder("numba:compile") as after:
-        for n, observed in enumerate([wire.TRACKED, wire.ODOMETRY, wire.POSE, *READERS]):
-            work(settings, list(READERS)[n % len(READERS)], observed)
-        for kind in trackers.TYPES:
-            track(settings, kind)
-    print(len(during.buffer), len(after.buffer))
+    warm_up(settings)
+    warm = kernels()
+    for n, observed in enumerate([wire.TRACKED, wire.ODOMETRY, wire.POSE, *READERS]):
+        work(settings, list(READERS)[n % len(READERS)], observed)
+    for kind in trackers.TYPES:
+        track(settings, kind)
+    print(warm, kernels() - warm)

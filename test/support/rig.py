@@ -9,7 +9,7 @@ import uuid
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from lifecycle_msgs.srv import GetState
-from rcl_interfaces.srv import SetParameters
+from rcl_interfaces.srv import GetParameterTypes, SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile
@@ -18,15 +18,19 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
 
 from conformal_ros.node.input_topic import message_class
+from support.warm_node import WarmNode
 
 NODE = [sys.executable, "-m", "conformal_ros", "node"]
-DISCOVERY = 0.5  # seconds for the node's side of it, which cannot be seen from here
 
 
 class Rig:
-    """Topics are relative to a namespace of the rig's own."""
+    """Topics are relative to a namespace of the rig's own. `command` is how it starts a node.
 
-    def __init__(self, folder):
+    With None, that is forked from a warm process.
+    """
+
+    def __init__(self, folder, command=NODE):
+        self._command = command
         self.namespace, self.folder = f"/rig_{uuid.uuid4().hex[:8]}", folder
         self.peer, self.executor = (
             rclpy.create_node("peer", namespace=self.namespace),
@@ -34,7 +38,7 @@ class Rig:
         )
         self.executor.add_node(self.peer)
         self.process, self.statuses, self._clients = None, {}, {}
-        self.stamp = None  # of the last diagnostics
+        self._clock = None
         self.tables = self.listen(PointCloud2, "conformal/regions")
         self._diagnostics = self.peer.create_subscription(
             DiagnosticArray, "/diagnostics", self._note, 10
@@ -49,15 +53,23 @@ class Rig:
         self.executor.shutdown()
         self.peer.destroy_node()
 
-    def start(self, *arguments, command=NODE, env=None, **parameters):
+    def start(self, *arguments, command=None, env=None, **parameters):
         flags = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
-        self.spawn(
-            [*command, "--ros-args", "-r", f"__ns:={self.namespace}", *arguments, *flags], env
-        )
+        arguments = ["--ros-args", "-r", f"__ns:={self.namespace}", *arguments, *flags]
+        if command := command or self._command:
+            self.spawn([*command, *arguments], env)
+        else:
+            self._forget()
+            self.process = WarmNode(arguments, env or {}, self.folder)
 
-    def spawn(self, command, env=None):
+    def _forget(self):
         self.statuses.clear()
         self._clients.clear()
+        self._clock = None
+        (self.folder / "node.log").write_text("")
+
+    def spawn(self, command, env=None):
+        self._forget()
         with (self.folder / "node.log").open("w") as log:
             env = {**os.environ, **(env or {})}
             self.process = subprocess.Popen(
@@ -82,12 +94,27 @@ class Rig:
             assert time.monotonic() < deadline, f"timed out; {self.statuses}\n{self.log}"
             if running:
                 assert self.process.poll() is None or condition(), f"the node exited\n{self.log}"
-            self.executor.spin_once(timeout_sec=0.02)
+            self.executor.spin_once(timeout_sec=0.005)
         return result
 
     def idle(self, seconds):
         deadline = time.monotonic() + seconds
         self.wait(lambda: time.monotonic() > deadline)
+
+    def settle(self):
+        """Wait until the node has discovered all of the peer's publishers and subscriptions.
+
+        They are announced in order, so it has once it answers a client that is newer than them.
+        """
+        client = self.peer.create_client(GetParameterTypes, "conformal/get_parameter_types")
+        self.wait(client.service_is_ready)
+        calls = []
+        while not any(call.done() for call in calls):  # the first can be lost
+            calls.append(client.call_async(GetParameterTypes.Request()))
+            again = time.monotonic() + 0.1
+            self.wait(lambda again=again: calls[-1].done() or time.monotonic() > again)
+            assert len(calls) < 1800, f"the node does not answer\n{self.log}"
+        self.peer.destroy_client(client)
 
     def listen(self, kind, topic, raw=True, **qos):
         received = []
@@ -105,7 +132,7 @@ class Rig:
         if wait:
             self.wait(publisher.get_subscription_count)
             self.wait(lambda: self.peer.count_publishers(f"{self.namespace}/{answered_on}"))
-            self.idle(DISCOVERY)
+            self.settle()
         return publisher
 
     def ask(self, publisher, raw, answers=None):
@@ -130,7 +157,7 @@ class Rig:
         if name not in self._clients:
             self._clients[name] = self.peer.create_client(kind, f"conformal/{name}")
             self.wait(self._clients[name].service_is_ready)
-            self.idle(DISCOVERY)
+            self.settle()
         future = self._clients[name].call_async(kind.Request(**request))
         self.wait(future.done)
         return future.result()
@@ -140,9 +167,8 @@ class Rig:
         return self.call(SetParameters, "set_parameters", parameters=[parameter]).results[0]
 
     def set_clock(self, seconds):
-        """It is heard by best effort, so it is repeated until the diagnostics carry it."""
-        clock, now = self.peer.create_publisher(Clock, "clock", 1), Time(seconds=seconds).to_msg()
-        self.wait(lambda: self.stamp == now or clock.publish(Clock(clock=now)))
+        self._clock = self._clock or self.publisher("rosgraph_msgs/msg/Clock", "clock")
+        self.tell(self._clock, Clock(clock=Time(seconds=seconds).to_msg()))
 
     def status(self, name, level, text=""):
         """Wait for a diagnostic, and return its values."""
@@ -157,4 +183,3 @@ class Rig:
         for status in message.status:
             if status.name.startswith(self.namespace[1:]):
                 self.statuses[status.name.partition(": ")[2]] = status
-                self.stamp = message.header.stamp
