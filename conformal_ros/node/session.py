@@ -82,8 +82,9 @@ class Session:
 
     def deactivate(self) -> None:
         self._active = False
-        for listener in (self._tf, *self._topics.values()):
-            listener.unsubscribe()
+        self._tf.unsubscribe()
+        for input_topic in self._topics.values():
+            input_topic.unsubscribe()
         self._pipeline.restart()
         for topic in self._pipeline.topics:
             self._publishers.say_unknown(topic)

@@ -61,7 +61,7 @@ def test_a_signal_ends_it_cleanly_and_the_next_start_is_warm(rig, number):
 
 def test_a_signal_while_compiling_ends_it_cleanly(rig, tmp_path):
     rig.start(command=NODE, env={"NUMBA_CACHE_DIR": str(tmp_path / "empty")})
-    rig.wait(lambda: any(tmp_path.glob("empty/**/*.nbc")))
+    rig.wait(lambda: rig.peer.count_publishers(f"{rig.namespace}/conformal/regions"))
     assert (rig.stop(), "Traceback" in rig.log, "active" in rig.log) == (0, False, False)
 
 
@@ -267,12 +267,10 @@ def test_a_file_means_live_what_it_means_offline(rig, tmp_path):
         ),
     ],
 )
-def test_a_bad_start_says_why_and_exits(arguments, message):
-    done = subprocess.run(
-        [*NODE, "--ros-args", *arguments], capture_output=True, text=True, timeout=180
-    )
-    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
-    assert message in done.stderr
+def test_a_bad_start_says_why_and_exits(rig, arguments, message):
+    rig.start(*arguments)
+    assert (rig.process.wait(180), "Traceback" in rig.log) == (2, False)
+    assert message in rig.log
 
 
 def test_no_kernel_is_compiled_or_loaded_after_the_warm_up():

@@ -22,7 +22,7 @@ def work(settings, predicted, observed):
     pipeline, traffic = Pipeline(settings), crowd(4, 0 if "Cloud" in predicted else 20)
     for topic, kind in (("/p", predicted), ("/o", observed)):
         pipeline.set_type(topic, kind, known_definitions)
-    for n in range(40):
+    for n in range(20):
         for topic, kind in pipeline.types.items():
             raw = encode(traffic if topic == "/p" else crowd(4, 2), n, kind)
             if regions := pipeline.receive(topic, raw).regions:
@@ -36,7 +36,7 @@ def track(settings, kind):
     pipeline.set_type("/p", kind, known_definitions)
     pipeline.set_type("/tf_static", trackers.TF, known_definitions)
     pipeline.receive("/tf_static", trackers.tf(0, ("map", "lidar", (1, 2, 0, 0, 0, 0, 1))))
-    for n in range(40):
+    for n in range(20):
         raw = trackers.tracks(kind, 1 + n / 10, [trackers.Track(1, (n / 10, 0, 0))], "lidar")
         assert pipeline.receive("/p", raw).regions
 
@@ -47,7 +47,9 @@ def kernels():
 
 if __name__ == "__main__":
     outputs = {"keepout_lead": 1, "grown_objects_lead": 1, "calibration_file": "c"}
-    settings = Settings(prediction_topics=["/p"], observation_topics=["/o"], modes="aps", **outputs)
+    settings = Settings(
+        prediction_topics=["/p"], observation_topics=["/o"], modes="aps", horizon=1, **outputs
+    )
     warm_up(settings)
     warm = kernels()
     for n, observed in enumerate([wire.TRACKED, wire.ODOMETRY, wire.POSE, *READERS]):

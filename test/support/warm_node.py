@@ -67,6 +67,9 @@ def _serve():
             for stream in (1, 2):
                 os.dup2(os.open("node.log", os.O_WRONLY | os.O_APPEND), stream)
             code = cli.main(["node", *arguments])
+            sys.stdout.flush()
+            for number in (signal.SIGINT, signal.SIGTERM):  # their handler holds the node
+                signal.signal(number, signal.SIG_IGN)
             gc.collect()  # DDS frees its shared memory with its last object
             os._exit(code)  # ROS's tracing library would wait for threads that a fork lacks
         print(pid, flush=True)
