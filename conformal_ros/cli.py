@@ -1,7 +1,6 @@
 """The `conformal-ros` command. Each subcommand imports only what it needs."""
 
 import argparse
-import contextlib
 import importlib
 import io
 import math
@@ -65,20 +64,14 @@ def _fail(message: str, code: int = 2) -> int:
     return code
 
 
-def _at_least(least: float, kind: type) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not least <= kind(text) < math.inf:
-            raise argparse.ArgumentTypeError(f"must be at least {least:g}")
-        return kind(text)  # type: ignore[no-any-return]
+def _number(kind: type, least: float, most: float = math.inf) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not (least <= kind(text) <= most and math.isfinite(kind(text))):
+            limits = f"from {least:g} to {most:g}" if most < math.inf else f"at least {least:g}"
+            raise argparse.ArgumentTypeError(f"must be {limits}")
+        return kind(text)
 
     return number
-
-
-def _share(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 <= float(text) <= 1:
-            return float(text)
-    raise argparse.ArgumentTypeError("must be a share from 0 to 1, such as 0.05 for 5%")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -104,12 +97,12 @@ def _parser() -> argparse.ArgumentParser:
         text = "one parameter; it overrides the file"
         sub.add_argument("-p", dest="assignments", metavar="NAME:=VALUE", help=text, **repeatable)
         rate = "for a table that counts frames"
-        sub.add_argument("--frame-rate", type=_at_least(1e-3, float), metavar="HZ", help=rate)
+        sub.add_argument("--frame-rate", type=_number(float, 1e-3), metavar="HZ", help=rate)
         text = "which of a table's columns is which, as in t_ms=stamp,id=person or t=1,id=2,x=3,y=4"
         sub.add_argument("--columns", metavar="NAME=COLUMN,...", help=text, **repeatable)
         if parallel:
             cores = "local processes (default: one per core)"
-            sub.add_argument("--jobs", type=_at_least(1, int), metavar="N", help=cores)
+            sub.add_argument("--jobs", type=_number(int, 1), metavar="N", help=cores)
             sub.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
         return sub
 
@@ -140,7 +133,7 @@ def _parser() -> argparse.ArgumentParser:
     for sub in (replay, compare):
         warm_up = "leave this warm-up out of the figures"
         sub.add_argument(
-            "--skip", type=_at_least(0, float), default=0.0, metavar="SECONDS", help=warm_up
+            "--skip", type=_number(float, 0), default=0.0, metavar="SECONDS", help=warm_up
         )
 
     check = "exit with 1 if coverage falls short, and with 3 if there is too little data"
@@ -152,11 +145,11 @@ def _parser() -> argparse.ArgumentParser:
     classes = "the classes that must be shown to hold, such as car,pedestrian"
     gate.add_argument("--sign-off", action="append", metavar="CLASSES", help=classes)
     coverage = "the coverage to be shown (default: each class's target)"
-    gate.add_argument("--min-coverage", type=_share, metavar="SHARE", help=coverage)
+    gate.add_argument("--min-coverage", type=_number(float, 0, 1), metavar="SHARE", help=coverage)
     area = "the largest mean area of each class's regions"
-    gate.add_argument("--max-area", type=_at_least(0, float), metavar="M2", help=area)
+    gate.add_argument("--max-area", type=_number(float, 0), metavar="M2", help=area)
     blocked = "the largest share of driven paths that the regions may forbid"
-    gate.add_argument("--max-blocked", type=_share, metavar="SHARE", help=blocked)
+    gate.add_argument("--max-blocked", type=_number(float, 0, 1), metavar="SHARE", help=blocked)
     compare.add_argument("input", type=Path, metavar="INPUT", help=recording)
     files = "parameter files (default: the default against per-step, Bonferroni and ACI)"
     compare.add_argument("files", nargs="*", type=Path, metavar="FILE", help=files)
@@ -164,11 +157,9 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--alphas", nargs="+", default=[], metavar="ALPHA", help=rates)
     compare.add_argument("--out", type=Path, metavar="DIR", help="also write comparison.json")
     calibrate.add_argument("--force", action="store_true", help="replace an existing calibration")
-    tune.add_argument(
-        "--trials", type=_at_least(8, int), default=40, metavar="N", help="default: 40"
-    )
+    tune.add_argument("--trials", type=_number(int, 8), default=40, metavar="N", help="default: 40")
     cost = "the regions' area (default), or the share of driven paths that they forbid"
     tune.add_argument("--minimise", choices=("area", "blocking"), default="area", help=cost)
-    tune.add_argument("--seed", type=_at_least(0, int), default=0, metavar="N")
+    tune.add_argument("--seed", type=_number(int, 0), default=0, metavar="N")
     tune.add_argument("--ranges", type=Path, metavar="FILE", help="what to search, in YAML")
     return parser

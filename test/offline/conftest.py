@@ -1,12 +1,28 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from conformal_ros.offline.report import pages
 from support import wire
 from support.streams import crowd
 
 GRID = ("-p", "horizon:=3")  # that of the generated traffic; a later -p overrides it
+
+
+@pytest.fixture
+def pictures():
+    """For a test under `no_pictures` that needs them after all."""
+
+
+@pytest.fixture
+def no_pictures(request, monkeypatch):
+    """Reports keep their text, and leave out the plots, which take seconds."""
+    if "pictures" not in request.fixturenames:
+        monkeypatch.setattr(pages, "plots", Mock())
+        monkeypatch.setattr(pages, "_png", lambda figure: "")
+        monkeypatch.setattr("conformal_ros.offline.commands.tune.parameter_plot", Mock())
 
 
 @pytest.fixture

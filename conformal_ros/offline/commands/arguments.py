@@ -1,6 +1,7 @@
 """The arguments that the offline commands share."""
 
 import filecmp
+import itertools
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,14 +17,12 @@ BAD_INPUT = 2
 
 def inputs_of(args: Namespace, paths: Sequence[Path]) -> list[Input]:
     """Workers on a cluster have another working folder, so they get absolute paths."""
-    seen: set[Path] = set()
-    for path in paths:
-        if (resolved := path.resolve()) in seen:
+    for other, path in itertools.combinations(paths, 2):
+        if path.resolve() == other.resolve():
             raise InputError(f"{path}: is given twice, so its agents would count twice")
-        for other in seen:
-            if path.is_file() and other.is_file() and filecmp.cmp(path, other, shallow=False):
-                raise InputError(f"{path}: is a copy of {other}, so its agents would count twice")
-        seen.add(resolved)
+        if path.is_file() and other.is_file() and filecmp.cmp(path, other, shallow=False):
+            raise InputError(f"{path}: is a copy of {other}, so its agents would count twice")
+    for path in paths:
         if path.suffix.lower() in (".yaml", ".yml") and path.name != "metadata.yaml":
             raise InputError(f"{path}: is not a recording; a parameter file goes after --params")
     table = args.frame_rate, ",".join(args.columns)

@@ -5,8 +5,6 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from conformal_ros.config.parameter_file import dump_settings
 from conformal_ros.display.text_table import Table, render
 from conformal_ros.errors import InputError
@@ -18,33 +16,29 @@ from conformal_ros.offline.report.tables import number
 from conformal_ros.offline.runs.job import starts_cold
 from conformal_ros.offline.runs.workers import open_workers
 from conformal_ros.offline.tuning.bands import BAND_ALPHA, MIN_DESIGN, label, parameter_plot
-from conformal_ros.offline.tuning.cost import COSTS, Cost
 from conformal_ros.offline.tuning.search import finalists, search
 from conformal_ros.offline.tuning.space import Space, read_ranges
 from conformal_ros.offline.tuning.trials import HELD_OUT, Bench, Trial
 
 _TRIALS = "trials.json"
+_COSTS = {"area": "area (m²)", "blocking": "share of paths blocked"}
 
 
 def run(args: Namespace) -> int:
     sources, start, out = inputs_of(args, args.inputs), settings_of(args, args.params), args.out
     if start.calibration_file and not starts_cold(start, args.assignments):
         raise InputError("a calibration fits one setting only: tune with -p calibration_file:=none")
-    space, cost = Space(start, read_ranges(args.ranges, start.speed_bands)), COSTS[args.minimise]
+    space = Space(start, read_ranges(args.ranges, start.speed_bands))
     done: dict[int, Trial] = {}
     try:
         with (
             open_workers(args.trials * len(sources), args.jobs, args.scheduler) as workers,
             staged("tune", out, [_TRIALS, "params.yaml", "report.html"]) as stage,
         ):
-            bench = Bench(sources, start.updated({"calibration_file": ""}), workers)
-            if bench.start:
-                cost.of(bench.start)  # refuse before the search, if it cannot be measured
-            progress = search(space, bench, cost, args.trials, args.seed, done)
-            for _ in tqdm(progress, total=args.trials, unit=" trials"):
-                pass
+            bench = Bench(sources, start.updated({"calibration_file": ""}), workers, args.minimise)
+            search(space, bench, args.trials, args.seed, done)
             trials = _write_trials(stage / _TRIALS, done)
-            text = _conclude(space, bench, cost, trials, args.seed, stage)
+            text = _conclude(space, bench, trials, args.seed, stage)
     except BaseException:
         if done:  # an earlier run's files stay together
             name = f"interrupted_{_TRIALS}" if (out / "params.yaml").exists() else _TRIALS
@@ -63,7 +57,7 @@ def _write_trials(path: Path, done: Mapping[int, Trial]) -> list[Trial]:
     return trials
 
 
-def judge(winner: Trial | None, start: Trial | None, cost: Cost) -> tuple[bool, str]:
+def judge(winner: Trial | None, start: Trial | None) -> tuple[bool, str]:
     """Whether the winner beats the start on the held-out data, and why."""
     if winner is None:
         return False, "it could not be measured there"
@@ -72,25 +66,22 @@ def judge(winner: Trial | None, start: Trial | None, cost: Cost) -> tuple[bool, 
         return False, f"it missed the coverage target there, or fell back too often{too}"
     if start is None or start.margin < 0:
         return True, "the starting ones missed the coverage target there, or fell back too often"
-    if cost.rank(winner) < cost.rank(start):
-        return True, f"the regions {cost.better}"
-    return False, f"its regions {cost.no_better}"
+    if winner.rank < start.rank:
+        return True, "their regions cost less"
+    return False, "its regions cost no less"
 
 
-def _conclude(
-    space: Space, bench: Bench, cost: Cost, trials: list[Trial], seed: int, stage: Path
-) -> str:
+def _conclude(space: Space, bench: Bench, trials: list[Trial], seed: int, stage: Path) -> str:
     if not trials:
         raise InputError(
             "\n".join(["no trial left the fallback bound: too little data", *bench.failed])
         )
     ((_, start),) = bench.run([{}], "held out", HELD_OUT)
     rows = {"start, searched part": bench.start, "start, held out": start}
-    for place, finalist in enumerate(finalists(trials, cost, space.start.alpha), 1):
-        best = _with_starting_groups(finalist, space, bench, cost)
+    for place, best in enumerate(finalists(trials, space.start.alpha), 1):
         ((_, held_out),) = bench.run([best.point], "held out", HELD_OUT)
         rows |= {f"finalist {place}, searched part": best, f"finalist {place}, held out": held_out}
-        improved, reason = judge(held_out, start, cost)
+        improved, reason = judge(held_out, start)
         if held_out and held_out.margin >= 0:
             break
     changes = {k: v for k, v in best.point.items() if v != getattr(space.start, k)}
@@ -112,8 +103,8 @@ def _conclude(
         warnings=bench.failed,
         verdict_table=verdict,
         parameters=parameters,
-        plot=parameter_plot(space, trials, seed, cost),
-        cost=cost.label,
+        plot=parameter_plot(space, trials, seed, _COSTS[bench.minimise]),
+        cost=_COSTS[bench.minimise],
         design=sum(trial.origin == "random" for trial in trials),
         min_design=MIN_DESIGN,
         band_alpha=BAND_ALPHA,
@@ -126,24 +117,6 @@ def _conclude(
     return (
         f"Finalist {place}: {changed or 'the starting settings'}\n\n{render(verdict)}\n\n{headline}"
     )
-
-
-def _with_starting_groups(best: Trial, space: Space, bench: Bench, cost: Cost) -> Trial:
-    """Keep the starting `group_by` and `speed_bands` unless others do clearly better.
-
-    Each group has its own coverage guarantee, which is worth more than 5% of the cost.
-    """
-    starting = {name: getattr(space.start, name) for name in ("group_by", "speed_bands")}
-    lost = {
-        name: splits
-        for name, splits in starting.items()
-        if splits in space.ranges[name] and not set(splits) <= set(best.point[name])
-    }
-    if not lost:
-        return best
-    ((_, same),) = bench.run([{**best.point, **lost}], best.origin)
-    as_good = same and same.margin >= min(best.margin, 0) and 0.95 * cost.of(same) <= cost.of(best)
-    return same if same and as_good else best
 
 
 def _table(trials: Mapping[str, Trial | None], parameters: Sequence[str] = ()) -> Table:

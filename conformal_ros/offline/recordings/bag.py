@@ -1,7 +1,6 @@
 """A rosbag2 bag as a recording: which files it has, and which topic holds the predictions."""
 
 import contextlib
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
@@ -26,9 +25,12 @@ class Bag:
     def __init__(self, path: Path, scratch: Path) -> None:
         self._path = path.parent if path.name == "metadata.yaml" else path
         self._losses: list[str] = []
-        files, promised = self._files() if self._path.is_dir() else ([path], 0)
-        self._bag_files = [BagFile(file, scratch) for file in files]
-        if not promised:  # no metadata gives their order, and names need not
+        listed, promised = self._metadata()
+        present = self._files() if self._path.is_dir() else [path]
+        if files := [file for file in listed if file in present]:
+            self._losses += [f"{file.name} is missing" for file in listed if file not in present]
+        self._bag_files = [BagFile(file, scratch) for file in files or present]
+        if not files:  # there is no metadata, or the files were renamed or unpacked
             self._bag_files.sort(key=lambda bag_file: bag_file.start)
         self._topics: Counter[Topic] = Counter()
         for bag_file in self._bag_files:
@@ -46,8 +48,7 @@ class Bag:
 
     def messages(self, names: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         for bag_file in self._bag_files:
-            for topic, time, raw in bag_file.messages(names):
-                yield topic.name, time, raw
+            yield from bag_file.messages(names)
 
     def definitions(self, name: str) -> Definitions:
         """Of a topic's type. A topic that is absent, or that would be misread, is refused."""
@@ -81,10 +82,7 @@ class Bag:
             name for name, kind in types.items() if kind == CLOUD and self._is_table(name, settings)
         ]
         if tables:
-            found, sure = (
-                tables + [name for name in found if types[name] in PREDICTED_OBJECTS],
-                True,
-            )
+            found, sure = tables + [n for n in found if types[n] in PREDICTED_OBJECTS], True
         if len(found) == 1 and (sure or types[found[0]] != NAV_PATH):  # a Path is usually the ego's
             return found[0]
         if found:
@@ -108,21 +106,18 @@ class Bag:
         topics = f"its topics: {', '.join(listing)}" if listing else "no topic could be read"
         return InputError("; ".join([f"{self._path}: {message}", topics, *self.notes]))
 
-    def _files(self) -> tuple[list[Path], int]:
-        """The files in order, and the number of messages that the metadata promises."""
-        files = [file for file in self._path.iterdir() if file.suffix in SUFFIXES]
-        files = [file for file in files if file.with_suffix("") not in files]  # half compressed
+    def _files(self) -> list[Path]:
+        files = sorted(file for file in self._path.iterdir() if file.suffix in SUFFIXES)
         if not files:
             raise InputError(f"{self._path}: is not a bag: it has no .mcap, .db3 or .zstd file")
-        files.sort(key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
+        return [file for file in files if file.with_suffix("") not in files]  # half compressed
+
+    def _metadata(self) -> tuple[list[Path], int]:
+        """The files in order, and the number of messages, as metadata.yaml promises them."""
         try:
             metadata = yaml.safe_load((self._path / "metadata.yaml").read_bytes())
             about = metadata["rosbag2_bagfile_information"]
             listed = [self._path / PurePath(name).name for name in about["relative_file_paths"]]
-            promised = int(about["message_count"])
+            return listed, int(about["message_count"])
         except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError):
-            return files, 0
-        if not (present := [file for file in listed if file in files]):
-            return files, promised  # they were renamed or unpacked
-        self._losses += [f"{file.name} is missing" for file in listed if file not in files]
-        return present, promised
+            return [], 0

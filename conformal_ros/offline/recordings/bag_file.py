@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from mcap.reader import NonSeekingReader
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import Reader
 
@@ -73,28 +74,25 @@ class BagFile:
             foreign = f"its messages are in {encodings[0]}, but only ROS 2's cdr can be read"
             raise InputError(f"{path}: {ROS1 if 'ros1' in encodings else foreign}")
 
-    def messages(self, names: Collection[str]) -> Iterator[Stored]:
+    def messages(self, names: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         """In the order in which they were received."""
-        for topic, time, raw in self._read(names) if self._whole else self._salvage():
-            if topic.name in names:
-                try:
-                    yield topic, time, zstd.decompress(raw) if raw[:4] == _ZSTD_MAGIC else raw
-                except zstd.ZstdError:
-                    self.loss = f"{self._name} has compressed messages that are damaged"
+        unread = sum(count for topic, count in self.counts.items() if topic.name in names)
+        with contextlib.suppress(Exception):
+            for topic, time, raw in self._read(names) if self._whole else self._salvage():
+                if topic.name in names:
+                    with contextlib.suppress(zstd.ZstdError):
+                        plain = zstd.decompress(raw) if raw[:4] == _ZSTD_MAGIC else raw
+                        unread -= 1
+                        yield topic.name, time, plain
+        if unread > 0:
+            self.loss = f"{self._name} is damaged; {unread} messages could not be read"
 
     def _read(self, names: Collection[str]) -> Iterator[Stored]:
         with Reader(self._path) as reader:
             wanted = [c for c in reader.connections if c.topic in names]
-            unread = sum(c.msgcount for c in wanted)
-            try:
-                for c, time, raw in reader.messages(wanted) if wanted else ():
-                    unread -= 1
-                    yield _topic(c), time, raw
-            except Exception as error:
-                self.loss = f"{self._name} is damaged ({error}); the rest of it was not read"
-            else:
-                if unread > 0:
-                    self.loss = f"{self._name} is damaged; {unread} messages could not be read"
+            topics = {c.id: _topic(c) for c in wanted}
+            for c, time, raw in reader.messages(wanted) if wanted else ():
+                yield topics[c.id], time, raw
 
     def _salvage(self) -> Iterator[Stored]:
         with contextlib.suppress(Exception):
@@ -127,20 +125,12 @@ def _topic(c: Connection) -> Topic:
 
 
 def _scan_mcap(path: Path) -> Iterator[Stored]:
-    from mcap.records import Channel, Message, Schema
-    from mcap.stream_reader import StreamReader
-
-    schemas, topics = {0: ("", "")}, {}
     with path.open("rb") as file:
-        for record in StreamReader(file, validate_crcs=True).records:
-            if isinstance(record, Schema):
-                schemas[record.id] = record.name, record.data.decode(errors="replace")
-            elif isinstance(record, Channel):
-                topics[record.id] = Topic(
-                    record.topic, *schemas[record.schema_id], record.message_encoding
-                )
-            elif isinstance(record, Message):
-                yield topics[record.channel_id], record.log_time, record.data
+        reader = NonSeekingReader(file, validate_crcs=True)
+        for schema, channel, message in reader.iter_messages(log_time_order=False):
+            kind = (schema.name, schema.data.decode(errors="replace")) if schema else ("", "")
+            topic = Topic(channel.topic, *kind, channel.message_encoding)
+            yield topic, message.log_time, message.data
 
 
 def _scan_sqlite(path: Path) -> Iterator[Stored]:

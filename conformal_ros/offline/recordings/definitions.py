@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from rosbags.interfaces import Nodetype
@@ -69,17 +69,15 @@ def typestore() -> Typestore:
 def definitions_in(topic: str, type_name: str, embedded: str) -> Definitions:
     """Those that a bag embeds for a topic, if any, and else the ones that we know."""
     try:
-        types = {
-            **typestore().fielddefs,
-            **(_parse(embedded, type_name) if embedded.strip() else {}),
-        }
+        theirs = _parse(embedded, type_name) if embedded.strip() else {}
     except Exception as error:  # the parser has no one exception
         raise InputError(
             f"{topic}: the bag's definition of {type_name} cannot be parsed"
         ) from error
+    definitions = functools.partial(_fields, {**typestore().fielddefs, **theirs})
     if type_name in PREDICTED_OBJECTS:
-        _check_layout(topic, type_name, types)
-    return functools.partial(_fields, types)
+        _check_layout(topic, definitions, type_name, type_name)
+    return definitions
 
 
 def known_definitions(type_name: str) -> list[Field]:
@@ -102,17 +100,16 @@ def _fields(types: Mapping[str, Any], type_name: str) -> list[Field]:
     return fields
 
 
-def _check_layout(topic: str, type_name: str, types: Mapping[str, Any]) -> None:
+def _check_layout(topic: str, definitions: Definitions, theirs: str, ours: str) -> None:
     """PredictedObjects has a decoder of its own, so another layout would be misread."""
-    layouts = (
-        _layout(functools.partial(_fields, types), type_name),
-        _layout(known_definitions, type_name),
-    )
-    for found, expected in itertools.zip_longest(*layouts, fillvalue="nothing"):
-        if found != expected:
+    pairs = definitions(theirs), known_definitions(ours)
+    for found, known in itertools.zip_longest(*pairs, fillvalue=Field("field", "no", None)):
+        if "/" in found.kind and "/" in known.kind and found._replace(kind=known.kind) == known:
+            _check_layout(topic, definitions, found.kind, known.kind)  # of whichever package
+        elif found != known:
             raise InputError(
-                f"{topic}: the bag's {type_name} has {found} where the known layout has "
-                f"{expected}; convert the bag to the released definition"
+                f"{topic}: the bag's {theirs} differs from the known layout at '{found.kind} "
+                f"{found.name}'; convert the bag to the released definition"
             )
 
 
@@ -122,13 +119,3 @@ def _parse(definition: str, type_name: str) -> dict[str, Any]:
         return dict(get_types_from_msg(definition, type_name))
     texts = (re.sub(r"^#include.*$", "", section, flags=re.MULTILINE) for section in sections)
     return {k: v for text in texts if text.strip() for k, v in get_types_from_idl(text).items()}
-
-
-def _layout(definitions: Definitions, type_name: str, prefix: str = "") -> Iterator[str]:
-    """Each primitive field in wire order, such as 'float64 objects[].shape.dimensions.x'."""
-    for name, kind, length in definitions(type_name):
-        name += "" if length is None else "[]" if length == SEQUENCE else f"[{length}]"
-        if "/" in kind:
-            yield from _layout(definitions, kind, f"{prefix}{name}.")
-        else:
-            yield f"'{kind} {prefix}{name}'"

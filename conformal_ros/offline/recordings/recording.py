@@ -5,7 +5,7 @@ import math
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -16,10 +16,8 @@ from conformal_ros.messages.inputs import reader_for
 from conformal_ros.messages.plausibility import MEANING
 from conformal_ros.offline.recordings.bag import SUFFIXES, Bag
 from conformal_ros.offline.recordings.bag_file import ROS1
+from conformal_ros.offline.recordings.table_recording import TOPIC, TableRecording
 from conformal_ros.pipeline import Pipeline, Result
-
-if TYPE_CHECKING:
-    from conformal_ros.offline.recordings.table_recording import TableRecording
 
 
 class Input(NamedTuple):
@@ -33,10 +31,8 @@ class Input(NamedTuple):
 class Recording:
     """An open input. Its `settings` are those given, with the topics as this recording has them."""
 
-    def __init__(
-        self, path: Path, store: "Bag | TableRecording", settings: Settings, doubts: list[str]
-    ) -> None:
-        self.settings, self._path, self._store, self._doubts = settings, path, store, doubts
+    def __init__(self, path: Path, store: Bag | TableRecording, settings: Settings) -> None:
+        self.settings, self._path, self._store = settings, path, store
         self._topics = {
             *settings.prediction_topics,
             *settings.observation_topics,
@@ -56,39 +52,30 @@ class Recording:
 
     def play(self, pipeline: Pipeline, progress: bool = True) -> Iterator[tuple[int, Result]]:
         """Give a pipeline each message. Yields each answer, with the recorder's time."""
-        for time, answer in self._answers(pipeline, progress):
-            if answer.trusted and answer.regions and len(answer.regions.rows):
-                self._used += 1
-            yield time, answer
-
-    def _answers(self, pipeline: Pipeline, progress: bool) -> Iterator[tuple[int, Result]]:
         for topic in self._topics:
             definitions = self._store.definitions(topic)
             pipeline.set_type(topic, self._store.types[topic], definitions)
-        if self._doubts:  # they concern every message
-            text = f"{self._path}: {'. Also, '.join(self._doubts)}"
-            pipeline.problems.note(MEANING, text, self.predictions)
-        messages, total, now = (
-            self._store.messages(self._topics),
-            self._store.count(self._topics),
-            0,
-        )
+        if isinstance(self._store, TableRecording) and self._store.doubts:
+            text = f"{self._path}: {'. Also, '.join(self._store.doubts)}"
+            pipeline.problems.note(MEANING, text, self.predictions)  # of every message
+        now = 0
         pipeline.locator.clock = lambda: now
 
-        def release(seconds: float) -> Iterator[tuple[int, Result]]:
-            return ((now, pipeline.learn(result)) for result in pipeline.waited(seconds))
+        def learn(result: Result) -> tuple[int, Result]:
+            self._used += bool(result.trusted and result.regions and len(result.regions.rows))
+            return now, pipeline.learn(result)
 
+        messages, total = self._store.messages(self._topics), self._store.count(self._topics)
         quiet = None if progress else True
-        for topic, now, message in tqdm(
-            messages, total=total, unit=" messages", leave=False, disable=quiet
-        ):
-            yield from release(now / SECOND)  # the overdue
+        bar = tqdm(messages, total=total, unit=" messages", leave=False, disable=quiet)
+        for topic, now, message in bar:
+            yield from map(learn, pipeline.waited(now / SECOND))  # the overdue
             if isinstance(message, InputError):
                 pipeline.refuse(topic, message)
             else:
-                yield now, pipeline.receive(topic, message, now / SECOND)
-            yield from release(now / SECOND)
-        yield from release(math.inf)
+                yield learn(pipeline.answer(topic, message, now / SECOND))
+            yield from map(learn, pipeline.waited(now / SECOND))
+        yield from map(learn, pipeline.waited(math.inf))
 
     def refuse_if_useless(self, pipeline: Pipeline) -> None:
         """Raise if positions are not metres, or if faults in the input left no agent to follow."""
@@ -111,27 +98,20 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
         raise InputError(f"{path}: {ROS1}")
     with tempfile.TemporaryDirectory() as scratch:
         store: Bag | TableRecording
-        doubts: list[str] = []
         if path.is_dir() or path.suffix in SUFFIXES or path.name == "metadata.yaml":
             store = Bag(path, Path(scratch))
-            predictions = _absolute(settings.prediction_topics) or [
-                store.prediction_topic(settings)
-            ]
+            named = _absolute(settings.prediction_topics)
+            predictions = named or [store.prediction_topic(settings)]
             observations = _absolute(settings.observation_topics)
             for topic in predictions + observations:
                 definitions = store.definitions(topic)
                 reader_for(definitions, store.types[topic], topic, settings)  # to refuse it now
         else:
-            from conformal_ros.offline.recordings import table_recording  # pandas is slow to import
-
-            store = table_recording.TableRecording(
-                path, settings, source.frame_rate, source.columns
-            )
-            predictions, observations = [table_recording.TOPIC], store.observers
-            doubts = store.doubts
+            store = TableRecording(path, settings, source.frame_rate, source.columns)
+            predictions, observations = [TOPIC], store.observers
         topics = {"prediction_topics": predictions, "observation_topics": observations}
         types: dict[str, list[str]] = {"prediction_types": [], "observation_types": []}
-        yield Recording(path, store, settings.updated(topics | types), doubts)
+        yield Recording(path, store, settings.updated(topics | types))
 
 
 def _absolute(topics: tuple[str, ...]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -44,22 +45,23 @@ class Column(NamedTuple):
     is_sure: bool  # the user has named it, or its header can mean nothing else
 
 
-def plain(header: str) -> str:
+def _plain(header: str) -> str:
     """'Time (ms)' is time_ms."""
-    return re.sub(r"\W+", "_", header.lower()).strip("_")
+    return re.sub(r"\W+", "_", unicodedata.normalize("NFKC", header).lower()).strip("_")
 
 
 def names_x_and_y(cells: list[str], option: str) -> bool:
     """Whether a row is a header."""
     given = {header: _NAME_OF.get(spelling) for spelling, header in _pairs(option)}
     names = _NAME_OF | {header: name for header, name in given.items() if not header.isdigit()}
-    return {"x", "y"} <= {names.get(plain(cell)) for cell in cells}
+    return {"x", "y"} <= {names.get(_plain(cell)) for cell in cells}
 
 
 def find_columns(
     path: Path, headers: list[str], option: str
 ) -> tuple[dict[str, Column], list[str]]:
-    """The columns by our names for them, and notes. `headers` are plain, and may be empty."""
+    """The columns by our names for them, and notes. A header may be empty."""
+    headers = [_plain(header) for header in headers]
     shown = [header or str(number) for number, header in enumerate(headers, 1)]
     has = f"it has {', '.join(shown[:30])}"
     places = {str(n + 1): n for n in range(len(headers))} | {h: n for n, h in enumerate(shown)}
@@ -128,4 +130,4 @@ def find_columns(
 def _pairs(option: str) -> list[tuple[str, str]]:
     """`t=3,id=who` as pairs. A bare name stands for its place in the list, as in `t,id,,x,y`."""
     items = enumerate((item.partition("=") for item in option.split(",")), 1)
-    return [(plain(a), plain(b) if equals else str(n)) for n, (a, equals, b) in items if plain(a)]
+    return [(_plain(a), _plain(b) if sign else str(n)) for n, (a, sign, b) in items if _plain(a)]

@@ -54,9 +54,8 @@ class TableRecording:
         self._columns = {name: columns.pop(name)[order] for name in list(columns)}
         self._stamps, starts = np.unique(self._columns.pop("stamp"), return_index=True)
         self._bounds = np.append(starts, len(order))
-        self._predicts = np.logical_or.reduceat(self._columns["t"] > 0, starts) | (
-            not self.observers
-        )
+        ahead = np.logical_or.reduceat(self._columns["t"] > 0, starts)
+        self._predicts = ahead | (not self.observers)
         if len(starts) > 1 and np.diff(self._stamps).min() > MAX_GAP:
             raise InputError(
                 f"{path}: its times are all over 1 s apart, so no agent can be followed; "

@@ -1,54 +1,70 @@
-"""A table's cells, a block of rows at a time: text takes far more memory than numbers."""
+"""A table's cells, as people and spreadsheets save them."""
 
 import csv
-import itertools
 import re
-import unicodedata
-from collections.abc import Callable, Iterator
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from conformal_ros.errors import InputError
+from conformal_ros.offline.recordings.table_columns import Column, find_columns, names_x_and_y
 
-BLOCK = 10_000  # rows
+WORDS = ("id", "class", "scene")  # the columns that are not numbers
+_FOUR = ["frame", "id", "x", "y"]  # what four columns without a header are
 
 
-def blocks_of(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[pd.DataFrame]:
-    """Every cell as text, indexed by line, without empty rows. No block is empty.
-
-    `is_header` tells whether the words of the last opening comment name the columns.
-    """
+def read_cells(path: Path, option: str) -> tuple[pd.DataFrame, dict[str, Column], list[str]]:
+    """The cells by line and place, without empty rows; the columns; and notes."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            lines: Iterator[str] = (unicodedata.normalize("NFKC", line) for line in file)
-            line, comment = 1, ""
-            while re.fullmatch(r"\s*\n|sep=.\n|#.*\n", first := next(lines, "")):
-                line, comment = line + 1, first.rstrip() or comment
-            if not comment and first.lstrip().startswith(("{", "[")):
-                raise InputError(f"{path}: is JSON, not a table; convert it to columns t, id, x, y")
-            if is_header(re.split(r"[\s,;|]+", comment := comment.lstrip("# "))):
-                first, lines, line = comment, itertools.chain([first], lines), line - 1
-                if not re.search(r"[\t,;|]", comment):
-                    lines = (text.replace("\t", " ") for text in lines)
-            first = first.lstrip(" ") or "\t"
-            separator = csv.Sniffer().sniff(first, ",;\t| ").delimiter
-            lines, width = itertools.chain([first], lines), 0
-            rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-            while block := [[*map(str.strip, row)] for row in itertools.islice(rows, BLOCK)]:
-                width = width or len(block[0])
-                for number, row in enumerate(block, line):
-                    if len(row) > width:
-                        raise csv.Error(f"Expected {width} fields in line {number}, saw {len(row)}")
-                    row += [""] * (width - len(row))
-                if filled := [n for n, row in enumerate(block) if any(row)]:
-                    yield pd.DataFrame([block[n] for n in filled], np.add(filled, line), dtype="O")
-                line += len(block)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # words among numbers
+            warnings.simplefilter("error", pd.errors.ParserWarning)  # rows wider than the header
+            return _read(path, option)
     except UnicodeError:
         raise InputError(f"{path}: is neither a bag nor a table in UTF-8; save it so") from None
-    except csv.Error as error:
-        raise InputError(f"{path}: is not a table that starts with its header: {error}") from None
+    except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        cause = str(error).strip()
+        raise InputError(f"{path}: is not a table that starts with its header: {cause}") from None
+
+
+def _read(path: Path, option: str) -> tuple[pd.DataFrame, dict[str, Column], list[str]]:
+    with path.open(encoding="utf-8-sig") as file:
+        skipped, comment = 0, ""
+        while re.fullmatch(r"[\s,;]*\n|sep=.\n|#.*\n", first := file.readline()):
+            skipped, comment = skipped + 1, first.rstrip() or comment
+    if not (first := first.strip(" \n")):
+        raise InputError(f"{path}: is empty")
+    if not comment and first.startswith(("{", "[")):
+        raise InputError(f"{path}: is JSON, not a table; convert it to columns t, id, x, y")
+    separator = csv.Sniffer().sniff(first, ",;\t| ").delimiter
+    top = next(csv.reader([first], delimiter=separator, skipinitialspace=True))
+    gaps = r"[\t,;|]" if re.search(r"[\t,;|]", comment) else " +"
+    commented = re.split(gaps, comment.lstrip("# "))
+    if names_x_and_y(commented, option):
+        headers = commented
+    elif names_x_and_y(top, option) or pd.to_numeric(pd.Series(top), errors="coerce").isna().all():
+        headers, skipped = top[: max(n for n, cell in enumerate(top, 1) if cell)], skipped + 1
+    else:
+        headers = _FOUR if len(top) >= 4 and not any(top[4:]) else [""] * len(top)
+    columns, notes = find_columns(path, headers, option)
+    cells = pd.read_csv(
+        path,
+        sep=r"\s+" if separator == " " else separator,
+        skiprows=skipped,
+        names=range(max(len(top), len(headers))),
+        index_col=False,
+        dtype={column.place: str for name, column in columns.items() if name in WORDS},
+        keep_default_na=False,
+        na_values=[""],
+        skipinitialspace=True,
+        skip_blank_lines=False,  # so that rows count lines
+    )
+    cells.index += skipped + 1
+    if headers is _FOUR and not option and cells.iloc[:, 4:].notna().any(axis=None):
+        raise InputError(f"{path}: has over four columns without a header; give --columns")
+    return cells.dropna(how="all"), columns, notes
 
 
 def seconds_of(text: str) -> float:

@@ -1,8 +1,7 @@
 """A table of tracks (CSV and the like) as named, typed columns."""
 
-import itertools
 import re
-import sys
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -15,18 +14,13 @@ from conformal_ros.core.data.arrays import LABEL_OF, check_leads, check_probabil
 from conformal_ros.core.data.frame import agent_ids
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.offline.recordings.table_columns import (
-    DAY,
-    Column,
-    find_columns,
-    names_x_and_y,
-    plain,
-)
-from conformal_ros.offline.recordings.table_text import blocks_of, seconds_of
+from conformal_ros.offline.recordings.table_columns import DAY, Column
+from conformal_ros.offline.recordings.table_text import WORDS, read_cells, seconds_of
 
 WITNESSES = ("z", "velocity_x", "velocity_y", "scene")  # these only serve to check the others
 _MAX_REPEATS = 0.05  # the share of rows that a tracker's own duplicate ids could explain
 _NO_NUMBER = ("", "nan", "na", "n/a", "null")
+_SWAPPABLE = re.compile(r"\d\d?([-/]\d\d?[-/]|\.\d\d?\.\d\d )")  # a date's day and month
 _UNIX_EPOCH = 25_569 * DAY  # in a spreadsheet, whose days start in 1899
 
 
@@ -43,7 +37,13 @@ def read_tracks(
     path: Path, frame_rate: float | None, option: str, class_names: Mapping[str, int]
 ) -> TracksTable:
     """`option` is the text of `--columns`."""
-    rows, columns, notes = _read(path, option)
+    cells, columns, notes = read_cells(path, option)
+    if cells.empty:
+        raise InputError(f"{path}: has a header but no rows")
+    rows = pd.DataFrame({n: _values(path, n, c, cells[c.place]) for n, c in columns.items()})
+    if "t" in columns and _SWAPPABLE.match(text := str(cells[columns["t"].place].iloc[0])):
+        date = pd.Timestamp(rows["t"].iloc[0], unit="s")
+        notes.append(f"'{text}' was read as {date:%d %B %Y}")
     if "t" in columns and "frame" in columns and frame_rate:
         notes.append(f"--frame-rate is not used, since '{columns['t'].header}' gives the time")
     rows["stamp"] = np.round(_seconds(path, rows, columns, frame_rate) * 1e6).astype("i8") * 1000
@@ -56,45 +56,18 @@ def read_tracks(
     return TracksTable(rows, agent_ids(names), columns, notes)
 
 
-def _read(path: Path, option: str) -> tuple[pd.DataFrame, dict[str, Column], list[str]]:
-    blocks = blocks_of(path, lambda words: names_x_and_y(words, option))
-    if (first := next(blocks, None)) is None:
-        raise InputError(f"{path}: is empty")
-    top = first.iloc[0][: np.flatnonzero((first != "").any())[-1] + 1]
-    headless = (
-        not names_x_and_y([*top], option) and pd.to_numeric(top, errors="coerce").notna().any()
-    )
-    headers = [plain("" if headless else cell) for cell in top]
-    if implied := headless and len(top) == 4:
-        headers = ["frame", "id", "x", "y"]
-    columns, notes = find_columns(path, headers, option)
-    parts = []
-    for block in itertools.chain([first.iloc[0 if headless else 1 :]], blocks):
-        if implied and not option and (block.iloc[:, 4:] != "").any(axis=None):
-            raise InputError(f"{path}: has over four columns without a header; give --columns")
-        parts.append(pd.DataFrame({n: _values(path, n, c, block) for n, c in columns.items()}))
-    if not len(rows := pd.concat(parts)):
-        raise InputError(f"{path}: has a header but no rows")
-    if "t" in columns and len(first) > 1:
-        text, when = first.iloc[1][columns["t"].place], rows["t"][first.index[1]]
-        if re.match(
-            r"\d\d?([-/]\d\d?[-/]|\.\d\d?\.\d\d )", text
-        ):  # the day and the month could be swapped
-            notes.append(f"'{text}' was read as {pd.Timestamp(when, unit='s'):%d %B %Y}")
-    return rows, columns, notes
-
-
-def _values(path: Path, name: str, column: Column, block: pd.DataFrame) -> pd.Series:
-    text = block[column.place]
-    if name in ("id", "class", "scene"):  # each word is kept once, and 7.0 is 7
-        words = {word: sys.intern(re.sub(r"^(\d+)\.0+$", r"\1", word)) for word in {*text}}
-        return pd.Series([words[word] for word in text], text.index, object)
-    values = pd.to_numeric(text, errors="coerce").astype(float) * (column.unit or 1)
-    bad = text[values.isna()]
+def _values(path: Path, name: str, column: Column, cells: pd.Series) -> pd.Series:
+    if name in WORDS:
+        return _words(cells)
+    values = pd.to_numeric(cells, errors="coerce").astype(float)
+    text = _words(cells[~np.isfinite(values)])  # what pandas could not read as it stands
+    values = values.fillna(pd.to_numeric(text, errors="coerce").astype(float)) * (column.unit or 1)
     if name == "t":
-        values = values.fillna(bad.map({word: seconds_of(word) for word in {*bad}}).astype(float))
-    required = name in ("t", "frame")
-    bad = text[~np.isfinite(values)] if required else bad[~bad.str.lower().isin(_NO_NUMBER)]
+        values = values.fillna(text.map({word: seconds_of(word) for word in {*text}}).astype(float))
+    if name in ("t", "frame"):
+        bad = text[~np.isfinite(values[text.index])]
+    else:
+        bad = text[values[text.index].isna() & ~text.str.lower().isin(_NO_NUMBER)]
     if len(bad) and column.is_sure and name not in WITNESSES:
         raise InputError(
             f"{path}:{bad.index[0]}: '{bad.iloc[0]}' in column '{column.header}' is not a number; "
@@ -104,12 +77,20 @@ def _values(path: Path, name: str, column: Column, block: pd.DataFrame) -> pd.Se
     return values
 
 
+def _words(cells: pd.Series) -> pd.Series:
+    """Without spaces around them or full-width letters; and 7.0 is 7."""
+    codes, words = pd.factorize(cells)
+    words = [unicodedata.normalize("NFKC", str(word)).strip() for word in words]
+    words = [re.sub(r"^(\d+)\.0+$", r"\1", word) for word in words]
+    return pd.Series(np.array([*words, ""], object)[codes], cells.index, object)  # -1 is empty
+
+
 def _seconds(
     path: Path, rows: pd.DataFrame, columns: dict[str, Column], frame_rate: float | None
 ) -> pd.Series:
     """Takes the times out of `rows`."""
     frames = rows.pop("frame") if "frame" in rows else None
-    header = columns.get("t", columns.get("frame", columns["id"])).header
+    header = columns["t" if "t" in columns else "frame"].header
     if "t" in rows:
         if frame_rate and frames is None:
             raise InputError(f"{path}: --frame-rate needs frames, as in --columns frame={header}")

@@ -18,7 +18,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import agent_ids, id_hash
 from conformal_ros.core.engine import Engine
 from conformal_ros.core.snapshot import add_score, adopt_shape, shuffle_scores
-from conformal_ros.errors import InputError, Problems
+from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.inputs import NAV_PATH
 from conformal_ros.offline.recordings.recording import Input, open_recording
@@ -45,16 +45,19 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
         rolling, split = Pipeline(first.settings), Pipeline(frozen, keep_outcomes=True)
     for engine in rolling.engines.values():  # the last minute says no more than any other
         engine.method["memory"] = math.inf
-    notes = _play(sources, adaptive, rolling, (0, 1))
+    warnings = _play(sources, adaptive, rolling, (0, 1))
     if not any(tally["complete"] for tally in rolling.engine.tallies().values()):
         raise InputError(f"no agent was followed for a whole horizon of {settings.horizon:g} s")
 
     learns_shape = rolling.engine.scale.learns or rolling.engine.mode_sets
     if learns_shape:
-        _teach(split, first.settings, sources, adaptive)
+        _play(sources, adaptive, teacher := Pipeline(first.settings), (0,))
+        for output, engine in split.engines.items():
+            adopt_shape(engine, teacher.engines[output])
     _play(sources, adaptive, split, (1,) if learns_shape else (0, 1), sampled=True)
 
-    warnings = notes + _described(rolling.problems)
+    for cause, text in rolling.problems.latest.items():
+        warnings.append(f"{text} ({rolling.problems.counts[cause]} in all)")
     for output, engine in split.engines.items():
         prefix = "" if output == REGIONS else f"{output}: "
         short = [name for name, tally in engine.tallies().items() if not tally["calibrated"]]
@@ -70,16 +73,6 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     for part in parts.values():
         shuffle_scores(part.arrays)
     return Calibrated(parts | split.parts(), rolling.engine, split.engine, warnings)
-
-
-def _teach(
-    pupil: Pipeline, teaching: Settings, sources: Sequence[Input], settings: Settings
-) -> None:
-    """Give a frozen pipeline the shape that one with the `teaching` settings learns from half 0."""
-    teacher = Pipeline(teaching)
-    _play(sources, settings, teacher, (0,))
-    for output, engine in pupil.engines.items():
-        adopt_shape(engine, teacher.engines[output])
 
 
 class _Sample:
@@ -158,7 +151,3 @@ def _is_in(halves: Halves, recording: int, pipeline: Pipeline, first_ids: Array)
 
 def _topics(settings: Settings) -> str:
     return ", ".join(dict.fromkeys(settings.prediction_topics + settings.observation_topics))
-
-
-def _described(problems: Problems) -> list[str]:
-    return [f"{text} ({problems.counts[cause]} in all)" for cause, text in problems.latest.items()]

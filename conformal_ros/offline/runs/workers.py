@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from tqdm import tqdm
 
@@ -15,66 +14,40 @@ from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.runs.job import Replay, replay
 
 Result = Findings | str  # or why the replay failed
-
-
-class ClusterLostError(InputError):
-    """The Dask scheduler has gone, so no further job can run."""
-
-    def __init__(self) -> None:
-        super().__init__("the Dask scheduler was lost; restart it, or run without --scheduler")
+Submit = Callable[[Replay], "futures.Future[Result]"]
+_LOST = "the Dask scheduler was lost; restart it, or run without --scheduler"
 
 
 class Workers:
-    """Runs jobs on an executor that `start` gives, or else in this process."""
+    """Runs jobs wherever `submit` sends them, or else in this process."""
 
-    def __init__(self, start: Callable[[], futures.Executor] | None = None) -> None:
-        self._start, self._executor = start, start() if start else None
+    def __init__(self, submit: Submit | None = None) -> None:
+        self._submit = submit
 
     def as_completed(self, jobs: Sequence[Replay]) -> Iterator[tuple[int, Result]]:
-        """The index and result of each job. A failure costs only its own job.
-
-        Raises `ClusterLostError` once the results that did arrive have been given.
-        """
-        if self._executor is None:
+        """The index and result of each job. Raises only for a lost scheduler, and then last."""
+        if self._submit is None:
             yield from enumerate(map(_attempt, jobs))
             return
-        index_of, lost = {self._submit(job): i for i, job in enumerate(jobs)}, []
+        index_of = {self._submit(job): i for i, job in enumerate(jobs)}
         for future in futures.as_completed(index_of):
-            i = index_of[future]
             if future.cancelled():  # as Dask does to every job when it loses its scheduler
                 continue
-            if isinstance(future.exception(), futures.BrokenExecutor):
-                lost.append(i)
-            else:
-                yield i, _result(jobs[i], future)
+            job = jobs[i := index_of[future]]
+            # One crash fails every job in the pool. Retried singly, only the faulty one fails.
+            crashed = isinstance(future.exception(), futures.BrokenExecutor)
+            yield i, _result(job, self._submit(job) if crashed else future)
         if any(future.cancelled() for future in index_of):
-            raise ClusterLostError
-        # One crash fails every job in the pool. Retry them singly, so only the faulty one fails.
-        for i in sorted(lost):
-            yield i, _result(jobs[i], self._submit(jobs[i]))
+            raise InputError(_LOST)
 
     def run(self, jobs: Sequence[Replay]) -> list[Result]:
         """The results in the order of the jobs."""
-        quiet = None if len(jobs) > 1 else True
-        done = tqdm(
-            self.as_completed(jobs), total=len(jobs), unit=" replays", leave=False, disable=quiet
-        )
-        results: dict[int, Result] = {}
-        try:
-            for i, result in done:
+        results: list[Result] = [f"{job.source.path}: {_LOST}" for job in jobs]
+        done, quiet = self.as_completed(jobs), None if len(jobs) > 1 else True
+        with contextlib.suppress(InputError):
+            for i, result in tqdm(done, total=len(jobs), leave=False, disable=quiet):
                 results[i] = result
-        except ClusterLostError as error:
-            return [results.get(i, f"{job.source.path}: {error}") for i, job in enumerate(jobs)]
-        return [results[i] for i in range(len(jobs))]
-
-    def _submit(self, job: Replay) -> "futures.Future[Result]":
-        assert self._start
-        assert self._executor
-        try:
-            return self._executor.submit(_attempt, job)
-        except futures.BrokenExecutor:
-            self._executor = self._start()
-            return self._executor.submit(_attempt, job)
+        return results
 
 
 @contextlib.contextmanager
@@ -83,44 +56,52 @@ def open_workers(
 ) -> Iterator[Workers]:
     """Workers for up to `jobs` at a time: the cluster at `scheduler`, or `cores` processes."""
     processes = min(jobs, cores or os.cpu_count() or 1)
-    if scheduler:
-        with _cluster(scheduler) as executor:
-            yield Workers(lambda: executor)
-    elif processes == 1:
-        yield Workers()
-    else:
-        context = multiprocessing.get_context("spawn")
-        ignore_ctrl_c = (signal.SIGINT, signal.SIG_IGN)
-        options = processes, context, signal.signal, ignore_ctrl_c
-        with contextlib.ExitStack() as pools:
-            try:
-                yield Workers(lambda: pools.enter_context(futures.ProcessPoolExecutor(*options)))
-            except BaseException:
-                for process in multiprocessing.active_children():
-                    process.terminate()
-                raise
+    with _cluster(scheduler) if scheduler else _local(processes) as submit:
+        yield Workers(submit if scheduler or processes > 1 else None)
 
 
 @contextlib.contextmanager
-def _cluster(address: str) -> Iterator[futures.Executor]:
+def _local(processes: int) -> Iterator[Submit]:
+    ignore_ctrl_c = signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    options = processes, multiprocessing.get_context("spawn"), *ignore_ctrl_c
+    pool: futures.Executor | None = None
+
+    def submit(job: Replay) -> "futures.Future[Result]":
+        nonlocal pool
+        if pool:
+            with contextlib.suppress(futures.BrokenExecutor):
+                return pool.submit(_attempt, job)
+        pool = pools.enter_context(futures.ProcessPoolExecutor(*options))
+        return pool.submit(_attempt, job)
+
+    with contextlib.ExitStack() as pools:
+        try:
+            yield submit
+        except BaseException:
+            for process in multiprocessing.active_children() if pool else ():
+                process.terminate()
+            raise
+
+
+@contextlib.contextmanager
+def _cluster(address: str) -> Iterator[Submit]:
     try:
         from distributed import Client
-        from distributed.cfexecutor import ClientExecutor
     except ImportError as error:
         raise InputError("--scheduler needs Dask: install the extra [dask]") from error
     try:
         client = Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"--scheduler {address}: no Dask scheduler answers: {error}") from error
+    executor: futures.Executor = client.get_executor(pure=False)
 
-    class Executor(ClientExecutor):
-        def submit(self, *args: Any, **kwargs: Any) -> Any:
-            if client.status != "running":
-                raise ClusterLostError
-            return super().submit(*args, **kwargs)
+    def submit(job: Replay) -> "futures.Future[Result]":
+        if client.status != "running":
+            raise InputError(_LOST)
+        return executor.submit(_attempt, job)
 
     with client:
-        yield Executor(client, pure=False)
+        yield submit
 
 
 def _result(job: Replay, future: "futures.Future[Result]") -> Result:

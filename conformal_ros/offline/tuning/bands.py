@@ -10,8 +10,7 @@ from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatte
 
 from conformal_ros.display.drawing import BLUE, INK, ORANGE, panels
 from conformal_ros.jit import Array
-from conformal_ros.offline.tuning.cost import Cost
-from conformal_ros.offline.tuning.search import surrogate
+from conformal_ros.offline.tuning.search import LEAST_COST, surrogate
 from conformal_ros.offline.tuning.space import Space
 from conformal_ros.offline.tuning.trials import Trial
 
@@ -26,30 +25,29 @@ def label(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def parameter_plot(space: Space, trials: Sequence[Trial], seed: int, cost: Cost) -> Figure:
+def parameter_plot(space: Space, trials: Sequence[Trial], seed: int, cost: str) -> Figure:
     names = [name for name, allowed in space.ranges.items() if len(set(allowed)) > 1]
     figure, axes = panels(max(len(names), 1), 2, 9.6, 2.2 * max(len(names), 1))
     design = [trial for trial in trials if trial.origin == "random"]
     others = space.draw(np.random.default_rng([seed, 1]), _SETTINGS_AVERAGED)
-    # Each measure, with the transform under which it is modelled, and its inverse.
-    measures: list[Any] = [("coverage", np.asarray, np.asarray), (cost.figure, cost.log, cost.exp)]
-    for column, (measure, forth, back) in enumerate(measures):
-        model = None
+    for column, measure in enumerate(("coverage", "cost")):
+        model, y = None, np.array([getattr(trial, measure) for trial in design])
         if len(design) >= MIN_DESIGN:
             x = space.coordinates([trial.point for trial in design])
-            model = surrogate(x, forth([getattr(trial, measure) for trial in design]))
+            model = surrogate(x, np.log(y + LEAST_COST) if column else y)
         for name, ax in zip(names, axes[column::2], strict=False):
             grid, numeric = space.grid(name), space.is_number(name)
             if model:
                 slices = [space.coordinates([{**p, name: value} for p in others]) for value in grid]
-                ends = back([model.interval(x, BAND_ALPHA) for x in slices])
+                ends = np.array([model.interval(x, BAND_ALPHA) for x in slices])
+                ends = np.exp(ends) - LEAST_COST if column else ends
                 _band(ax, grid if numeric else None, ends[:, 0].min(axis=1), ends[:, 1].max(axis=1))
                 _band(ax, grid if numeric else None, *ends.mean(axis=2).T)
             for trial in trials:
                 value = trial.point[name] if numeric else grid.index(trial.point[name])
                 colour = BLUE if trial.origin == "random" else ORANGE
                 ax.plot(value, getattr(trial, measure), ".", color=colour)
-            ax.set(xlabel=name, ylabel=cost.label if column else measure)
+            ax.set(xlabel=name, ylabel=cost if column else measure)
             if numeric:
                 ax.set_xscale("log")
                 ax.set_xticks(sorted({*grid[::4], grid[-1]}))

@@ -1,9 +1,10 @@
 """The settings that may be tried, and their coordinates for the surrogate."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -16,22 +17,20 @@ from conformal_ros.jit import Array
 # A number has its lowest and highest value, and is drawn evenly in its logarithm.
 # Anything else has its options.
 DEFAULT_RANGES: dict[str, tuple[Any, ...]] = {
-    "window": (500, 100_000),
     "gain": (0.1, 2.0),
     "moving_speed": (0.2, 0.7),
     "shape": ("disc", "ellipse", "box"),
     "scale": ("network", "learned"),
     # In m/s: about a brisk walk, a bicycle, and a car in town.
     "speed_bands": ((), (2.0,), (5.0,), (2.0, 8.0), (2.0, 5.0, 12.0)),
-    # All include motion, since nothing else guarantees the coverage of moving agents.
-    "group_by": (("source", "class", "motion"), ("class", "motion"), ("source", "motion")),
 }
+_TUNABLE = (*DEFAULT_RANGES, "window", "group_by")
 Point = dict[str, Any]
 
 
-class Space:
-    def __init__(self, start: Settings, ranges: Mapping[str, tuple[Any, ...]]) -> None:
-        self.start, self.ranges = start, ranges
+class Space(NamedTuple):
+    start: Settings
+    ranges: Mapping[str, tuple[Any, ...]]
 
     @staticmethod
     def is_number(name: str) -> bool:
@@ -40,17 +39,16 @@ class Space:
     def draw(self, random: np.random.Generator, count: int) -> list[Point]:
         """Independent points, from among those that make sense with the starting settings."""
         points: list[Point] = []
-        failures = 0
-        while len(points) < count:
+        for attempt in itertools.count():
             point = {name: self._value(name, random.random()) for name in self.ranges}
             try:
                 self.start.updated(point)
-            except InputError as error:
-                failures += 1
-                if failures > 200 and not points:
-                    raise InputError(f"no setting in the ranges can be used: {error}") from None
-            else:
                 points.append(point)
+            except InputError as error:
+                if attempt > 200 and not points:
+                    raise InputError(f"no setting in the ranges can be used: {error}") from None
+            if len(points) == count:
+                break
         return points
 
     def coordinates(self, points: Sequence[Point]) -> Array:
@@ -90,15 +88,15 @@ def read_ranges(
 ) -> dict[str, tuple[Any, ...]]:
     """The default ranges, with those in the file in their place. One value fixes a parameter.
 
-    The starting `speed_bands` are one more default option.
+    Each band is a guarantee, so every default option keeps the starting `speed_bands`.
     """
-    ranges = dict(DEFAULT_RANGES)
-    ranges["speed_bands"] = tuple(dict.fromkeys([*ranges["speed_bands"], speed_bands]))
+    bands = [tuple(sorted({*speed_bands, *more})) for more in DEFAULT_RANGES["speed_bands"]]
+    ranges = DEFAULT_RANGES | {"speed_bands": tuple(dict.fromkeys(bands))}
     root = read_yaml(path) if path else None
     if path is None or root is None:
         return ranges
     if not isinstance(root, yaml.MappingNode):
-        raise InputError(f"{path}: expected lines such as 'window: [1000, 50000]'")
+        raise InputError(f"{path}: expected lines such as 'gain: [0.2, 1]'")
     for name, node in entries(path, root):
         try:
             ranges[name] = _range(name, node)
@@ -108,8 +106,8 @@ def read_ranges(
 
 
 def _range(name: str, node: yaml.Node) -> tuple[Any, ...]:
-    if name not in DEFAULT_RANGES:
-        raise InputError(f"'{name}' cannot be tuned; these can: {', '.join(DEFAULT_RANGES)}")
+    if name not in _TUNABLE:
+        raise InputError(f"'{name}' cannot be tuned; these can: {', '.join(_TUNABLE)}")
 
     def plain(item: yaml.Node) -> Any:
         return [n.value for n in item.value] if isinstance(item, yaml.SequenceNode) else item.value

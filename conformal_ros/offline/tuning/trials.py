@@ -31,13 +31,22 @@ class Trial:
     margin: float  # the lower coverage minus its target; also negative if over 5% fell back
     area: float  # m², the geometric mean over recordings
     blocked: float | None  # the share of driven paths that the regions would have forbidden
+    cost: float  # whichever of the last two is minimised
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Area decides between trials that block the same."""
+        return self.cost, self.area
 
 
 class Bench:
     """Runs trials. A recording that fails under the starting settings is left out, with a note."""
 
-    def __init__(self, sources: Sequence[Input], start: Settings, workers: Workers) -> None:
+    def __init__(
+        self, sources: Sequence[Input], start: Settings, workers: Workers, minimise: str
+    ) -> None:
         self.sources, self._start, self._workers = list(sources), start, workers
+        self.minimise = minimise
         self.failed: list[str] = []
         usable = {}
         for source, result in zip(sources, workers.run(self._jobs({}, SEARCHED)), strict=True):
@@ -49,7 +58,7 @@ class Bench:
                 usable[source] = result
         if not usable:
             raise InputError("\n".join(self.failed))
-        self.sources, self.start = list(usable), _trial({}, "start", list(usable.values()))
+        self.sources, self.start = list(usable), self._trial({}, "start", list(usable.values()))
 
     def run(
         self, points: Sequence[Point], origin: str, span: tuple[float, float] = SEARCHED
@@ -63,7 +72,7 @@ class Bench:
                 self.failed.append(result)
             ours = range(i * each, (i + 1) * each)
             if all(k in results for k in ours):
-                yield i, _trial(points[i], origin, [results.pop(k) for k in ours])
+                yield i, self._trial(points[i], origin, [results.pop(k) for k in ours])
 
     def _jobs(self, point: Point, span: tuple[float, float]) -> list[Replay]:
         settings = self._start.updated({**point, "grown_objects_lead": 0})
@@ -71,18 +80,21 @@ class Bench:
         moving = self._start.moving_speed
         return [Replay(source, settings, span=span, moving_speed=moving) for source in self.sources]
 
-
-def _trial(point: Point, origin: str, results: Sequence[Result]) -> Trial | None:
-    replays = [result for result in results if isinstance(result, Findings)]
-    if len(replays) < len(results):
-        return None
-    areas = [area for replay in replays if (area := Pool([replay]).means(has_path=True)["area"])]
-    if not areas:
-        return None
-    pool = Pool(replays)
-    overall, moving = pool.figures(), pool.figures(motion=MOTIONS.index("moving"))
-    margins = [each["coverage"] - each["target"] for each in (overall, moving) if each["trials"]]
-    if (fallback := pool.means(has_path=True)["fallback_share"]) > _MAX_FALLBACK:
-        margins.append(_MAX_FALLBACK - fallback)
-    coverages, area = (overall["coverage"], moving["coverage"]), math.exp(np.log(areas).mean())
-    return Trial(point, origin, *coverages, fallback, min(margins), area, overall["blocked"])
+    def _trial(self, point: Point, origin: str, results: Sequence[Result]) -> Trial | None:
+        replays = [result for result in results if isinstance(result, Findings)]
+        areas = [area for each in replays if (area := Pool([each]).means(has_path=True)["area"])]
+        if len(replays) < len(results) or not areas:
+            return None
+        pool = Pool(replays)
+        overall, moving = pool.figures(), pool.figures(motion=MOTIONS.index("moving"))
+        margins = [f["coverage"] - f["target"] for f in (overall, moving) if f["trials"]]
+        if (fallback := pool.means(has_path=True)["fallback_share"]) > _MAX_FALLBACK:
+            margins.append(_MAX_FALLBACK - fallback)
+        area, blocked = math.exp(np.log(areas).mean()), overall["blocked"]
+        if (cost := area if self.minimise == "area" else blocked) is None:
+            raise InputError(
+                "blocking cannot be measured, since no agent moves for a whole horizon in the "
+                "part that is judged; use --minimise area"
+            )
+        coverages = overall["coverage"], moving["coverage"]
+        return Trial(point, origin, *coverages, fallback, min(margins), area, blocked, cost)

@@ -15,6 +15,8 @@ from conformal_ros.traffic.trackers import Tracker
 from support import needs, wire
 from support.streams import GRID, LEADS, PLAIN, crowd, run
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 
 def started(path, sources=("",), **settings):
     return Engine(Settings(calibration_file=str(path), **settings), sources)

@@ -11,6 +11,7 @@ from conformal_ros.offline.runs.job import starts_cold
 from support import needs, wire
 from support.streams import crowd
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 SHIPPED = ["--params", needs.ROOT / "config/autoware.yaml", "-p", "horizon:=1"]
 
 

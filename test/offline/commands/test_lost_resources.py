@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from conformal_ros import Settings
+from conformal_ros import InputError, Settings
 from conformal_ros.offline.commands import replay as command
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs import workers
 from conformal_ros.offline.runs.job import Replay, replay
+
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
 def exhaust_memory(*_):
@@ -65,7 +67,7 @@ def test_a_lost_scheduler_costs_only_the_unfinished_jobs(tracks, monkeypatch):
         monkeypatch.setattr(workers, "_result", lose_scheduler)
         with workers.open_workers(len(jobs), scheduler=cluster.scheduler_address) as pool:
             lost = [result for result in pool.run(jobs) if isinstance(result, str)]
-            with pytest.raises(workers.ClusterLostError):
+            with pytest.raises(InputError, match="scheduler was lost"):
                 list(pool.as_completed(jobs))
     assert 0 < len(lost) < len(jobs)
     assert all("the Dask scheduler was lost" in message for message in lost)

@@ -13,6 +13,8 @@ from conformal_ros.offline.runs.job import Replay, replay
 from support import wire
 from support.streams import crowd, run
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 
 def test_grown_objects_that_the_file_lacks_are_named_and_fail_the_check(cli, tmp_path):
     long, short = (

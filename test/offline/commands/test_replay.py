@@ -21,6 +21,7 @@ from support.shapes import region
 from support.streams import AHEAD, LEADS, RATE, crowd, holds, run
 from support.wire import CLOUD, deserialize, read_bag, write_bag
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 COMMAND = [sys.executable, "-m", "conformal_ros", "replay"]
 
 
@@ -205,7 +206,7 @@ def test_a_full_disk_leaves_the_earlier_output(replay, tracks, tmp_path):
     assert files(tmp_path / "out") == before
 
 
-def test_the_report_opens_offline_in_a_browser_and_names_stay_text(replay, tmp_path):
+def test_the_report_opens_offline_in_a_browser_and_names_stay_text(replay, pictures, tmp_path):
     path = crowd(30, 25, labels=7, speed=1).write_csv(tmp_path / "<img src=x>.csv")
     path.write_text(re.sub(r"(?m)^([\d.]+),(\d+),", r"\1,<script>=1+\2,", path.read_text()))
     summary, page = replay(path), tmp_path / "out/report.html"

@@ -14,6 +14,7 @@ from conformal_ros.offline.runs.job import Replay, replay
 from support import needs, wire
 from support.streams import crowd
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 SHOWN = ["-p", "horizon:=3", "--skip", 15, "--min-coverage", 0.7]
 
 

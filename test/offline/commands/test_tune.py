@@ -16,12 +16,12 @@ from conformal_ros.offline.commands.tune import judge
 from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay
 from conformal_ros.offline.runs.workers import open_workers
-from conformal_ros.offline.tuning.cost import COSTS
 from conformal_ros.offline.tuning.search import best_of, finalists
 from conformal_ros.offline.tuning.space import read_ranges
 from conformal_ros.offline.tuning.trials import Trial
 from support.streams import crowd
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 POOR = ["-p", "window:=100", "-p", "shape:=box", "-p", "scale:=lead", "-p", "alpha:=0.15"]
 POOR += ["-p", "horizon:=3"]
 
@@ -41,7 +41,9 @@ def trials(folder):
     return json.loads((folder / "trials.json").read_text())
 
 
-def test_poor_settings_are_improved_and_a_bad_input_costs_only_itself(cli, inputs, tmp_path):
+def test_poor_settings_are_improved_and_a_bad_input_costs_only_itself(
+    cli, pictures, inputs, tmp_path
+):
     code, text = cli(
         "tune", inputs[0], tmp_path / "absent", "--out", tmp_path, "--trials", 20, *POOR
     )
@@ -96,7 +98,7 @@ def test_bad_ranges_are_named(tmp_path, text, message):
 def test_blocking_can_be_minimised(cli, lanes, tmp_path):
     options = ["--minimise", "blocking", "--trials", 8, "--jobs", 1, *POOR]
     code, text = cli("tune", lanes, "--out", tmp_path, *options)
-    assert (code, "the regions block less" in text) == (0, True), text
+    assert (code, "their regions cost less" in text) == (0, True), text
     blocked = []
     for settings in (POOR, ["--params", tmp_path / "params.yaml"]):
         assert cli("replay", lanes, "--out", tmp_path / "out", "--skip", 28, *settings)[0] == 0
@@ -105,7 +107,8 @@ def test_blocking_can_be_minimised(cli, lanes, tmp_path):
 
 
 def trial(coverage, area, blocked=None):
-    return Trial({}, "random", coverage, coverage, 0, coverage - 0.9, area, blocked)
+    cost = area if blocked is None else blocked
+    return Trial({}, "random", coverage, coverage, 0, coverage - 0.9, area, blocked, cost)
 
 
 @pytest.mark.parametrize(
@@ -119,22 +122,32 @@ def trial(coverage, area, blocked=None):
     ],
 )
 def test_held_out_coverage_below_the_target_is_never_traded_for_area(winner, start, taken):
-    assert judge(winner, start, COSTS["area"])[0] == taken
+    assert judge(winner, start)[0] == taken
 
 
 def test_each_finalist_is_the_cheapest_with_clearly_more_coverage():
     tried = [trial(0.89, 1), trial(0.901, 2), trial(0.91, 3), trial(0.93, 4), trial(0.94, 5)]
-    assert [each.area for each in finalists(tried, COSTS["area"], 0.1)] == [2, 4]
+    assert [each.area for each in finalists(tried, 0.1)] == [2, 4]
 
 
 def test_the_cost_decides_among_the_trials_that_keep_coverage():
     small, passable = trial(0.91, 1, 0.3), trial(0.91, 2, 0.0)
-    tried = [trial(0.8, 0.5, 0.0), trial(0.91, 3, 0.0), small, passable]
-    assert best_of(tried, COSTS["area"]) is small
-    assert best_of(tried, COSTS["blocking"]) is passable
-    assert judge(passable, small, COSTS["blocking"])[0]
-    with pytest.raises(InputError, match="use --minimise area"):
-        best_of([trial(0.91, 1)], COSTS["blocking"])
+    assert best_of([trial(0.8, 0.5, 0.0), trial(0.91, 3, 0.0), small, passable]) is passable
+    assert best_of([trial(0.8, 0.5), trial(0.91, 3), trial(0.91, 1)]).area == 1
+    assert judge(passable, small)[0]
+
+
+def test_blocking_is_not_minimised_where_nobody_moves(cli, tmp_path):
+    rows = [f"{n / 2},{agent},{10 * agent},0" for n in range(60) for agent in range(9)]
+    (path := tmp_path / "parked.csv").write_text("\n".join(["t,id,x,y", *rows]))
+    code, text = cli("tune", path, "--out", tmp_path, "--minimise", "blocking", "--jobs", 1, *POOR)
+    assert (code, "use --minimise area" in text) == (2, True)
+
+
+def test_the_default_ranges_give_up_no_group_of_the_start():
+    ranges = read_ranges(None, (3.0,))
+    assert "group_by" not in ranges
+    assert [3.0 in bands for bands in ranges["speed_bands"]] == [True] * 5
 
 
 @pytest.mark.parametrize(

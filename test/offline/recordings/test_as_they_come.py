@@ -8,6 +8,8 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.pipeline import Pipeline
 from support import needs
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 
 def given(arguments):
     name, *rest = arguments.split()

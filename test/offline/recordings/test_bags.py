@@ -16,6 +16,8 @@ from support import needs, wire
 from support.streams import GRID, crowd
 from support.wire import CLOUD, OBJECTS, PATH, read_bag, write_bag
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 
 @pytest.fixture
 def regions_of(tmp_path):

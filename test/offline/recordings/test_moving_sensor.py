@@ -9,6 +9,7 @@ from support import needs, wire
 from support.scenes import STEP, Scene
 from support.trackers import DETECTIONS, TF, Track, tf, tracks
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 OPTICAL = (0.2, 0.0, 1.1, -0.5, 0.5, -0.5, 0.5)  # z forwards, and y down
 TF_PERIOD, TF_LATENESS = 0.13, 0.05  # seconds
 GRID = ("-p", "step:=0.4", "-p", "horizon:=4.8")

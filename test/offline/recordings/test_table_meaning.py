@@ -8,6 +8,7 @@ from conformal_ros import InputError, Settings
 from conformal_ros.offline.recordings.table_recording import TableRecording
 from support import needs
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 FOOT = 0.3048
 
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from conformal_ros import InputError, Settings
-from conformal_ros.offline.recordings import table_text
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.offline.recordings.tracks_table import read_tracks
 from conformal_ros.pipeline import Pipeline
 from support import needs
 from support.streams import GRID
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 ROWS = [
     (n / 4, name, n * speed, 2.5, kind)
     for n in range(8)
@@ -57,6 +57,9 @@ def content(regions):
         "\n" + text(),
         "# " + text(separator=" "),
         text("Time (sec),trackId,xCenter,pos_y [m],class"),
+        "# " + text(separator="\t").replace("\t", " ", 4),
+        text(separator=" ,"),
+        text().replace("2.5", "\uff12.\uff15"),
         "sep=;\r\n" + text(separator=";"),
         text().replace("\n", ",\n"),
         text(rows=sorted(ROWS, key=lambda row: -row[1])),
@@ -130,6 +133,7 @@ def test_a_column_that_is_passed_over_is_named(file, replay):
         (text(rows=[(t * 1000, *rest) for t, *rest in ROWS]), "name the unit"),
         (text(rows=[(t + 1.7e12, *rest) for t, *rest in ROWS]), "name the unit"),
         (text() + "1,2,3,4,5,6,7\n", "line 18"),
+        (text().replace(".", ","), "not a table that starts with its header"),
         (text(rows=[]), "no rows"),
         (text().encode("utf-16"), "UTF-8"),
         ("", "t.csv: is empty"),
@@ -169,13 +173,6 @@ def test_a_tracker_that_hangs_is_named(tmp_path, replay):
     assert "hung" in str(replay(path)["blind_spots"])
 
 
-@pytest.mark.parametrize("block", [1, 5])
-def test_a_table_that_is_read_in_many_blocks_is_the_same_table(file, monkeypatch, block):
-    whole = content(tables(file(text())))
-    monkeypatch.setattr(table_text, "BLOCK", block)
-    assert content(tables(file(text().replace("\n", "\n\n")))) == whole
-
-
 @pytest.mark.parametrize(
     ("variant", "message"),
     [
@@ -186,10 +183,7 @@ def test_a_table_that_is_read_in_many_blocks_is_the_same_table(file, monkeypatch
         ("0,1,0,0,\n" * 9 + "0,1,0,0,5\n", "without a header"),
     ],
 )
-def test_a_fault_in_a_later_block_is_found_at_its_line(
-    file, refused, monkeypatch, variant, message
-):
-    monkeypatch.setattr(table_text, "BLOCK", 4)
+def test_a_fault_is_found_at_its_line_below_a_comment(file, refused, variant, message):
     assert message in refused(file("# a comment\n" + variant))
 
 
