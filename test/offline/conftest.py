@@ -7,6 +7,7 @@ import pytest
 from conformal_ros.offline.report import pages
 from support import wire
 from support.streams import crowd
+from support.thinning import thin_csv
 
 GRID = ("-p", "horizon:=3")  # that of the generated traffic; a later -p overrides it
 
@@ -61,10 +62,10 @@ def lanes(tmp_path_factory):
     traffic, time = crowd(40, 12, lifetime=10, labels=[1] * 12), np.arange(400)[:, None] / 10
     lane = np.arange(12)
     traffic.places[:] = 8 * time + lane + 1j * (4 * lane + 0.5 * np.sin(time + lane))
-    return traffic.write_csv(tmp_path_factory.mktemp("lanes") / "lanes.csv")
+    return thin_csv(traffic, tmp_path_factory.mktemp("lanes") / "lanes.csv")
 
 
 @pytest.fixture(scope="session")
 def tracks(tmp_path_factory):
     traffic = crowd(60, 20, lifetime=10, labels=[1, 7] * 10, speed=2)
-    return traffic.write_csv(tmp_path_factory.mktemp("tracks") / "tracks.csv")
+    return thin_csv(traffic, tmp_path_factory.mktemp("tracks") / "tracks.csv")

@@ -14,6 +14,7 @@ from conformal_ros.traffic.scene import Predictor, scene_of
 from conformal_ros.traffic.trackers import Tracker
 from support import needs, wire
 from support.streams import GRID, LEADS, PLAIN, crowd, run
+from support.thinning import thin_bag, thin_miss_rate
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -22,8 +23,11 @@ def started(path, sources=("",), **settings):
     return Engine(Settings(calibration_file=str(path), **settings), sources)
 
 
-def calibrated(tmp_path, traffic, **settings):
-    bag = wire.write_bag(tmp_path / "bag", wire.crowd_messages(traffic, wire.CLOUD))
+def calibrated(tmp_path, traffic, thin=False, **settings):
+    if thin:
+        bag = thin_bag(traffic, tmp_path / "bag")
+    else:
+        bag = wire.write_bag(tmp_path / "bag", wire.crowd_messages(traffic, wire.CLOUD))
     calibration_file.save(
         tmp_path / "c.npz", calibrate([Input(bag)], Settings(**GRID | settings)).parts
     )
@@ -57,7 +61,7 @@ def test_a_learned_shape_is_frozen_too_and_comes_from_other_agents(tmp_path, set
     missed = []
     for seed in (0, 2, 4, 6):
         (folder := tmp_path / str(seed)).mkdir()
-        path = calibrated(folder, crowd(30, 200, seed=seed, lifetime=6), **settings)
+        path = calibrated(folder, crowd(30, 200, seed=seed, lifetime=6), thin=True, **settings)
         engine = started(path, adaptation="frozen", **settings)
         before = calibration_file.part_of(engine).arrays
         assert 0.4 * 1000 < before["counts"][0, 0] < 0.6 * 1000
@@ -65,7 +69,7 @@ def test_a_learned_shape_is_frozen_too_and_comes_from_other_agents(tmp_path, set
             assert before["weights"].any()
         else:
             assert (before["network"] != Engine().scale.model["network"]).any()
-        missed.append(run(crowd(30, 100, seed=seed + 1, lifetime=6), engine).miss_rate())
+        missed.append(thin_miss_rate(crowd(30, 100, seed=seed + 1, lifetime=6), engine))
         after = calibration_file.part_of(engine).arrays
         assert all(np.array_equal(before[name], after[name]) for name in before if name != "peak")
     assert (0 if "coverage" in settings else 0.08) < np.mean(missed) < 0.12

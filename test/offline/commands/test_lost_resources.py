@@ -54,7 +54,7 @@ def test_the_results_are_in_place_before_the_report_is_drawn(cli, tracks, tmp_pa
 
 
 def test_a_lost_scheduler_costs_only_the_unfinished_jobs(tracks, monkeypatch):
-    jobs = [Replay(Input(tracks), Settings(window=100 + n)) for n in range(6)]
+    jobs = [Replay(Input(tracks), Settings(window=100 + n)) for n in range(12)]
     options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
     options |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster:

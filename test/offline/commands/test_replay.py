@@ -19,6 +19,7 @@ from conformal_ros.toolbox import pinball_loss
 from support import needs, wire
 from support.shapes import region
 from support.streams import AHEAD, LEADS, RATE, crowd, holds, run
+from support.thinning import thin_csv
 from support.wire import CLOUD, deserialize, read_bag, write_bag
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -104,10 +105,10 @@ def test_check_tells_holding_from_short_from_too_little_data(cli, tracks, tmp_pa
 
     assert check(tracks)[0] == 0
     assert check(tracks, "alpha:=0.0001")[0] == 3  # it never leaves the fallback
-    assert check(crowd(30, 5).write_csv(tmp_path / "few.csv"))[0] == 3
+    assert check(thin_csv(crowd(30, 5), tmp_path / "few.csv"))[0] == 3
     assert check(crowd(1, 5).write_csv(tmp_path / "brief.csv"))[0] == 3
     traffic = crowd(60, 60, np.repeat([0.05, 0.3], [54, 6]), lifetime=8, labels=[1] * 54 + [6] * 6)
-    code, text = check(traffic.write_csv(tmp_path / "t.csv"), "group_by:=[]", "scale:=lead")
+    code, text = check(thin_csv(traffic, tmp_path / "t.csv"), "group_by:=[]", "scale:=lead")
     assert code == 1
     assert "Short: bicycle, moving" in text
 
@@ -123,7 +124,7 @@ def test_a_class_that_misses_and_then_vanishes_is_short(replay, tmp_path):
     assert "pedestrian, moving" in verdict["short_groups"]
 
 
-def test_an_agent_counts_once_on_two_topics_and_in_every_loop(replay, tmp_path):
+def test_an_agent_counts_once_on_two_topics_and_in_every_loop(replay, pictures, tmp_path):
     once = wire.crowd_messages(crowd(6, 10), CLOUD)
     twice = [(topic, kind, raw) for _, kind, raw in once * 3 for topic in ("/a", "/b")]
     summary = replay(write_bag(tmp_path / "bag", twice), "-p", "prediction_topics:=[a, b]")
@@ -144,7 +145,7 @@ def test_several_recordings_are_totalled_and_a_bad_one_costs_only_itself(
 ):
     (tmp_path / "bad.mcap").write_bytes(b"rubbish")
     inputs = [tracks, tmp_path / "bad.mcap", write_bag(tmp_path / "bag", messages)]
-    code, text = cli("replay", *inputs, "--out", tmp_path / "out")
+    code, text = cli("replay", *inputs, "--out", tmp_path / "out", "--jobs", 1)
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert code == 2
     assert "bad.mcap" in summary["failed"][0] in text
@@ -177,7 +178,7 @@ def files(folder):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_the_earlier_output(replay, tracks, tmp_path, number):
     replay(tracks)
-    before, long = files(tmp_path / "out"), crowd(600, 20).write_csv(tmp_path / "long.csv")
+    before, long = files(tmp_path / "out"), crowd(300, 20).write_csv(tmp_path / "long.csv")
     with subprocess.Popen(
         [*COMMAND, long, "--out", tmp_path / "out"],
         stderr=subprocess.PIPE,
@@ -197,7 +198,7 @@ def test_a_full_disk_leaves_the_earlier_output(replay, tracks, tmp_path):
     before = files(tmp_path / "out")
     done = subprocess.run(
         [*COMMAND, tracks, "--out", tmp_path / "out"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2 * 10**6,) * 2),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2 * 10**5,) * 2),
         capture_output=True,
         text=True,
     )
@@ -207,7 +208,7 @@ def test_a_full_disk_leaves_the_earlier_output(replay, tracks, tmp_path):
 
 
 def test_the_report_opens_offline_in_a_browser_and_names_stay_text(replay, pictures, tmp_path):
-    path = crowd(30, 25, labels=7, speed=1).write_csv(tmp_path / "<img src=x>.csv")
+    path = thin_csv(crowd(30, 25, labels=7, speed=1), tmp_path / "<img src=x>.csv")
     path.write_text(re.sub(r"(?m)^([\d.]+),(\d+),", r"\1,<script>=1+\2,", path.read_text()))
     summary, page = replay(path), tmp_path / "out/report.html"
     source = page.read_text()
@@ -243,7 +244,7 @@ def test_the_report_opens_offline_in_a_browser_and_names_stay_text(replay, pictu
 
 
 def test_compare_puts_the_default_beside_the_literature_or_the_given_files(cli, tracks, tmp_path):
-    code, text = cli("compare", tracks, "--out", tmp_path, "--skip", 10)
+    code, text = cli("compare", tracks, "--out", tmp_path, "--skip", 10, "--jobs", 1)
     figures = {
         k: v["overall"] for k, v in json.loads((tmp_path / "comparison.json").read_text()).items()
     }

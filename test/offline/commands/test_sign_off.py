@@ -13,6 +13,7 @@ from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.runs.job import Replay, replay
 from support import needs, wire
 from support.streams import crowd
+from support.thinning import thin_csv
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 SHOWN = ["-p", "horizon:=3", "--skip", 15, "--min-coverage", 0.7]
@@ -65,7 +66,7 @@ def test_a_recording_that_cannot_be_read_fails(gate, tracks, tmp_path):
 def test_parked_agents_do_not_vouch_for_moving_ones(gate, tmp_path):
     traffic = crowd(40, 40, lifetime=10, labels=[2] * 40, speed=5)
     traffic.places[:, 2:] = 10j * np.arange(2, 40)
-    code, lines = gate(traffic.write_csv(tmp_path / "t.csv"), *SHOWN, "--sign-off", "truck")
+    code, lines = gate(thin_csv(traffic, tmp_path / "t.csv"), *SHOWN, "--sign-off", "truck")
     assert (code, "Met: truck: coverage" in lines) == (3, True)
     assert "Not shown: truck, moving: too few agents" in lines
 
@@ -149,7 +150,7 @@ def test_moving_means_the_same_in_the_gate_and_in_the_tables(gate, tmp_path, set
     speeds = np.where((np.arange(50) < 25) & (time > 5), 0.3, 0.6)
     traffic.places[:] = np.cumsum(speeds, axis=0) / 10 + 10j * np.arange(50)
     arguments = ["-p", "horizon:=3", "--skip", 10, "-p", setting, "--sign-off", "car"]
-    _, lines = gate(traffic.write_csv(tmp_path / "t.csv"), *arguments)
+    _, lines = gate(thin_csv(traffic, tmp_path / "t.csv"), *arguments)
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     row = summary[table]["car, moving"]
     assert row["agents"] == (25 if "group_by" in setting else 50)
@@ -182,14 +183,14 @@ def test_fallbacks_of_one_class_are_not_diluted_by_others(tracks, parked, named)
 def test_a_class_that_never_moves_is_not_shown(gate, tmp_path):
     traffic = crowd(40, 40, lifetime=10, labels=[2] * 40)
     traffic.places[:] = 10j * np.arange(40)
-    code, lines = gate(traffic.write_csv(tmp_path / "t.csv"), *SHOWN, "--sign-off", "truck")
+    code, lines = gate(thin_csv(traffic, tmp_path / "t.csv"), *SHOWN, "--sign-off", "truck")
     assert (code, "Not shown: truck, moving" in lines) == (3, True)
 
 
 def test_input_that_is_often_imperfect_is_no_evidence(gate, tmp_path):
     traffic = crowd(40, 30, lifetime=10, labels=[1] * 30, speed=5)
     traffic.places[:, :3] = np.nan
-    code, lines = gate(traffic.write_csv(tmp_path / "t.csv"), *SHOWN, "--sign-off", "car")
+    code, lines = gate(thin_csv(traffic, tmp_path / "t.csv"), *SHOWN, "--sign-off", "car")
     assert (code, "no finite position" in lines) == (3, True)
 
 

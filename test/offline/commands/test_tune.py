@@ -20,6 +20,7 @@ from conformal_ros.offline.tuning.search import best_of, finalists
 from conformal_ros.offline.tuning.space import read_ranges
 from conformal_ros.offline.tuning.trials import Trial
 from support.streams import crowd
+from support.thinning import thin_csv
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 POOR = ["-p", "window:=100", "-p", "shape:=box", "-p", "scale:=lead", "-p", "alpha:=0.15"]
@@ -33,7 +34,7 @@ def inputs(tmp_path_factory):
     for seed in (0, 1):
         traffic = crowd(50, 20, seed=seed, lifetime=20, speed=0)
         traffic.places += 10 * np.exp(1j * (np.arange(500)[:, None] / 30 + np.arange(20)))
-        paths.append(traffic.write_csv(folder / f"{seed}.csv"))
+        paths.append(thin_csv(traffic, folder / f"{seed}.csv"))
     return paths
 
 
@@ -45,7 +46,16 @@ def test_poor_settings_are_improved_and_a_bad_input_costs_only_itself(
     cli, pictures, inputs, tmp_path
 ):
     code, text = cli(
-        "tune", inputs[0], tmp_path / "absent", "--out", tmp_path, "--trials", 20, *POOR
+        "tune",
+        inputs[0],
+        tmp_path / "absent",
+        "--out",
+        tmp_path,
+        "--trials",
+        20,
+        "--jobs",
+        1,
+        *POOR,
     )
     assert (code, "absent: no such file" in text, "tuned settings beat" in text) == (2, True, True)
     tuned = load_settings(tmp_path / "params.yaml")

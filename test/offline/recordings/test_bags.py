@@ -19,19 +19,19 @@ from support.wire import CLOUD, OBJECTS, PATH, read_bag, write_bag
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
-@pytest.fixture
-def regions_of(tmp_path):
+@pytest.fixture(scope="module")
+def regions_of(tmp_path_factory):
     def run(path, **settings):
-        shutil.rmtree(tmp_path / "regions", ignore_errors=True)
-        replay_job(Replay(Input(path), Settings(**GRID | settings), bag=tmp_path / "regions"))
-        return read_bag(tmp_path / "regions")
+        bag = tmp_path_factory.mktemp("out") / "regions"
+        replay_job(Replay(Input(path), Settings(**GRID | settings), bag=bag))
+        return read_bag(bag)
 
     return run
 
 
-@pytest.fixture
-def expected(regions_of, messages, tmp_path):
-    tables = regions_of(write_bag(tmp_path / "whole", messages))
+@pytest.fixture(scope="module")
+def expected(regions_of, messages, tmp_path_factory):
+    tables = regions_of(write_bag(tmp_path_factory.mktemp("bags") / "whole", messages))
     assert len(tables) == len(messages)
     return tables
 

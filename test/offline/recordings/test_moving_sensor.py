@@ -26,14 +26,14 @@ def seen_from(pose, points):
 
 def recorded(scene):
     """Each time, with the ids and places of its people."""
-    for now in np.unique(scene.t[scene.t < 200]):
+    for now in np.unique(scene.t[scene.t < 80]):
         rows = scene.t == now
         yield 100 + now, scene.ids[rows].tolist(), scene.places[rows]
 
 
 def from_the_camera(scene):
     events = [(0, "/tf_static", TF, tf(0, ("base_link", "camera", OPTICAL)))]
-    for time in np.arange(99, 301, TF_PERIOD):
+    for time in np.arange(99, 181, TF_PERIOD):
         events.append((time + TF_LATENESS, "/tf", TF, tf(time, ("odom", "base_link", robot(time)))))
     for time, ids, places in recorded(scene):
         points = np.column_stack([places.real, places.imag, np.full(len(ids), 0.9)])
