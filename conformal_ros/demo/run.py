@@ -18,10 +18,8 @@ from conformal_ros.traffic.town import PEDESTRIAN, high_street
 from conformal_ros.traffic.trackers import Tracker
 
 DURATION, SHIFT = 180, 90  # seconds
-_SWERVE, _ERRATIC = (
-    0.12,
-    3.0,
-)  # the pedestrians', in m/s per root second; its factor after the shift
+_SWERVE = 0.12  # the pedestrians', in m/s per root second
+_ERRATIC = 3.0  # its factor after the shift
 _PHASES = {
     "learning": (0, 10),
     "calm": (10, SHIFT - 3),  # predictions from then on reach into the shift

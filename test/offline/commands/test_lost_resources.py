@@ -1,5 +1,6 @@
 import json
 
+import dask
 import numpy as np
 import pytest
 from distributed import LocalCluster
@@ -57,7 +58,8 @@ def test_a_lost_scheduler_costs_only_the_unfinished_jobs(tracks, monkeypatch):
     jobs = [Replay(Input(tracks), Settings(window=100 + n)) for n in range(12)]
     options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
     options |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(**options) as cluster:
+    briefly = dask.config.set({"distributed.comm.timeouts.connect": "3s"})  # in place of 30 s
+    with briefly, LocalCluster(**options) as cluster:
         result_of = workers._result
 
         def lose_scheduler(*arguments):
