@@ -20,11 +20,13 @@ def read_cells(path: Path, option: str) -> tuple[pd.DataFrame, dict[str, Column]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # words among numbers
-            warnings.simplefilter("error", pd.errors.ParserWarning)  # rows wider than the header
+            warnings.simplefilter("error", pd.errors.ParserWarning)
             return _read(path, option)
     except UnicodeError:
         raise InputError(f"{path}: is neither a bag nor a table in UTF-8; save it so") from None
-    except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
+    except pd.errors.ParserWarning:
+        raise InputError(f"{path}: rows have more cells than the header; name each") from None
+    except (csv.Error, pd.errors.ParserError) as error:
         cause = str(error).strip()
         raise InputError(f"{path}: is not a table that starts with its header: {cause}") from None
 

@@ -59,6 +59,8 @@ def read_tracks(
 def _values(path: Path, name: str, column: Column, cells: pd.Series) -> pd.Series:
     if name in WORDS:
         return _words(cells)
+    if cells.dtype == bool:  # pandas would take True for 1
+        cells = _words(cells)
     values = pd.to_numeric(cells, errors="coerce").astype(float)
     text = _words(cells[~np.isfinite(values)])  # what pandas could not read as it stands
     values = values.fillna(pd.to_numeric(text, errors="coerce").astype(float)) * (column.unit or 1)
