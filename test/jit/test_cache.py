@@ -48,7 +48,8 @@ class Package:
 
     def run(self, first="pass", argument=5):
         """In a new process: the kernel's result, and whether it was compiled."""
-        program = f"{first}; from conformal_ros.tiny import tiny; "
+        program = "import sys; sys.modules['scipy'] = None; "  # which numba is slow to import
+        program += f"{first}; from conformal_ros.tiny import tiny; "
         program += f"print(tiny({argument}), len(tiny.stats.cache_misses))"
         env = {**os.environ, "NUMBA_CACHE_DIR": str(self.cache)}
         output = subprocess.check_output(

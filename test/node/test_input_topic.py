@@ -61,7 +61,7 @@ def test_a_second_publisher_of_predictions_is_named(rig):
     for _ in range(2):
         rig.peer.create_publisher(PointCloud2, topic, 1)
     input_topic = InputTopic(
-        rig.peer, topic, Settings(prediction_topics=[topic]), print, lambda *_: None
+        rig.peer, topic, Settings(prediction_topics=[topic]), lambda *_: None, lambda *_: None
     )
     rig.wait(lambda: rig.peer.count_publishers(topic) == 2, running=False)
     input_topic.follow_graph()
