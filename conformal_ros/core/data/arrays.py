@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from conformal_ros.config.settings import CLASSES, MAX_HORIZON
-from conformal_ros.core.data.frame import AGENT, PATH, YAW, Frame, T, X, Y, agent_ids
+from conformal_ros.core.data.frame import YAW, Frame, T, X, Y, agent_ids
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.row_groups import group_rows
 from conformal_ros.errors import InputError
@@ -174,37 +174,25 @@ def frame_from_columns(
 
     An id is 16 bytes of any type. `sent` is as in `Frame`, but for every row.
     """
-    t = np.ascontiguousarray(columns["t"], float)
+    rows = len(columns["t"])
+    keys = np.array(columns["id"], order="C").view("<u8").reshape(rows, 2)
+    mode, t, probability = (
+        np.array(columns[name], float) if name in columns else np.ones(rows)
+        for name in ("mode", "t", "probability")
+    )
     check_leads(t, "the time after the header's stamp")
-    keys = np.ascontiguousarray(columns["id"]).view("<u8").reshape(len(t), 2)
-    mode = np.ascontiguousarray(columns["mode"]) if "mode" in columns else np.zeros(len(t), bool)
-    order, agent_edges, path_edges = group_rows(keys, mode, t)
-    points, t, rows = np.empty((len(t), 4)), t[order], np.arange(len(t))
-    points[:, T], points[:, X], points[:, Y] = t, columns["x"][order], columns["y"][order]
+    order, now, agents, paths = group_rows(keys, mode, t, probability)
+    check_probabilities(paths["probability"], "'probability'")
+    points = np.empty((rows, 4))
+    points[:, T], points[:, X], points[:, Y] = t[order], columns["x"][order], columns["y"][order]
     points[:, YAW] = columns["yaw"][order] if "yaw" in columns else np.nan
 
-    paths, starts, last = np.empty(len(path_edges) - 1, PATH), path_edges[:-1], path_edges[1:] - 1
-    paths["first_point"], paths["points"], paths["probability"] = starts, last + 1 - starts, 1
-    if "probability" in columns:
-        # From the last row that gives one, since the row at the stamp may stand for all modes.
-        given = columns["probability"][order]
-        if np.isnan(given[last]).any():
-            last = np.maximum(starts, np.maximum.reduceat(rows * ~np.isnan(given), starts))
-        paths["probability"] = given[last]
-        check_probabilities(paths["probability"], "'probability'")
-
     # An agent is described by its row nearest to the stamp.
-    starts, away = agent_edges[:-1], np.fmin(abs(t), np.inf)
-    agents, nearest = np.empty(len(starts), AGENT), np.minimum.reduceat(away, starts)
-    (candidates,) = (away == nearest.repeat(agent_edges[1:] - starts)).nonzero()
-    now = rows[order][candidates[candidates.searchsorted(starts)]]
-    agents["id"], agents["observed"] = keys[now], nearest <= AT_STAMP
+    agents["id"], agents["observed"] = keys[now], abs(t[now]) <= AT_STAMP
     for name, field in AGENT_COLUMNS.items():
         agents[field] = columns[name][now] if name in columns else np.nan
     labels = columns["label"][now].astype(float) if "label" in columns else np.zeros(len(now))
     agents["label"] = np.where((labels >= 0) & (labels < len(CLASSES)), labels, 0)
-    firsts = path_edges.searchsorted(agent_edges)
-    agents["first_path"], agents["paths"] = firsts[:-1], firsts[1:] - firsts[:-1]
 
     def spread(names: Sequence[str]) -> Array | None:
         if not all(name in columns for name in names):
@@ -212,7 +200,7 @@ def frame_from_columns(
         return np.column_stack([columns[name][order] for name in names]).astype(float, order="C")
 
     spreads = spread(COVARIANCE_COLUMNS), spread(QUANTILE_COLUMNS)
-    tracks_only = bool(away.max(initial=0) <= AT_STAMP)
+    tracks_only = bool(abs(t).max(initial=0) <= AT_STAMP)
     sent = None if sent is None else sent[now].astype(float)
     return Frame(stamp, frame_id, agents, paths, points, *spreads, tracks_only, sent=sent)
 

@@ -4,29 +4,59 @@ Agents keep the order in which their first points were given. Rows that repeat a
 belong to a second agent that goes by the same id.
 """
 
+import math
+
 import numpy as np
 
-from conformal_ros.jit import Array
+from conformal_ros.core.data.frame import AGENT, PATH
+from conformal_ros.jit import Array, kernel
 
 
-def group_rows(keys: Array, mode: Array, t: Array) -> tuple[Array | slice, Array, Array]:
-    """The rows' order, and the edges of the agents and of the paths in it, from 0 to the end.
+def group_rows(
+    keys: Array, mode: Array, t: Array, probability: Array
+) -> tuple[Array | slice, Array, Array, Array]:
+    """The order, each agent's row nearest to the stamp, the agents, and their paths.
 
-    `keys` are the ids, as (rows, 2) words.
+    `keys` are the ids, as (rows, 2) words. Of the agents, only `first_path` and `paths` are set.
     """
+    now, agents, paths = np.empty(len(t), int), np.empty(len(t), AGENT), np.empty(len(t), PATH)
+    count, path_count, in_order = _scan(keys, mode, t, probability, now, agents, paths)
     order: Array | slice = slice(None)
-    new_agent = _changes(*keys.T)
-    rises = (mode[1:] > mode[:-1]) | ((mode[1:] == mode[:-1]) & (t[1:] > t[:-1]))
-    # Sorting takes about as long as bounding the agents, and most tables are in order already.
-    if not ((rises | new_agent[1:]).all() and _are_distinct(keys[new_agent.nonzero()])):
+    # Sorting takes as long as bounding the agents, and most tables do not need it.
+    if not in_order or len(set(keys[now[:count]].ravel().view("V16").tolist())) < count:
         order, new_agent = _sorted(keys, mode, t)
-    starts = new_agent, new_agent | _changes(mode[order])
-    agent_edges, path_edges = (np.concatenate([new, [True]]).nonzero()[0] for new in starts)
-    return order, agent_edges, path_edges
+        numbers = new_agent.cumsum(dtype=np.uint64).repeat(2).reshape(-1, 2)
+        sorted_rows = numbers, mode[order], t[order], probability[order]
+        count, path_count, _ = _scan(*sorted_rows, now, agents, paths)
+        now = order[now[:count]]
+    return order, now[:count], agents[:count].copy(), paths[:path_count].copy()
 
 
-def _are_distinct(keys: Array) -> bool:
-    return len(set(np.frombuffer(keys.tobytes(), "V16").tolist())) == len(keys)
+@kernel
+def _scan(
+    keys: Array, mode: Array, t: Array, probability: Array, now: Array, agents: Array, paths: Array
+) -> tuple[int, int, bool]:
+    """Returns the numbers of agents and of paths, and whether each agent's rows were in order."""
+    a, p, in_order = -1, -1, True
+    for row in range(len(t)):
+        last = max(row - 1, 0)
+        new_agent = (row == 0) | (keys[row, 0] != keys[last, 0]) | (keys[row, 1] != keys[last, 1])
+        new_path = new_agent | (mode[row] != mode[last])
+        in_order &= new_agent | (mode[row] > mode[last] if new_path else t[row] > t[last])
+        if new_agent:
+            a += 1
+            now[a], agents[a].first_path, agents[a].paths = row, p + 1, 0
+        if new_path:
+            p += 1
+            agents[a].paths += 1
+            paths[p].first_point, paths[p].points, paths[p].probability = row, 0, math.nan
+        paths[p].points += 1
+        # From the last row that gives one, since the row at the stamp may stand for all modes.
+        if not math.isnan(probability[row]):
+            paths[p].probability = probability[row]
+        if not (math.isnan(t[row]) or abs(t[row]) >= abs(t[now[a]])):
+            now[a] = row
+    return a + 1, p + 1, in_order
 
 
 def _sorted(keys: Array, mode: Array, t: Array) -> tuple[Array, Array]:
@@ -43,7 +73,7 @@ def _sorted(keys: Array, mode: Array, t: Array) -> tuple[Array, Array]:
 
     new_agent = _changes(*(column[order] for column in agent_keys))
     first_rows = order[np.maximum.accumulate(position * new_agent)]  # of each row's agent
-    as_given = first_rows.argsort(kind="stable")
+    as_given = first_rows.astype(np.min_scalar_type(len(t))).argsort(kind="stable")
     return order[as_given], new_agent[as_given]
 
 
