@@ -184,8 +184,9 @@ def frame_from_columns(
     order, now, agents, paths = group_rows(keys, mode, t, probability)
     check_probabilities(paths["probability"], "'probability'")
     points = np.empty((rows, 4))
-    points[:, T], points[:, X], points[:, Y] = t[order], columns["x"][order], columns["y"][order]
-    points[:, YAW] = columns["yaw"][order] if "yaw" in columns else np.nan
+    points[:, T], points[:, X], points[:, Y] = t, columns["x"], columns["y"]
+    points[:, YAW] = columns.get("yaw", np.nan)
+    points = points if isinstance(order, slice) else points.take(order, axis=0)
 
     # An agent is described by its row nearest to the stamp.
     agents["id"], agents["observed"] = keys[now], abs(t[now]) <= AT_STAMP

@@ -29,7 +29,8 @@ def group_rows(
         sorted_rows = numbers, mode[order], t[order], probability[order]
         count, path_count, _ = _scan(*sorted_rows, now, agents, paths)
         now = order[now[:count]]
-    return order, now[:count], agents[:count].copy(), paths[:path_count].copy()
+    # Copies, so that a frame holds no spare rows. `take` is numpy's quickest for records.
+    return order, now[:count], agents.take(np.arange(count)), paths.take(np.arange(path_count))
 
 
 @kernel
