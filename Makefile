@@ -6,6 +6,9 @@ OLDEST := .venv-oldest
 BARE := .venv-bare
 INSTALL := -m pip install -qq --disable-pip-version-check
 PYTEST := -m pytest -n 2
+# The two workers have a core each, so further threads would only wait for one another.
+test test-oldest: export OMP_NUM_THREADS := 1
+test test-oldest: export OPENBLAS_NUM_THREADS := 1
 
 .PHONY: prior demo test test-oldest test-bare test-readme lint bench fuzz
 

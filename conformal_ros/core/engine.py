@@ -53,7 +53,6 @@ class Engine:
     Attributes:
         groups: The name of each group.
         messages: How many frames have been answered.
-        method: The settings as one record, which kernels can read.
         problems: What was wrong with the frames that were not refused outright.
         learns_from: Given agents' first ids, it picks the ones to learn from; by default, all.
     """

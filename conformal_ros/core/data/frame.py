@@ -98,11 +98,6 @@ def agent_ids(names: Iterable[object]) -> Array:
         return raw.astype(np.uint8)
 
 
-def text_ids(names: Iterable[bytes]) -> Array:
-    """The same for the text of messages, which ends in a zero."""
-    return agent_ids([name[:-1] for name in names])
-
-
 @functools.lru_cache(4 * MAX_AGENTS, typed=True)
 def _id_of(name: object) -> bytes:
     if isinstance(name, uuid.UUID):

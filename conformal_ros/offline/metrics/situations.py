@@ -116,11 +116,11 @@ class Past:
         _, first, counts = np.unique(run, return_index=True, return_counts=True)
         stamps, runs = misses["stamp"].to_numpy(), {(r.id, r.stamp): r for r in self.runs}
         seconds = (stamps[first + counts - 1] - stamps[first]) / SECOND
-        for n in np.argsort(-seconds, kind="stable")[:LONGEST_RUNS]:
+        for n in np.lexsort((stamps[first], -seconds))[:LONGEST_RUNS]:
             start, stamp = misses.iloc[first[n : n + 1]], int(stamps[first[n]])
             name, label = (
                 agent_name(start[["id0", "id1"]].to_numpy()),
                 CLASSES[start["label"].item()],
             )
             runs[name, stamp] = Run(float(seconds[n]), int(counts[n]), stamp, name, label)
-        self.runs = sorted(runs.values(), key=lambda each: -each.seconds)[:LONGEST_RUNS]
+        self.runs = sorted(runs.values(), key=lambda run: (-run.seconds, run.stamp))[:LONGEST_RUNS]

@@ -11,9 +11,8 @@ from conformal_ros.offline.metrics.summary import summarise
 from conformal_ros.pipeline import Pipeline
 from support.streams import GRID, LEADS, RATE, crowd, xy
 
-# The area of overlapping modes is sampled, the fifth that changes most is each chunk's own, and
-# of runs that are equally long, any may be named.
-BY_CHUNK = {"area", "changing velocity", "id", "stamp"}
+# The area of overlapping modes is sampled, and the fifth that changes most is each chunk's own.
+BY_CHUNK = {"area", "changing velocity"}
 
 
 def summary_of(frames, **settings):
