@@ -3,6 +3,7 @@
 import numpy as np
 
 from conformal_ros import Engine, Regions, Settings, frame_from_arrays
+from conformal_ros.core.data.regions import USUAL_SPREAD
 from conformal_ros.traffic.motion import noise
 from support.scenes import Scene
 
@@ -43,4 +44,5 @@ def with_margin(table: Regions, margin: float, growth: float) -> Regions:
     """Discs of `margin` metres, and `growth` more for each second of lead."""
     rows = table.rows.copy()
     rows["half_length"] = rows["half_width"] = margin + growth * rows["t"]
+    rows["spread"] = USUAL_SPREAD
     return Regions(table.stamp, table.frame_id, rows)

@@ -39,7 +39,7 @@ def compare(name: str, label: str, speed: float, spread: float, ego: Ego) -> lis
         return np.sqrt((poses[..., :1] - x) ** 2 + (poses[..., 1:2] - y) ** 2)
 
     rows, theirs = [], median_seconds(distances, 11)
-    for method in (reader.risk, reader.clearance):
+    for method in (reader.contact_probability, reader.risk, reader.clearance):
         ours = median_seconds(lambda ask=method: ask(poses, now + TIMES, now, ego), 31)
         rows.append(faster(f"{name}: `{method.__name__}`", ours, "numpy's distances", theirs))
     return rows

@@ -13,7 +13,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.arrays import frame_from_columns, prediction_columns
 from conformal_ros.core.data.frame import Frame, agent_ids
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.data.regions import ROW, Regions
+from conformal_ros.core.data.regions import ROW, Regions, spread_by_alpha
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.cdr import LITTLE_ENDIAN, PREFIX, Writer
@@ -86,11 +86,13 @@ def read_regions(message: Message) -> Regions:
     cloud, header = Cloud(fields, shape, steps, message.is_bigendian, message.data), message.header
     if cloud.is_prediction_table:
         raise InputError("the cloud holds predictions, not regions")
-    names = ROW.names or ()
+    names = [name for name in ROW.names or () if name != "spread" or name in fields]
     given = _rows(cloud, {name: 16 if name == "id" else 1 for name in names})
     rows = np.zeros(len(given), ROW)
     for name in names:
         rows[name] = given[name]
+    if "spread" not in fields:
+        rows["spread"] = spread_by_alpha(rows)
     stamp = int(header.stamp.sec) * SECOND + int(header.stamp.nanosec)
     return Regions(stamp, header.frame_id, rows)
 

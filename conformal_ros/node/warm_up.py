@@ -41,7 +41,9 @@ def warm_up(settings: Settings) -> None:
     if settings.calibration_file:
         add_score(pipeline.engine, 0, 0, 1.0)
     if settings.keepout_lead:
+        rows = np.zeros(2, ROW)
+        rows["t"] = 0, 1
         if settings.robot_speed:
-            graded_mask([], 1, Robot(0j, 1.0, 1.0), 1.0, 1.0, 1)
+            graded_mask([Regions(1, "", rows)], 1, Robot(0j, 1.0, 1.0), 1.0, 1.0, 1)
         else:
-            keepout_mask([Regions(1, "", np.zeros(1, ROW))], 1.0, 1.0, 1, 1.0)
+            keepout_mask([Regions(1, "", rows)], 1.0, 1.0, 1, 1.0)

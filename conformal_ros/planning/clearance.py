@@ -21,9 +21,9 @@ from conformal_ros.planning.lanes import (
     load,
     pair_of,
     poses_of,
+    radius_of,
     region_extent,
     rough_gap,
-    spread_of,
 )
 
 _COARSE = np.exp(1j * np.pi * np.arange(8) / 8).astype("c8")  # directions, each with its opposite
@@ -95,7 +95,7 @@ def _clear(
             least, limiting = distance[time, first:], tube[time, first:]
             for c in range(count):
                 lanes.gap[c], least[c], limiting[c] = _FAR, math.inf, -1
-            rivals = _rivals(regions[:, time], origin, spread_of(lanes, count), ego, near)
+            rivals = _rivals(regions[:, time], origin, radius_of(lanes, count), ego, near)
             for i in near[:rivals]:
                 _bound(bounds[i], lanes, count, pair_of(regions[i, time], origin, ego, any_heading))
             for _ in range(2):

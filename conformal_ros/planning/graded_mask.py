@@ -9,14 +9,14 @@ import numpy as np
 
 from conformal_ros.config.settings import MAX_KEEPOUT_CELLS
 from conformal_ros.core.data.method import SECOND
-from conformal_ros.core.data.regions import ROW, Regions
+from conformal_ros.core.data.regions import Regions
 from conformal_ros.jit import Array
+from conformal_ros.planning.contact import Table, risks
 from conformal_ros.planning.keepout import KEEP_OUT, Mask
-from conformal_ros.planning.lanes import Ego
-from conformal_ros.planning.reader import regions_at
-from conformal_ros.planning.risk import risks
+from conformal_ros.planning.lanes import Ego, poses_of
 
 _TICK = 0.2  # seconds between the times that are tried
+_FULL = math.e  # the risk for which a cell has the highest cost
 _STAY = 7  # further ticks within which it may be there, since it seldom comes at top speed
 
 
@@ -36,7 +36,7 @@ def graded_mask(
     size = _cell_size(robot.speed * lead, resolution)
     half, rings = _rings(robot.speed / size, lead, side)
     corner = (np.floor(np.array([robot.place.real, robot.place.imag]) / size) - half) * size
-    regions = _regions_by_tick(tables, now, len(rings))
+    regions = _swept(tables, now)
     cells = np.zeros((2 * half + 1, 2 * half + 1), np.int8)
     for tick, (rows, columns) in enumerate(rings):
         x, y = corner[0] + (columns + 0.5) * size, corner[1] + (rows + 0.5) * size
@@ -52,7 +52,7 @@ def graded_cells(
     The result takes places, x + iy, and the seconds in which the robot could reach them.
     """
     size = _cell_size(speed * lead, resolution)
-    regions = _regions_by_tick(tables, now, int(lead // _TICK) + 1)
+    regions = _swept(tables, now)
 
     def cells(places: Array, arrival: float) -> Array:
         x, y = ((np.floor(axis / size) + 0.5) * size for axis in (places.real, places.imag))
@@ -66,31 +66,25 @@ def _cell_size(reach: float, resolution: float) -> float:
     return float(np.float32(resolution * coarser))  # as the message will carry it
 
 
-def _regions_by_tick(tables: Sequence[Regions], now: int, ticks: int) -> Array:
-    leads = _TICK * np.arange(ticks + _STAY)
-    parts = [np.zeros((0, len(leads)), ROW)]
+def _swept(tables: Sequence[Regions], now: int) -> list[tuple[Array, float]]:
+    """Each table's tubes and age. Bodies are as long as a tick's travel, so they leave no holes."""
+    swept = []
     for table in tables:
-        if table.rows.size:
-            ages = leads + (now - table.stamp) / SECOND
-            parts.append(regions_at(table, ages.clip(0, table.rows["t"][-1])))
-    regions = np.concatenate(parts, dtype=ROW)
-    _sweep(regions)
-    return regions
+        if len(tubes := table.tubes.copy()):
+            speeds = np.hypot(np.diff(tubes["x"]), np.diff(tubes["y"])) / tubes[0, 1]["t"]
+            tubes["body_length"][:, 1:] = np.maximum(tubes["body_length"][:, 1:], speeds * _TICK)
+            swept.append((tubes, (now - table.stamp) / SECOND))
+    return swept
 
 
-def _costs(regions: Array, tick: int, x: Array, y: Array, radius: float) -> Array:
+def _costs(swept: list[tuple[Array, float]], tick: int, x: Array, y: Array, radius: float) -> Array:
     """The values of the cells around x, y, which the robot first reaches in `tick`."""
-    stay, poses = np.arange(tick, tick + _STAY + 1), np.zeros((len(x), _STAY + 1, 3))
-    poses[..., 0], poses[..., 1] = x[:, None], y[:, None]
-    costs = risks(regions.take(stay, axis=1), poses, _TICK * stay, Ego(radius=float(radius)))
-    shares: Array = np.minimum(costs / math.e, 1)  # e is the cost of a deep overlap
+    ahead, poses = _TICK * np.arange(tick, tick + _STAY + 1), np.zeros((len(x), _STAY + 1, 3))
+    poses[..., 0], poses[..., 1], ego = x[:, None], y[:, None], Ego(radius=float(radius))
+    tables = [Table(tubes, age + ahead) for tubes, age in swept]
+    costs = risks(tables, poses_of(poses, ego), ahead, ego)
+    shares: Array = np.minimum(costs / _FULL, 1)
     return ((KEEP_OUT - 1) * shares).round().astype(np.int8)
-
-
-def _sweep(regions: Array) -> None:
-    """Make each body as long as its travel in a tick, so that a fast one leaves no holes."""
-    travel = np.hypot(*(np.gradient(regions[axis], axis=1) for axis in "xy"))
-    regions["body_length"] = np.maximum(regions["body_length"], travel)
 
 
 @functools.lru_cache(4)

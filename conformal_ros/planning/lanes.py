@@ -72,7 +72,7 @@ def load(lanes: Record, poses: Poses, first: int, time: int) -> tuple[int, compl
 
 
 @vectorised
-def spread_of(lanes: Record, count: int) -> float:
+def radius_of(lanes: Record, count: int) -> float:
     """How far the poses are from their origin, at most."""
     farthest = np.int32(0)  # the bits of positive floats sort as they do, and compare in vectors
     for c in range(count):

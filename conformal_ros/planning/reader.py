@@ -1,6 +1,6 @@
 """A planner's view of the region tables, in absolute time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ from conformal_ros.jit import Array
 from conformal_ros.messages.cloud import read_regions
 from conformal_ros.messages.geometry import Message
 from conformal_ros.planning.clearance import least_clearances
+from conformal_ros.planning.contact import Table, contacts, risks
+from conformal_ros.planning.counted import are_followers, are_named
 from conformal_ros.planning.half_planes import HalfPlanes, half_planes
-from conformal_ros.planning.lanes import Ego
-from conformal_ros.planning.risk import risks
+from conformal_ros.planning.lanes import Ego, poses_of
 from conformal_ros.planning.support import turn
 
 _SAME_TIME = 1e-5  # seconds; the table's times are float32
@@ -30,20 +31,22 @@ class Clearance(NamedTuple):
     agent: Array  # (candidates, times, 16) the id of the limiting agent; zeros if there is none
 
 
-def regions_at(regions: Regions, leads: Array) -> Array:
-    """One table's rows at any seconds after its stamp, (tubes, leads).
+class Contact(NamedTuple):
+    """Each is (candidates, ...)."""
+
+    probability: Array  # that the candidate touches any agent
+    agent: Array  # (candidates, 16) the id of the one that it is likeliest to touch; zeros if none
+    time: Array  # when that is likeliest; NaN if none
+
+
+def regions_at(tubes: Array, leads: Array) -> Array:
+    """A table's rows at any seconds after its stamp, up to its horizon, (tubes, leads).
 
     Between two steps the centre moves linearly, and the later step's axes apply.
     """
-    tubes = regions.tubes
     if not len(tubes):
         return np.zeros((0, len(leads)), ROW)
     grid = tubes["t"][0].astype(float)
-    if not (leads <= grid[-1] + _SAME_TIME).all():
-        raise NoRegionsError(
-            f"a time is {leads.max():.3f} s after the table's stamp, past its horizon of "
-            f"{grid[-1]:g} s; the table's age counts against the horizon"
-        )
     later = np.searchsorted(grid, leads - _SAME_TIME)
     earlier = (later - 1).clip(min=0)
     share = ((leads - grid[earlier]) / (grid[1] - grid[0])).clip(0, 1)
@@ -53,6 +56,10 @@ def regions_at(regions: Regions, leads: Array) -> Array:
     rows["body_yaw"] -= (1 - share) * turn(before["body_yaw"], rows["body_yaw"])
     rows["t"] = leads
     return rows
+
+
+def _rows(tables: list[Table]) -> Array:
+    return np.concatenate([regions_at(*table) for table in tables], dtype=ROW)
 
 
 def _precise(name: str, values: npt.ArrayLike) -> Array:
@@ -99,14 +106,38 @@ class RegionReader:
         Raises:
             NoRegionsError: A table is missing or stale, or does not reach one of the times.
         """
-        times = np.atleast_1d(_precise("times", times))
-        parts = []
-        for table in self._fresh(now):
-            leads = times - table.stamp / SECOND
-            if not (leads >= -self.max_age).all():
-                raise NoRegionsError("a time is before the table's stamp; times are absolute")
-            parts.append(regions_at(table, leads))
-        return np.concatenate(parts, dtype=ROW)
+        return _rows(self._tables_at(times, now))
+
+    def contact_probability(
+        self,
+        poses: npt.ArrayLike,
+        times: npt.ArrayLike,
+        now: float,
+        ego: Ego,
+        *,
+        ignore: Iterable[object] = (),
+        followers: bool = True,
+    ) -> Array:
+        """For each candidate, the probability that it touches any agent, if none of them reacts.
+
+        The arguments are those of `clearance`.
+        """
+        return self.contact(poses, times, now, ego, ignore=ignore, followers=followers).probability
+
+    def contact(
+        self,
+        poses: npt.ArrayLike,
+        times: npt.ArrayLike,
+        now: float,
+        ego: Ego,
+        *,
+        ignore: Iterable[object] = (),
+        followers: bool = True,
+    ) -> Contact:
+        """`contact_probability`, with the agent that adds most to it, and when."""
+        tables, poses, ego = self._question(poses, times, now, ego, ignore, followers)
+        found = contacts(tables, poses_of(poses, ego), np.ones(poses.shape[1]), ego)
+        return Contact(1 - found["clear"], found["agent"], np.append(times, np.nan)[found["time"]])
 
     def clearance(
         self,
@@ -115,6 +146,9 @@ class RegionReader:
         now: float,
         ego: Ego,
         any_heading: bool = False,
+        *,
+        ignore: Iterable[object] = (),
+        followers: bool = True,
     ) -> Clearance:
         """The gap between the ego's body and the nearest agent's, wherever in its regions it is.
 
@@ -125,20 +159,33 @@ class RegionReader:
             ego: The size of the ego's body.
             any_heading: Let agents face any way. Otherwise they have their predicted heading,
                 which the regions do not bound.
+            ignore: Names or ids of agents to leave out, such as the ego's own.
+            followers: Whether to count agents that follow the ego, although they would react.
         """
-        regions, poses, ego = self._question(poses, times, now, ego)
+        tables, poses, ego = self._question(poses, times, now, ego, ignore, followers)
+        regions = _rows(tables)
         distance, tube = least_clearances(regions, poses, ego, bool(any_heading))
         ids = np.concatenate([regions["id"][:, :1].reshape(-1, 16), np.zeros((1, 16), np.uint8)])
         return Clearance(distance, ids.take(tube, axis=0))
 
-    def risk(self, poses: npt.ArrayLike, times: npt.ArrayLike, now: float, ego: Ego) -> Array:
+    def risk(
+        self,
+        poses: npt.ArrayLike,
+        times: npt.ArrayLike,
+        now: float,
+        ego: Ego,
+        *,
+        ignore: Iterable[object] = (),
+        followers: bool = True,
+    ) -> Array:
         """A cost for each candidate, (candidates,), with the arguments of `clearance`.
 
-        It is about 1 for running into an agent now, and falls with the distance and with the
-        lead. It is a cost, and no probability.
+        It is the probability of contact, discounted with time and summed over the agents.
         """
-        regions, poses, ego = self._question(poses, times, now, ego)
-        return risks(regions, poses, np.atleast_1d(np.asarray(times, float)) - now, ego)
+        tables, poses, ego = self._question(poses, times, now, ego, ignore, followers)
+        return risks(
+            tables, poses_of(poses, ego), np.atleast_1d(np.asarray(times, float)) - now, ego
+        )
 
     def half_planes(
         self,
@@ -155,27 +202,52 @@ class RegionReader:
         """
         if count < 1:
             raise ValueError(f"count must be at least 1, not {count}")
-        regions, poses, ego = self._question(np.asarray(path)[None], times, now, ego)
-        return half_planes(regions, poses[0], ego, count, bool(any_heading))
+        tables, poses, ego = self._question(np.asarray(path)[None], times, now, ego)
+        return half_planes(_rows(tables), poses[0], ego, count, bool(any_heading))
 
     def _question(
-        self, poses: npt.ArrayLike, times: npt.ArrayLike, now: float, ego: Ego
-    ) -> tuple[Array, Array, Ego]:
-        regions, poses = (
-            self.at(times, now),
+        self,
+        poses: npt.ArrayLike,
+        times: npt.ArrayLike,
+        now: float,
+        ego: Ego,
+        ignore: Iterable[object] = (),
+        followers: bool = True,
+    ) -> tuple[list[Table], Array, Ego]:
+        """The checked arguments, and the tables without the agents that are left out."""
+        tables, poses = (
+            self._tables_at(times, now),
             np.require(_precise("poses", poses), float, ["C", "W"]),
         )
-        if poses.shape[1:] != (regions.shape[1], 3):
-            raise ValueError(
-                f"poses must be (candidates, {regions.shape[1]}, 3), not {poses.shape}"
-            )
+        if poses.shape[1:] != (count := len(tables[0].leads), 3):
+            raise ValueError(f"poses must be (candidates, {count}, 3), not {poses.shape}")
         if not np.isfinite(poses).all():
             raise ValueError("poses must be finite")
         if len(poses) and abs(poses[:, :1, :2] - poses[0, :1, :2]).max(initial=0) > _MAX_SPREAD:
             raise ValueError(f"candidates must start within {_MAX_SPREAD:g} m of each other")
         if not all(0 <= size < np.inf for size in ego):
             raise ValueError(f"the ego's sizes must be finite and not negative: {ego}")
-        return regions, poses, Ego(*map(float, ego))
+        names = ignore if isinstance(ignore, str | bytes) else list(ignore)
+        for i, (tubes, leads) in enumerate(tables):
+            if len(tubes) and poses.size and (names or not followers):
+                out = are_named(tubes, names) if names else np.zeros(len(tubes), bool)
+                out |= not followers and are_followers(tubes, leads[0], poses, ego)
+                tables[i] = Table(tubes.compress(~out, axis=0) if out.any() else tubes, leads)
+        return tables, poses, Ego(*map(float, ego))
+
+    def _tables_at(self, times: npt.ArrayLike, now: float) -> list[Table]:
+        times, tables = np.atleast_1d(_precise("times", times)), []
+        for regions in self._fresh(now):
+            tubes, leads = np.ascontiguousarray(regions.tubes), times - regions.stamp / SECOND
+            if not (leads >= -self.max_age).all():
+                raise NoRegionsError("a time is before the table's stamp; times are absolute")
+            if len(tubes) and (leads > (horizon := tubes[0, -1]["t"]) + _SAME_TIME).any():
+                raise NoRegionsError(
+                    f"a time is {leads.max():.3f} s after the table's stamp, past its horizon of "
+                    f"{horizon:g} s; the table's age counts against the horizon"
+                )
+            tables.append(Table(tubes, leads))
+        return tables
 
     def _fresh(self, now: float) -> list[Regions]:
         tables = []

@@ -47,7 +47,7 @@ def test_with_the_truth_elsewhere_the_box_holds_the_body_anywhere_in_the_top_reg
         regions = twin.step(answer.frame)
 
     size = wire.parse(answer.grown, OBJECTS)["objects"][0]["shape"]["dimensions"]
-    (rows,) = regions_at(regions, 0.1 * np.arange(11))
+    (rows,) = regions_at(regions.tubes, 0.1 * np.arange(11))
     for row, place, yaw in zip(rows, places, yaws, strict=False):
         box = body(size["x"] + 1e-4, size["y"] + 1e-4, yaw, place.real, place.imag)
         assert box.contains(grown(region(row), body(4, 2, yaw)))

@@ -7,16 +7,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from conformal_ros import Ego, RegionReader
+from conformal_ros import Ego, RegionReader, Regions
+from conformal_ros.core.data.regions import spread_by_alpha
 from support import needs
 from support.shapes import random_tubes, table
 
-TABLE, LEADS = table(100, *random_tubes(np.random.default_rng(0), 12)), [0, 0.3, 1, 1.5, 2]
+MODES = {"mode": 1, "name": 0}, {"mode": 2, "flags": 4, "name": 0}
+EXTRAS = [{}, *MODES, *[{"status": 2}, {"spread": 0.6}, {}] * 3]
+TUBES = [a | b for a, b in zip(random_tubes(np.random.default_rng(0), 12), EXTRAS, strict=True)]
+TABLE, LEADS = table(100, *TUBES), [0, 0.3, 1, 1.5, 2]
 
 
 @pytest.fixture(scope="module")
 def ask(tmp_path_factory):
-    """From now, an ego, and each step's time and pose, to each step's clearances and the risk."""
+    """From now, an ego, and each step's time and pose, to each step's clearances, and then:
+
+    the risk, the probability, its agent and step, and it again without agent 0 and followers.
+    """
     folder, rows = tmp_path_factory.mktemp("header"), TABLE.rows
     fields = "".join(f'field("{name}", {at});' for name, (_, at) in rows.dtype.fields.items())
     (folder / "main.cpp").write_text(f"""
@@ -28,6 +35,9 @@ def ask(tmp_path_factory):
             table.fields.emplace_back().set__name(name).set__offset(offset);
           }};
           {fields}
+          bool has_spread;
+          std::cin >> has_spread;
+          if (!has_spread) {{table.fields.pop_back();}}
           table.header.stamp.sec = 100;
           table.set__height(1).set__width({len(rows)}).set__point_step({rows.itemsize});
           table.data = {{{",".join(map(str, rows.tobytes()))}}};
@@ -44,14 +54,20 @@ def ask(tmp_path_factory):
             std::cout << conformal::clearance(*regions, p, ego) << ' '
                       << conformal::clearance(*regions, p.x, p.y) << ' ';
           }}
-          std::cout << conformal::risk(steps, poses, ego);
+          const auto found = conformal::contact(steps, poses, ego);
+          std::cout << conformal::risk(steps, poses, ego) << ' ' << found.probability << ' '
+                    << int(found.agent[0]) << ' ' << found.step << ' ';
+          conformal::leave_out(steps, [&](const conformal::Region & r) {{
+            return r.id[0] == '0' || conformal::follows(r, poses[0], ego);
+          }});
+          std::cout << conformal::contact_probability(steps, poses, ego);
         }}""")
     headers = [needs.ROOT / "include", *Path(sys.prefix, "include").glob("*/")]
     flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", *(f"-I{path}" for path in headers)]
     subprocess.run([needs.program("c++"), *flags, "main.cpp"], cwd=folder, check=True)
 
-    def run(now, ego, steps):
-        text = " ".join(map(str, [now, *ego, *np.ravel(steps)]))
+    def run(now, ego, steps, has_spread=True):
+        text = " ".join(map(str, [int(has_spread), now, *ego, *np.ravel(steps)]))
         done = subprocess.run([folder / "a.out"], input=text, capture_output=True, text=True)
         assert done.returncode == 0
         return np.array(done.stdout.split(), float)
@@ -60,16 +76,29 @@ def ask(tmp_path_factory):
 
 
 @pytest.mark.parametrize("ego", [Ego(radius=0.3), Ego(4, 2), Ego(1, 0.5, 0.2)])
-def test_risk_and_clearance_are_those_of_python(ask, ego):
-    (reader := RegionReader()).update(TABLE)
-    poses, times = np.random.default_rng(1).uniform(0, 30, (40, 5, 3)), np.add(100, LEADS)
-    found = np.array([ask(100.1, ego, np.column_stack([times, path])) for path in poses])
+@pytest.mark.parametrize("has_spread", [True, False])
+def test_each_answer_is_that_of_python(ask, ego, has_spread):
+    rows = TABLE.rows.copy()
+    rows["spread"] = rows["spread"] if has_spread else spread_by_alpha(rows)
+    (reader := RegionReader()).update(Regions(TABLE.stamp, "map", rows))
+    poses, times = np.random.default_rng(1).uniform(0, 30, (60, 5, 3)), np.add(100, LEADS)
+    poses[:, 1] = poses[:, 0]  # so that none reverses
+    found = np.array([ask(100.1, ego, np.column_stack([times, p]), has_spread) for p in poses])
+    risk, probability, agent, step, without = found[:, 10:].T
     distance = reader.clearance(poses, times, 100.1, ego).distance
     assert distance.min() < 0 < distance.max()
-    assert found[:, :-1:2] == pytest.approx(distance, abs=0.01)
+    assert found[:, :10:2] == pytest.approx(distance, abs=0.01)
     from_points = reader.clearance(poses, times, 100.1, Ego(), any_heading=True).distance
-    assert found[:, 1::2] == pytest.approx(from_points, abs=0.01)
-    assert found[:, -1] == pytest.approx(reader.risk(poses, times, 100.1, ego), rel=1e-3, abs=1e-6)
+    assert found[:, 1:10:2] == pytest.approx(from_points, abs=0.01)
+
+    close, contact = {"rel": 1e-3, "abs": 1e-5}, reader.contact(poses, times, 100.1, ego)
+    assert risk == pytest.approx(reader.risk(poses, times, 100.1, ego), **close)
+    assert probability == pytest.approx(contact.probability, **close)
+    assert agent.tolist() == contact.agent[:, 0].tolist()
+    np.testing.assert_array_equal(np.append(times, np.nan)[step.astype(int)], contact.time)
+    options = {"ignore": [0], "followers": False}
+    expected = [reader.contact_probability([p], times, 100.1, ego, **options)[0] for p in poses]
+    assert without == pytest.approx(expected, **close)
 
 
 @pytest.mark.parametrize(("now", "when"), [(101, 101), (100, 102.1)])

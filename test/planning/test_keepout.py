@@ -28,7 +28,7 @@ def test_every_cell_that_a_swept_body_touches_is_marked_and_few_others(seed):
     regions = table(0, {**tube, "body_length": 4.5, "body_width": 1.8})
     mask = keepout_mask([regions], 2.0, 0.25, 1)
 
-    (rows,) = regions_at(regions, np.linspace(0, 2, 201))
+    (rows,) = regions_at(regions.tubes, np.linspace(0, 2, 201))
     swept = shapely.union_all([grown(region(row), body(4.5, 1.8, row["body_yaw"])) for row in rows])
     cells, marked = cells_of(mask), mask.cells == 100
     shapely.prepare(swept)
@@ -45,7 +45,7 @@ def test_every_cell_within_the_margin_is_marked_and_few_others(shape, margin):
     regions = table(0, {**tube, "body_length": 0.6, "body_width": 0.4})
     mask = keepout_mask([regions], 1.0, 0.1, 1, margin)
 
-    (rows,) = regions_at(regions, np.linspace(0, 1, 51))
+    (rows,) = regions_at(regions.tubes, np.linspace(0, 1, 51))
     swept = shapely.union_all([grown(region(row), body(0.6, 0.4, 0)) for row in rows])
     cells, marked = cells_of(mask), mask.cells == 100
     distance = shapely.distance(swept.simplify(0.001), cells)

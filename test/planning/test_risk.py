@@ -16,22 +16,14 @@ def risk(places, leads, *tubes, ego=None):
     return reader.risk(poses, np.add(NOW, leads), NOW, ego or Ego())
 
 
-@pytest.mark.parametrize(("place", "gap", "reach"), [(2, 1.5, 3), (1j, 0.5, 1), (-1.5j, 1, 1)])
-def test_the_cost_falls_with_the_gap_as_a_share_of_the_regions_reach(place, gap, reach):
-    (found,) = risk([place], [0.8], {"x": [0, 0], "half_length": 3, "alpha": 0.2})
-    assert found == pytest.approx(0.75**2 * np.exp(-gap * np.log(5) / (0.4 * reach)), rel=1e-4)
-
-
-def test_an_overlap_costs_more_than_one_and_more_the_deeper_it_is():
-    edge, shallow, deep = risk([0.5, 0.4, 0.1], [0], {"x": [0, 0]})
-    assert deep > shallow > edge == pytest.approx(1)
-
-
-def test_each_mode_counts_by_its_worst_step_and_its_probability():
-    passing, setting_off = {"x": [4, 1, 4]}, {"x": [1, 1, 1], "probability": 0.03, "flags": 4}
-    (worst,), (first,) = risk([0], [1], passing), risk([0], [0], {"x": [1, 1]})
-    both = risk([0], [0, 1, 2], passing, setting_off)
-    assert both == pytest.approx([worst + 0.03 * first])
+def test_the_cost_is_twice_the_probability_discounted_with_time_and_summed_over_agents():
+    tubes = {"x": [0, 0], "half_length": 3}, {"x": [2, 2], "name": "b"}
+    each = []
+    for tube in tubes:
+        (reader := RegionReader()).update(table(NOW, tube))
+        each += [*reader.contact_probability([[[1, 0, 0]]], [NOW + 0.8], NOW, Ego())]
+    assert min(each) > 0.05
+    assert risk([1], [0.8], *tubes) == pytest.approx([2 * 0.75**2 * sum(each)], rel=1e-5)
 
 
 def test_a_truck_in_the_next_lane_is_no_overlap():
@@ -77,10 +69,6 @@ def test_the_mask_includes_the_robots_radius():
     still, now = table(NOW, {"x": [2, 2, 2], "half_length": 0.1, "half_width": 0.1}), int(NOW * 1e9)
     masks = [graded_mask([still], now, Robot(0j, 1.0, r), 2.0, 0.05, 100) for r in (0.0, 0.6)]
     assert [value_at(mask, 1 + 0j) > 4 for mask in masks] == [False, True]
-
-
-def test_a_mode_with_no_probability_still_costs():
-    assert risk([0.5], [0], {"x": [0, 0], "probability": 0}) == pytest.approx([0.01])
 
 
 def test_a_fast_agent_leaves_no_holes_in_the_mask():

@@ -15,7 +15,9 @@ def table(time, *tubes):
         rows, columns = np.zeros(len(tube["x"]), ROW), dict(tube)
         rows["t"], rows["id"] = np.arange(len(rows)), agent_ids([columns.pop("name", "a")])
         sizes = dict.fromkeys(["half_length", "half_width", "body_length", "body_width"], 1)
-        for name, values in ({"alpha": 0.1, "probability": 1} | sizes | columns).items():
+        for name, values in (
+            {"alpha": 0.1, "probability": 1, "spread": 0.27} | sizes | columns
+        ).items():
             rows[name] = values
         parts.append(rows)
     return Regions(round(time * 1e9), "map", np.concatenate(parts, dtype=ROW))

@@ -19,6 +19,7 @@ from conformal_ros.core.calibration.quantiles import (
     window_of,
 )
 from conformal_ros.core.calibration.sizing import size_regions
+from conformal_ros.core.calibration.spread import read_usual
 from conformal_ros.core.calibration.tallies import TALLIES, count_outcomes, count_published
 from conformal_ros.core.calibration.windows import window_size
 from conformal_ros.core.data.group_index import group_count
@@ -120,6 +121,7 @@ def _assign(
                 in_use[count] = g
                 count += 1
     read_quantiles(quantiles, in_use[:count], alpha_shift, method)
+    read_usual(quantiles, in_use[:count], method)
     for agent in grouped:
         for threshold in quantiles.thresholds[agent.group]:
             agent.status = max(agent.status, threshold.status)

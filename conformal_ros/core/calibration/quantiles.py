@@ -29,6 +29,8 @@ THRESHOLD = np.dtype(
         ("value", "f8"),  # Q, which the adaptation may then change; infinite for the fallback
         ("status", "i8"),
         ("lender", "i8"),  # the group whose scores gave it, or -1
+        ("usual", "f8"),  # see spread.py,
+        ("usual_at", "i8"),  # and how many scores its window had been given when that was read
     ]
 )
 

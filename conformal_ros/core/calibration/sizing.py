@@ -8,9 +8,10 @@ import math
 import numpy as np
 
 from conformal_ros.core.calibration.groups import Groups
+from conformal_ros.core.calibration.spread import spread_of
 from conformal_ros.core.data.method import lead_of, threshold_index
 from conformal_ros.core.data.records import FALLBACK, SETTING_OFF, Batch, region_of
-from conformal_ros.core.data.regions import tubes_of
+from conformal_ros.core.data.regions import FALLBACK_SPREAD, tubes_of
 from conformal_ros.core.model.setting_off import place_setting_off
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
@@ -23,7 +24,7 @@ def size_regions(batch: Batch, groups: Groups, motions: Array, method: Record) -
     """Move each centre by its shift, and size the published modes. Returns how many those are."""
     tubes, thresholds = 0, groups.thresholds
     for prediction in batch.predictions:
-        tubes += tubes_of(prediction)
+        tubes, group = tubes + tubes_of(prediction), groups.records[prediction.group]
         for step in range(method.steps if prediction.modes else 0):
             along = thresholds[prediction.group, np.uint64(threshold_index(method, step, 0))]
             across = thresholds[prediction.group, np.uint64(threshold_index(method, step, 1))]
@@ -40,8 +41,11 @@ def size_regions(batch: Batch, groups: Groups, motions: Array, method: Record) -
                     bound = _fallback(prediction, region, step, batch, method)
                     length = width = bound if bound < cap else cap
                 _set_axes(region, length, width, method.min_radius, cap)
+                region.spread = (
+                    FALLBACK_SPREAD if status == FALLBACK else spread_of(region, along, cap, method)
+                )
         if prediction.first_mode == SETTING_OFF:
-            place_setting_off(batch, prediction, motions, groups.records[prediction.group], method)
+            place_setting_off(batch, prediction, motions, group, method)
     return tubes
 
 

@@ -80,6 +80,7 @@ REGION = np.dtype(
         ("error_y", "f4"),
         ("probability", "f4"),
         ("body_yaw", "f4"),
+        ("spread", "f4"),
         ("path", "i4"),  # its index in the frame, while the message is being answered
         ("status", "u1"),
         ("empty", "u1"),  # a bit for each axis on which ACI asked for the empty set

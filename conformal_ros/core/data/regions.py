@@ -8,12 +8,15 @@ import numpy as np
 from conformal_ros.core.data.frame import is_angle
 from conformal_ros.core.data.geometry import direction
 from conformal_ros.core.data.method import lead_of
-from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
+from conformal_ros.core.data.records import FALLBACK, SETTING_OFF, Batch, region_of
 from conformal_ros.jit import Array, Record, inlined
 
 SHAPE_ELLIPSE, SHAPE_BOX = 0, 1
 FLAG_NO_PATH, FLAG_CAPPED, FLAG_SETTING_OFF, FLAG_CARRIED, FLAG_ROUND_BODY = 1, 2, 4, 8, 16
 STATUS_NAMES = ("calibrated", "borrowed", "fallback")
+# The spread of an agent's error, as a share of the half axes: of a region that is missed at this
+# alpha, of the box for setting off, and of the fallback bound.
+USUAL_ALPHA, USUAL_SPREAD, SETTING_OFF_SPREAD, FALLBACK_SPREAD = 0.1, 0.27, 0.5, 0.25
 
 
 def row_type(*more: tuple[Any, ...]) -> "list[np.dtype[np.void]]":
@@ -23,8 +26,9 @@ def row_type(*more: tuple[Any, ...]) -> "list[np.dtype[np.void]]":
     small = ("mode", "shape", "status", "flags", "label")
     fields = [("x", "<f8"), ("y", "<f8"), *((name, "<f4") for name in singles + body)]
     fields += [(name, "u1") for name in small]
+    more = (("spread", "<f4"), *more)
     public = [("id", "u1", (16,)), *fields, *more]
-    written = [("id", "<u8", (2,)), *fields, ("padding", "u1", (7,)), *more]
+    written = [("id", "<u8", (2,)), *fields, ("padding", "u1", (3,)), *more]
     return [np.dtype(each, align=True) for each in (public, written)]
 
 
@@ -84,7 +88,7 @@ def write_rows(batch: Batch, prediction: Record, method: Record, table: Array) -
             row.t, row.x, row.y = lead_of(method, step), region.x, region.y
             row.yaw, row.body_yaw = direction(region.sin, region.cos), region.body_yaw
             row.half_length, row.half_width = region.half_length, region.half_width
-            row.status = region.status
+            row.status, row.spread = region.status, region.spread
             row.flags |= FLAG_CAPPED * region.capped
     return tubes_of(prediction) * times  # type: ignore[no-any-return]
 
@@ -93,9 +97,9 @@ def write_rows(batch: Batch, prediction: Record, method: Record, table: Array) -
 def _describe(row: Record, prediction: Record, method: Record) -> None:
     """The agent as it is now."""
     row.id[0], row.id[1] = prediction.id[0], prediction.id[1]
-    for byte in range(7):
+    for byte in range(3):
         row.padding[byte] = 0
-    row.t = 0.0
+    row.t, row.spread = 0.0, USUAL_SPREAD
     row.x = prediction.x
     row.y = prediction.y
     row.label = prediction.label
@@ -105,6 +109,13 @@ def _describe(row: Record, prediction: Record, method: Record) -> None:
         FLAG_NO_PATH * prediction.pathless + FLAG_ROUND_BODY * method.round[prediction.label]
     )
     row.body_length, row.body_width = prediction.body_length, prediction.body_width
+
+
+def spread_by_alpha(rows: Array) -> Array:
+    """For the tables of releases that had no `spread`. The tail of the errors falls as x ** −4."""
+    usual = USUAL_SPREAD * (rows["alpha"] / USUAL_ALPHA) ** 0.25
+    spread = np.where(rows["status"] == FALLBACK, FALLBACK_SPREAD, usual)
+    return np.where(rows["flags"] & FLAG_SETTING_OFF, SETTING_OFF_SPREAD, spread)
 
 
 def outlines(rows: Array, corners: int) -> Array:

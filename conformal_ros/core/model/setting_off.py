@@ -10,6 +10,7 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.core.data.frame import is_angle
 from conformal_ros.core.data.method import lead_of
 from conformal_ros.core.data.records import NO_TRACK, SETTING_OFF, Batch, region_of
+from conformal_ros.core.data.regions import SETTING_OFF_SPREAD
 from conformal_ros.core.tracking.tracks import FORWARDS
 from conformal_ros.jit import Array, Record, inlined, outlined
 
@@ -57,5 +58,9 @@ def place_setting_off(
         region.half_length = max((ahead + behind) / 2 + _SLACK, method.min_radius)
         region.half_width = max(_SPREAD * ahead + _HALF_WIDTH, method.min_radius)
         region.cos, region.sin, region.body_yaw = cos, sin, prediction.yaw
-        region.probability, region.status = share, prediction.status
+        region.probability, region.status, region.spread = (
+            share,
+            prediction.status,
+            SETTING_OFF_SPREAD,
+        )
         region.box, region.capped, region.shift_x, region.shift_y = True, False, 0.0, 0.0

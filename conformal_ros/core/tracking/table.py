@@ -72,6 +72,7 @@ def _advance(tube: Array, steps: float) -> None:
         row.half_width = max(start[3] + u * (end[3] - start[3]), min(start[3], end[3]))
         later = tube[before + 1]
         row.yaw, row.body_yaw, row.status = later.yaw, later.body_yaw, later.status
+        row.spread = later.spread
         row.flags = later.flags | FLAG_CARRIED
 
 

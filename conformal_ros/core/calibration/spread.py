@@ -1,0 +1,46 @@
+"""The spread of an agent's error, from which planners work out the probability of contact.
+
+It must not depend on alpha. So it is a fixed share of the half axis that the *usual* threshold
+would give: the one that a tenth of the group's recent scores exceed.
+"""
+
+from conformal_ros.core.calibration.quantiles import MIN_QUANTILE, Quantiles, window_of
+from conformal_ros.core.calibration.rank import conformal_rank
+from conformal_ros.core.calibration.windows import select, window_size
+from conformal_ros.core.data.regions import USUAL_ALPHA, USUAL_SPREAD
+from conformal_ros.jit import Array, Record, inlined, outlined
+
+_STALE = 0.02  # of a window; reading it at a second rank is too dear for every message
+# How much larger an ellipse's scores are than a box's, and those of whole futures than a step's.
+_ELLIPSE, _TUBE = 1.1, 1.2
+
+
+@outlined
+def read_usual(quantiles: Quantiles, in_use: Array, method: Record) -> None:
+    """Set `usual` in the thresholds of the groups in use, which have just been read."""
+    for g in in_use:
+        for t, threshold in enumerate(quantiles.thresholds[g]):
+            if threshold.lender < 0:
+                continue
+            theirs, window = (
+                quantiles.thresholds[threshold.lender, t],
+                window_of(quantiles, threshold.lender, t),
+            )
+            size, pushed = window_size(quantiles.windows, window), quantiles.windows.pushed[window]
+            if pushed - theirs.usual_at > _STALE * size:
+                usual = select(quantiles.windows, window, conformal_rank(size, USUAL_ALPHA))
+                usual = usual if method.signed_scores else max(usual, MIN_QUANTILE)
+                # Widened on thin evidence, as Q is.
+                lack = max(
+                    1 / ((size * quantiles.novelty[threshold.lender] + 1) * USUAL_ALPHA), 1.0
+                )
+                factor = lack**0.5 * (_ELLIPSE if method.box else 1) * (1 if method.tube else _TUBE)
+                theirs.usual, theirs.usual_at = usual + abs(usual) * (factor - 1), pushed
+            threshold.usual = theirs.usual
+
+
+@inlined
+def spread_of(region: Record, threshold: Record, cap: float, method: Record) -> float:
+    """As a share of the region's own half axes."""
+    usual = region.base_length + threshold.usual * region.sigma_length
+    return USUAL_SPREAD * max(min(usual, cap), method.min_radius) / region.half_length  # type: ignore[no-any-return]
