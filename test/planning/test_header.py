@@ -15,6 +15,7 @@ from support.shapes import random_tubes, table
 MODES = {"mode": 1, "name": 0}, {"mode": 2, "flags": 4, "name": 0}
 EXTRAS = [{}, *MODES, *[{"status": 2}, {"spread": 0.6}, {}] * 3]
 TUBES = [a | b for a, b in zip(random_tubes(np.random.default_rng(0), 12), EXTRAS, strict=True)]
+TUBES = [t | {"body_width": t["body_length"]} if t["flags"] == 16 else t for t in TUBES]
 TABLE, LEADS = table(100, *TUBES), [0, 0.3, 1, 1.5, 2]
 
 
