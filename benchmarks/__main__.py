@@ -24,6 +24,7 @@ NAMES = (
     "surrogate",
     "reader",
     "crowd",
+    "limits",
     "mask",
     "tightness",
     "ablation",

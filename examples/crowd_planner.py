@@ -34,6 +34,18 @@ def advance(
     return way, velocity + acceleration * ramp
 
 
+def candidates(
+    place: np.ndarray, velocity: np.ndarray, goal: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Target velocities, their poses at LEADS and their delays, each (options, robots, ...)."""
+    towards = (goal - place) / abs(goal - place)
+    targets = OPTIONS[:, None] * towards
+    ways = advance(velocity[:, None], targets[..., None], LEADS)[0]
+    poses = np.zeros((*ways.shape, 3))
+    poses[..., 0], poses[..., 1] = ways.real + place.real[:, None], ways.imag + place.imag[:, None]
+    return targets, poses, LEADS[-1] - (ways[..., -1] / towards).real / TOP_SPEED
+
+
 def choose_target(
     risk: Callable[[np.ndarray], np.ndarray],
     place: np.ndarray,
@@ -42,14 +54,9 @@ def choose_target(
     weight: np.ndarray | float = WEIGHT,
 ) -> np.ndarray:
     """The velocity that each of several robots should reach for. `risk` rates poses at LEADS."""
-    towards = (goal - place) / abs(goal - place)
-    targets = OPTIONS[:, None] * towards
-    ways = advance(velocity[:, None], targets[..., None], LEADS)[0]  # (options, robots, leads)
-    poses = np.zeros((*ways.shape, 3))
-    poses[..., 0], poses[..., 1] = ways.real + place.real[:, None], ways.imag + place.imag[:, None]
-    delay = LEADS[-1] - (ways[..., -1] / towards).real / TOP_SPEED
-    costs = delay + weight * risk(poses.reshape(-1, len(LEADS), 3)).reshape(delay.shape)
-    return OPTIONS[costs.argmin(axis=0)] * towards
+    targets, poses, delays = candidates(place, velocity, goal)
+    costs = delays + weight * risk(poses.reshape(-1, len(LEADS), 3)).reshape(delays.shape)
+    return targets[costs.argmin(axis=0), np.arange(len(place))]
 
 
 class CrowdPlanner(Node):

@@ -6,6 +6,8 @@ log-odds, and for each plan
     theta = max(theta + GAIN × (touched − said), 0)
 
 Summed over any plans, the contacts exceed the probabilities that were said by at most theta / GAIN.
+Likely and unlikely contacts each have a part of theta, so that plans which were rightly feared, and
+then dropped, cannot excuse those that were called safe.
 """
 
 import math
@@ -18,7 +20,8 @@ from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.planning.lanes import Ego
 from conformal_ros.planning.support import Box, box_of, box_reach, turn
 
-GAIN = 0.02
+GAIN = 0.05
+_LIKELY = 0.1
 _LEAST = 1e-5  # of a probability, since no theta could raise 0
 
 
@@ -26,8 +29,11 @@ class Correction:
     """Attributes: `theta`, and how many `plans` were judged, `touched`, and were `said` to."""
 
     def __init__(self) -> None:
-        self.theta = self.said = 0.0
-        self.plans = self.touched = 0
+        self._parts, self.said, self.plans, self.touched = [0.0, 0.0], 0.0, 0, 0
+
+    @property
+    def theta(self) -> float:
+        return sum(self._parts)
 
     def raised(self, probability: Array) -> Array:
         """What to say, given the formula's probability."""
@@ -35,7 +41,8 @@ class Correction:
         return probability * odds / (1 + probability * (odds - 1))
 
     def record(self, said: float, touched: bool) -> None:
-        self.theta = max(self.theta + GAIN * (touched - said), 0.0)
+        part = int(said > _LIKELY)
+        self._parts[part] = max(self._parts[part] + GAIN * (touched - said), 0.0)
         self.plans, self.touched, self.said = (
             self.plans + 1,
             self.touched + touched,
