@@ -78,9 +78,12 @@ def by_message(tables):
         for message in np.unique(table["message"]).tolist():
             assert message not in found
             found[message] = table[table["message"] == message].reshape(-1, len(LEADS) + 1)
-        assert (np.diff(table["message"]) >= 0).all()
-    assert list(found) == list(range(1, len(found) + 1))
-    return list(found.values())
+        runs = np.count_nonzero(np.diff(table["message"], prepend=0))
+        assert runs == len(np.unique(table["message"]))  # each message's rows are together
+    # An untrusted message has nothing to wait for, so only the others keep their order.
+    waited = [n for n, tubes in found.items() if np.isfinite(tubes["true_x"][:, 1]).any()]
+    assert (waited, sorted(found)) == (sorted(waited), list(range(1, len(found) + 1)))
+    return [found[message] for message in sorted(found)]
 
 
 def assert_outcomes(messages, published, world, lag=0.0, first=0, scored=True):
@@ -156,3 +159,18 @@ def test_a_repeated_answer_adds_no_rows():
     stamps = [answer.stamp for answer in answers if answer.state != "repeated"]
     assert 1 < len(stamps) < len(answers)
     assert [tubes["stamp"][0, 0] for tubes in by_message([engine.take_outcomes()])] == stamps
+
+
+def test_frames_whose_stamps_have_stopped_leave_at_once():
+    engine, frame = Engine(Settings(horizon=3), keep_outcomes=True), crowd(1, 5).frame(0)
+    for _ in range(20):
+        engine.step(frame)
+    assert set(engine.take_outcomes()["message"]) == set(range(2, 21))
+
+
+def test_rows_keep_the_alpha_that_they_were_published_with():
+    engine = Engine(Settings(horizon=3), keep_outcomes=True)
+    engine.step(crowd(1, 5).frame(0))
+    engine.retune(Settings(horizon=3, alpha=0.3))
+    engine.restart()
+    assert set(engine.take_outcomes()["alpha"]) == {np.float32(0.1)}

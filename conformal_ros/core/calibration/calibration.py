@@ -116,6 +116,7 @@ def _assign(
         if placed[i].modes:
             g = group_of(tracked[i], placed[i], tracks, source, method)
             grouped[i].group, grouped[i].kept = g, placed[i].modes
+            grouped[i].alpha = method.alpha[tracked[i].label]
             if g not in in_use[:count]:
                 note_use(groups[g], now, method)
                 in_use[count] = g

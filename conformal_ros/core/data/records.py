@@ -44,9 +44,9 @@ PLACED = np.dtype(
     ]
 )
 
-# From calibration: its group, the worst status of that group's thresholds, and how many of its
-# modes are published.
-GROUPED = np.dtype([("group", "i4"), ("status", "u1"), ("kept", "i2")])
+# From calibration: its group, that group's alpha and the worst status of its thresholds, and how
+# many of its modes are published.
+GROUPED = np.dtype([("group", "i4"), ("alpha", "f4"), ("status", "u1"), ("kept", "i2")])
 PREDICTION = np.dtype([*TRACKED.descr, *PLACED.descr, *GROUPED.descr])
 
 # From the scale: a floor under the prediction's score, and the training sample that awaits it.

@@ -103,7 +103,7 @@ def _describe(row: Record, prediction: Record, method: Record) -> None:
     row.x = prediction.x
     row.y = prediction.y
     row.label = prediction.label
-    row.alpha = method.alpha[prediction.label]
+    row.alpha = prediction.alpha
     row.half_length = row.half_width = method.min_radius
     row.flags = (
         FLAG_NO_PATH * prediction.pathless + FLAG_ROUND_BODY * method.round[prediction.label]

@@ -135,7 +135,12 @@ class Source:
         return self.regions
 
     def wait_for_outcomes(self, batch: Batch, notes: Array, message: int) -> None:
-        if not self.pending.add(batch, notes, message, self.tracks):
+        """An untrusted frame waits for nothing, and time may have stopped, so it is not queued."""
+        if not self.trusted:
+            alone = Pending(self._method, self._outcomes)
+            alone.add(batch, notes, message, self.tracks)
+            alone.abandon()
+        elif not self.pending.add(batch, notes, message, self.tracks):
             waiting = batch.predictions["learnable"] & (batch.predictions["modes"] > 0)
             self._abandon(batch.predictions[waiting])
             self.note("overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")
