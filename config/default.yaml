@@ -243,8 +243,34 @@
     robot_radius: 0.5
 
     # The robot's top speed in m/s. Above 0 the keepout mask is graded: each cell has the cost for
-    # the time at which the robot could get there. (0 to 100)
+    # the time at which the robot could get there. A plan without times is driven at it. (0 to 100)
     robot_speed: 0.0
 
-    # The robot's base frame, for the graded mask.
+    # The robot's base frame, for the graded mask and the plan check.
     robot_frame: base_link
+
+    # The robot's own plan, to check against the regions. With none, there is no check.
+    plan_topic: ""
+
+    # Probability of contact above which the plan check fails. (0.0001 to 1)
+    contact_limit: 0.05
+
+    # Seconds after its stamp at which a plan is stale; 0 is never, for one that is sent once. (0 to
+    # 3600)
+    plan_timeout: 2.0
+
+    # Of the robot's body in the plan check, in metres. With 0, it is a disc of robot_radius. (0 to
+    # 100)
+    robot_length: 0.0
+
+    # Likewise. (0 to 100)
+    robot_width: 0.0
+
+    # Metres by which the centre of that body is ahead of the plan's poses. (-50 to 50)
+    robot_offset: 0.0
+
+    # Names or UUIDs of agents that the plan check leaves out, such as the robot's own.
+    # ignore_ids: []
+
+    # Whether the plan check counts agents that follow the robot, and would react.
+    count_followers: false

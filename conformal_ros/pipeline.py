@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from conformal_ros.config.settings import Settings
@@ -11,6 +11,7 @@ from conformal_ros.core.data.frame import Frame, agent_ids, agent_name
 from conformal_ros.core.data.regions import Answer
 from conformal_ros.core.engine import Engine
 from conformal_ros.errors import InputError
+from conformal_ros.jit import Array
 from conformal_ros.messages.definition import Definitions, full_name
 from conformal_ros.messages.geometry import Placement
 from conformal_ros.messages.inputs import (
@@ -25,6 +26,7 @@ from conformal_ros.messages.locator import Locator
 from conformal_ros.messages.plausibility import MEANING, Plausibility
 from conformal_ros.messages.tf import TF_MESSAGE, NoTransformError, TfReader
 from conformal_ros.planning.growth import Grower
+from conformal_ros.planning.plan_check import Check, PlanCheck
 from conformal_ros.storage import calibration_file
 from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS, Part, Start
 from conformal_ros.storage.prior import load_prior
@@ -41,6 +43,9 @@ class Result(NamedTuple):
     trusted: bool = False  # it was new, and its stamp could be learned from
     regions: Answer | None = None  # None for an observation, or a tracker that has hung
     grown: bytes | None = None  # Autoware's objects, if they are wanted
+    check: Check | None = None  # of the plan, if this message led to one
+    judged: Sequence[Check] = ()  # earlier checks, of which it is now known whether they touched
+    outcomes: Mapping[Engine, Array] = {}  # those taken from an engine to judge them
 
 
 def settings_by_output(settings: Settings) -> dict[str, Settings]:
@@ -61,6 +66,7 @@ class Pipeline:
     Attributes:
         engines: By output.
         types: The message type of each topic, once `set_type` has been told it.
+        plan_check: None unless `plan_topic` is set.
     """
 
     def __init__(self, settings: Settings, keep_outcomes: bool = False) -> None:
@@ -73,6 +79,7 @@ class Pipeline:
         self._waiting: dict[str, deque[Result]] = defaultdict(deque)  # by topic, for transforms
         self._observed: dict[str, set[str]] = {}  # by topic, the agent names matched to a Path
         self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
+        self.plan_check = PlanCheck(settings, self.locator) if settings.plan_topic else None
         self.reset()
 
     @classmethod
@@ -85,13 +92,18 @@ class Pipeline:
 
     def reset(self) -> None:
         """Forget everything that was learned."""
+        keeps = {REGIONS: self._keep_outcomes or bool(self.plan_check)}
         self.engines = {
-            output: Engine(settings, self.topics, load_prior(), self._keep_outcomes)
+            output: Engine(
+                settings, self.topics, load_prior(), keeps.get(output, self._keep_outcomes)
+            )
             for output, settings in settings_by_output(self.settings).items()
         }
         self.engine = self.engines[REGIONS]
         self.problems = self.engine.problems
         self._growers = {topic: Grower() for topic in self.topics}
+        if self.plan_check:
+            self.plan_check.reset()
 
     def restart(self) -> None:
         """Expect unrelated input, and keep the calibration."""
@@ -99,14 +111,19 @@ class Pipeline:
         self._waiting.clear()
         for engine in self.engines.values():
             engine.restart()
+        if self.plan_check:
+            self.plan_check.restart()
 
     def output_topic(self, output: str, topic: str) -> str:
         """Where an input is answered, relative to the node."""
         return output + (topic if len(self.topics) > 1 else "")
 
     def set_type(self, topic: str, name: str, definitions: Definitions) -> None:
-        """Prepare to read a topic of predictions, of observations or of TF."""
+        """Prepare to read a topic of predictions, of observations, of plans or of TF."""
         name = full_name(name)
+        if self.plan_check and topic == self.settings.plan_topic:
+            self.plan_check.set_type(name, definitions)
+            return
         if name == TF_MESSAGE:
             static = topic.endswith("_static")
             self._tf_readers[topic] = TfReader(definitions, self.locator.transforms, static)
@@ -129,6 +146,8 @@ class Pipeline:
         if (settings.top_speed, settings.body_length) != (before.top_speed, before.body_length):
             self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
         self.settings = settings
+        if self.plan_check:
+            self.plan_check.settings = settings
 
     def receive(self, topic: str, message: bytes | Frame, arrived: float = 0.0) -> Result:
         """Both halves at once."""
@@ -137,6 +156,12 @@ class Pipeline:
     def answer(self, topic: str, message: bytes | Frame, arrived: float) -> Result:
         """Read a message, and bound its agents. If TF cannot place it yet, it waits."""
         unanswered = Result(topic, message, arrived)
+        if self.plan_check and topic == self.settings.plan_topic and isinstance(message, bytes):
+            try:
+                self.plan_check.take_plan(message)
+            except InputError as error:
+                self.refuse(topic, error)
+            return unanswered
         if topic in self._tf_readers and isinstance(message, bytes):
             try:  # at once: if agents are on this topic too, they may be waiting for it
                 self._tf_readers[topic](message)
@@ -160,9 +185,11 @@ class Pipeline:
                 yield self._bound(read, self.engine)
 
     def learn(self, result: Result) -> Result:
-        """Learn from a message that has been answered, check it, and grow its objects."""
-        topic, message, _, frame, placement, trusted, _, _ = result
+        """Learn from a message that has been answered, check the plan, and grow objects."""
+        topic, message, _, frame, placement, trusted = result[:6]
         self.engine.learn()
+        if self.plan_check:
+            result = self._check_plan(result, self.plan_check)
         for fault in self.locator.transforms.take_faults():
             self.problems.note(MEANING, fault)
         if frame and trusted and frame.remark:
@@ -182,6 +209,19 @@ class Pipeline:
 
     def refuse(self, topic: str, error: InputError) -> None:
         self.problems.note(error.cause, f"{topic}: refused: {error}")
+
+    def _check_plan(self, result: Result, plans: PlanCheck) -> Result:
+        """Each new plan is checked, and the last one again when the regions are new."""
+        if result.topic == self.settings.plan_topic:
+            return result._replace(check=plans.check())
+        if not result.regions:
+            return result
+        is_due = result.trusted and plans.take_table(
+            result.topic, result.regions, self.engine.messages
+        )
+        judged = plans.judge(outcomes := self.engine.take_outcomes())
+        check = plans.check() if is_due else None
+        return result._replace(check=check, judged=judged, outcomes={self.engine: outcomes})
 
     def _read(self, unanswered: Result, now: float) -> Result | None:
         """The message with its frame, if it has one. None if it should wait on."""

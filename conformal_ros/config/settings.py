@@ -350,10 +350,47 @@ class Settings:
         float,
         0.0,
         "The robot's top speed in m/s. Above 0 the keepout mask is graded: each cell has the cost "
-        "for the time at which the robot could get there.",
+        "for the time at which the robot could get there. A plan without times is driven at it.",
         limits=(0, 100),
     )
-    robot_frame: str = _declare(str, "base_link", "The robot's base frame, for the graded mask.")
+    robot_frame: str = _declare(
+        str, "base_link", "The robot's base frame, for the graded mask and the plan check."
+    )
+    plan_topic: str = _declare(
+        str, "", "The robot's own plan, to check against the regions. With none, there is no check."
+    )
+    contact_limit: float = _declare(
+        float,
+        0.05,
+        "Probability of contact above which the plan check fails.",
+        limits=(1e-4, 1),
+        live=True,
+    )
+    plan_timeout: float = _declare(
+        float,
+        2.0,
+        "Seconds after its stamp at which a plan is stale; 0 is never, for one that is sent once.",
+        limits=(0, 3600),
+    )
+    robot_length: float = _declare(
+        float,
+        0.0,
+        "Of the robot's body in the plan check, in metres. With 0, it is a disc of robot_radius.",
+        limits=(0, 100),
+    )
+    robot_width: float = _declare(float, 0.0, "Likewise.", limits=(0, 100))
+    robot_offset: float = _declare(
+        float,
+        0.0,
+        "Metres by which the centre of that body is ahead of the plan's poses.",
+        limits=(-50, 50),
+    )
+    ignore_ids: tuple[str, ...] = _declare(
+        str, (), "Names or UUIDs of agents that the plan check leaves out, such as the robot's own."
+    )
+    count_followers: bool = _declare(
+        bool, False, "Whether the plan check counts agents that follow the robot, and would react."
+    )
 
     def __post_init__(self) -> None:
         self.unnamed: tuple[str, ...]
@@ -482,6 +519,14 @@ class Settings:
         yield (
             self.track_fields["default_class"] not in ("", *CLASSES),
             f"'track_fields.default_class' must be one of {', '.join(CLASSES)}",
+        )
+        yield (
+            bool(self.robot_length) != bool(self.robot_width),
+            "give both 'robot_length' and 'robot_width', or neither",
+        )
+        yield (
+            self.plan_topic in (*self.prediction_topics, *self.observation_topics),
+            "'plan_topic' is also an agent's topic, so the robot would be checked against itself",
         )
         yield not self.fixed_frames, "'fixed_frames' is empty, so every message would be refused"
         yield (

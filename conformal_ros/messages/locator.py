@@ -20,6 +20,7 @@ class Locator:
         self._settings, self._delay = settings, round(settings.stamp_delay * SECOND)
         self._arrivals: dict[str, int] = {}  # by tracker's topic, when its last stamp came
         self._asked_tf = bool(settings.keepout_lead and settings.robot_speed)  # for the robot
+        self._asked_tf |= bool(settings.plan_topic)
 
     def expect_tracker(self, topic: str) -> None:
         """Only a tracker's message can lack a stamp, so only those need the clock read."""

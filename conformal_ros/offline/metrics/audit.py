@@ -8,6 +8,7 @@ import pandas as pd
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
+from conformal_ros.core.data.outcomes import concatenated
 from conformal_ros.core.engine import Engine
 from conformal_ros.errors import Problems
 from conformal_ros.jit import Array
@@ -65,6 +66,7 @@ class Audit:
         self._blocking, self._pictures = Blocking(engine.settings.steps), Pictures(part.messages)
         self._times: dict[int, tuple[int, int]] = {}  # by source: its last stamp, and time elapsed
         self._messages, self._rows = np.zeros(part.messages + 1, _MESSAGE), 0
+        self._taken: list[Array] = []  # the outcomes that the plan check took from the engine
 
     def record(self, source: int, result: Result) -> None:
         answer, number = result.regions, self._engine.messages
@@ -80,6 +82,8 @@ class Audit:
         self._alarms.record(elapsed / SECOND, counted)
         if self._published:
             self._published.record(result, number, sampled)
+        if self._engine in result.outcomes:
+            self._taken.append(result.outcomes[self._engine])
         self._rows += len(answer.rows)
         if self._rows > _ROWS:
             self._grade_outcomes()
@@ -100,6 +104,8 @@ class Audit:
 
     def _grade_outcomes(self) -> None:
         outcomes, self._rows = self._engine.take_outcomes(), 0
+        if self._taken:
+            outcomes, self._taken = concatenated([*self._taken, outcomes]), []
         if not len(outcomes):
             return
         f = Futures(outcomes, self._engine.settings, self._part.moving_speed)

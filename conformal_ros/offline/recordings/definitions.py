@@ -13,7 +13,7 @@ from rosbags.typesys.store import Typestore
 from conformal_ros.errors import InputError
 from conformal_ros.messages.definition import SEQUENCE, Definitions, Field
 from conformal_ros.messages.inputs import PREDICTED_OBJECTS
-from conformal_ros.offline.recordings.tracker_types import TRACKER_TYPES
+from conformal_ros.offline.recordings.tracker_types import PLANNER_TYPES, TRACKER_TYPES
 
 _POSE = "geometry_msgs/PoseWithCovariance {}pose_with_covariance"
 _TWIST = "geometry_msgs/TwistWithCovariance {}twist_with_covariance"
@@ -60,7 +60,7 @@ def typestore() -> Typestore:
     for package in ("autoware_perception_msgs", "autoware_auto_perception_msgs"):
         for name, text in autoware_definitions(package).items():
             store.register(get_types_from_msg(text, name))
-    for package, types in TRACKER_TYPES.items():
+    for package, types in (TRACKER_TYPES | PLANNER_TYPES).items():
         for name, fields in types.items():
             store.register(get_types_from_msg(fields.replace("; ", "\n"), f"{package}/msg/{name}"))
     return store

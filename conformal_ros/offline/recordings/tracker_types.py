@@ -1,4 +1,4 @@
-"""The fields of trackers' message types, for bags that embed no definitions, as Humble's do not.
+"""The fields of trackers' and planners' types, for bags that embed no definitions, like Humble's.
 
 Only the layouts are here, one type a line, with semicolons between the fields.
 """
@@ -51,3 +51,17 @@ TRACKER_TYPES = {
     },
 }
 TRACKER_TYPES["zed_interfaces"] = TRACKER_TYPES["zed_msgs"]  # its older name
+
+_POINT = f"builtin_interfaces/Duration time_from_start; {_G}Pose pose"
+_NAV2_POINT = f"{_POINT}; {_G}Twist velocity; {_G}Accel acceleration; {_G}Wrench effort"
+_TRAJECTORY = {"Trajectory": f"{_HEADER}; TrajectoryPoint[] points"}
+_AUTOWARE = _TRAJECTORY | {
+    "TrajectoryPoint": f"{_POINT}; float32 longitudinal_velocity_mps; "
+    "float32 lateral_velocity_mps; float32 acceleration_mps2; float32 heading_rate_rps; "
+    "float32 front_wheel_angle_rad; float32 rear_wheel_angle_rad"
+}
+PLANNER_TYPES = {
+    "autoware_planning_msgs": _AUTOWARE,
+    "autoware_auto_planning_msgs": _AUTOWARE,
+    "nav2_msgs": _TRAJECTORY | {"TrajectoryPoint": _NAV2_POINT},
+}

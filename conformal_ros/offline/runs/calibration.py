@@ -37,6 +37,7 @@ class Calibrated:
 
 
 def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
+    settings = settings.updated({"plan_topic": ""})  # its check would take the outcomes
     adaptive = settings.updated(
         {"adaptation": "tracking", "confidence": 0} if settings.frozen else {}
     )
