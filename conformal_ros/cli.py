@@ -150,6 +150,10 @@ def _parser() -> argparse.ArgumentParser:
     gate.add_argument("--max-area", type=_number(float, 0), metavar="M2", help=area)
     blocked = "the largest share of driven paths that the regions may forbid"
     gate.add_argument("--max-blocked", type=_number(float, 0, 1), metavar="SHARE", help=blocked)
+    ratio = "plans must be shown to touch at most this many times as often as was said"
+    gate.add_argument("--max-contact-ratio", type=_number(float, 0), metavar="FACTOR", help=ratio)
+    refused = "the largest share of real, clear paths that the probability of contact may refuse"
+    gate.add_argument("--max-refused", type=_number(float, 0, 1), metavar="SHARE", help=refused)
     compare.add_argument("input", type=Path, metavar="INPUT", help=recording)
     files = "parameter files (default: the default against per-step, Bonferroni and ACI)"
     compare.add_argument("files", nargs="*", type=Path, metavar="FILE", help=files)

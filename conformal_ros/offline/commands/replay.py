@@ -53,10 +53,16 @@ def run(args: Namespace) -> int:
 
 
 def _requirements(args: Namespace) -> Requirements | None:
-    limits = args.min_coverage, args.max_area, args.max_blocked
+    limits = (
+        args.min_coverage,
+        args.max_area,
+        args.max_blocked,
+        args.max_contact_ratio,
+        args.max_refused,
+    )
     if args.sign_off is None:
         if any(limit is not None for limit in limits):
-            raise InputError("--min-coverage, --max-area and --max-blocked need --sign-off CLASSES")
+            raise InputError("--min-coverage and the --max options need --sign-off CLASSES")
         return None
     names = [name.strip().lower() for name in ",".join(args.sign_off).split(",")]
     for name in names:

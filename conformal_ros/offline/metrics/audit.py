@@ -19,6 +19,7 @@ from conformal_ros.offline.metrics.futures import Futures
 from conformal_ros.offline.metrics.pictures import Pictures
 from conformal_ros.offline.metrics.published import Published
 from conformal_ros.offline.metrics.situations import Run
+from conformal_ros.offline.metrics.stand_ins import StandIns
 from conformal_ros.offline.metrics.sums import BY_MESSAGE, Sums
 from conformal_ros.pipeline import Result
 
@@ -34,6 +35,7 @@ class Part(NamedTuple):
     skip: float  # the seconds, and
     first: int  # the messages, at its start that are left out
     moving_speed: float | None  # in m/s, if moving is to mean something else than in the groups
+    stand_ins: bool = False  # whether recorded agents' plans are tried
 
 
 @dataclass
@@ -52,6 +54,8 @@ class Findings:
     runs: list[Run]
     blocking: Blocking
     pictures: Pictures
+    plans: Array  # PLAN
+    unchecked_plans: int = 0
     notes: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)  # the notes on what could not be read
     outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
@@ -64,6 +68,7 @@ class Audit:
         self._name, self._engine, self._part, self._published = name, engine, part, published
         self._alarms, self._sums, self._by_lead = Alarms(engine), Sums(), dict[str, Array]()
         self._blocking, self._pictures = Blocking(engine.settings.steps), Pictures(part.messages)
+        self._stand_ins = StandIns(part.messages, min(part.messages, _MOST_SAMPLED))
         self._times: dict[int, tuple[int, int]] = {}  # by source: its last stamp, and time elapsed
         self._messages, self._rows = np.zeros(part.messages + 1, _MESSAGE), 0
         self._taken: list[Array] = []  # the outcomes that the plan check took from the engine
@@ -88,6 +93,11 @@ class Audit:
         if self._rows > _ROWS:
             self._grade_outcomes()
 
+    @property
+    def counts(self) -> bool:
+        """Whether the warm-up is over."""
+        return bool(self._messages["counted"][self._engine.messages])
+
     def finish(self) -> Findings:
         engine, sums = self._engine, self._sums
         alarms, tallies = self._alarms.finish(), engine.tallies()
@@ -100,7 +110,7 @@ class Audit:
         about = self._name, engine.settings, engine.groups, tallies, engine.problems, alarms
         sums.tables["blockers"] = self._blocking.take_blockers()
         figures = sums.tables, messages, self._by_lead, sums.past.runs
-        return Findings(*about, *figures, self._blocking, self._pictures)
+        return Findings(*about, *figures, self._blocking, self._pictures, self._stand_ins.plans())
 
     def _grade_outcomes(self) -> None:
         outcomes, self._rows = self._engine.take_outcomes(), 0
@@ -117,6 +127,9 @@ class Audit:
             self._by_lead[name] = self._by_lead.get(name, 0) + sums
         self._pictures.add(f, messages["counted"])
         if messages["sampled"].any():
-            self._blocking.add(f.only(messages["sampled"]))
+            egos = self._blocking.egos_of(sampled := f.only(messages["sampled"]))
+            self._blocking.add(sampled, egos)
+            if self._part.stand_ins:
+                self._stand_ins.add(sampled, egos, self._blocking.vehicles)
         for output, futures, missed in self._published.grade(f) if self._published else ():
             self._sums.add_output(output, f, futures, missed)

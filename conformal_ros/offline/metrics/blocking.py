@@ -21,7 +21,7 @@ MARGINS = [f"{metres:g} m" if metres else f"{rate:g} m/s × lead" for metres, ra
 _IS_VEHICLE = np.isin(CLASSES, ("car", "truck", "bus", "trailer"))
 _DRIVES, _WALKS = 2.0, 0.5  # m/s, above which a vehicle, or another agent, can be an ego
 _MOST_EGOS = 64  # of one message, on average
-_HEADED = 0.2  # metres that an ego must move in a step for its heading to follow its path
+HEADED = 0.2  # metres that an ego must move in a step for its heading to follow its path
 
 # Its tubes, the agents of its message, its place and direction, and how far all of it reaches.
 _AGENT = np.dtype(
@@ -50,12 +50,13 @@ class Blocking:
 
     Attributes:
         paths: How many they are.
+        vehicles: Whether the egos are vehicles.
         blocked: How many of them the regions, and then each of MARGINS, block up to each step.
             Only agents with a path count.
     """
 
     def __init__(self, steps: int) -> None:
-        self.paths, self._vehicles = 0, False
+        self.paths, self.vehicles = 0, False
         self.blocked = np.zeros((1 + len(MARGINS), steps), np.int64)
         self._blockers: list[Array] = []
 
@@ -64,13 +65,16 @@ class Blocking:
         rows, self._blockers = np.vstack([np.zeros((0, 4), np.int32), *self._blockers]), []
         return pd.DataFrame(rows, columns=["path", *KIND])
 
-    def add(self, f: Futures) -> None:
+    def egos_of(self, f: Futures) -> Array:
+        """The futures that can serve as egos."""
         speeds = lengths(f.velocity) * (f.complete & ~f.pathless)
         speeds[f.top["renamed"][:, -1]] = 0  # nobody drove such a path
         drives = _IS_VEHICLE[f.now["label"]] & (speeds > _DRIVES)
-        if drives.any() and not self._vehicles:  # others only stand in while no vehicle has driven
-            self.paths, self.blocked[:], self._blockers, self._vehicles = 0, 0, [], True
-        egos = np.flatnonzero(drives if self._vehicles else speeds > _WALKS)
+        if drives.any() and not self.vehicles:  # others only stand in while no vehicle has driven
+            self.paths, self.blocked[:], self._blockers, self.vehicles = 0, 0, [], True
+        return np.flatnonzero(drives if self.vehicles else speeds > _WALKS)
+
+    def add(self, f: Futures, egos: Array) -> None:
         if not len(egos):
             return
         agents, radii = _agents(f), _radii(f)
@@ -146,7 +150,7 @@ def _meet(tubes: Array, ego: Record, other: Record, radii: Array, first: Array) 
     for step in range(steps):
         place = _true_place(ours[step + 1])
         moved, apart = place - _true_place(ours[step]), place - _true_place(theirs[step + 1])
-        heading = moved * (1 / length_of(moved)) if length_of(moved) > _HEADED else ego.facing
+        heading = moved * (1 / length_of(moved)) if length_of(moved) > HEADED else ego.facing
         bodies = ours[0], heading, theirs[0], other.facing
         if length_of(apart) < bulk and _gap(apart, other.facing, bodies) == 0:
             return step

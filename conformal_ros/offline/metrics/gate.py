@@ -6,8 +6,16 @@ from dataclasses import asdict, dataclass
 from conformal_ros.config.settings import CLASSES
 from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.futures import MOTIONS
+from conformal_ros.offline.metrics.plan_figures import MIN_CONTACTS
 from conformal_ros.offline.metrics.pool import Pool
-from conformal_ros.offline.metrics.verdict import HOLDS, SHORT, TOO_LITTLE_DATA, Figures, percent
+from conformal_ros.offline.metrics.verdict import (
+    HOLDS,
+    MIN_AGENTS,
+    SHORT,
+    TOO_LITTLE_DATA,
+    Figures,
+    percent,
+)
 
 _MAX_FALLBACK = 0.05
 _MAX_PROBLEMS = 0.05  # of one kind, for each message
@@ -26,6 +34,8 @@ class Requirements:
     min_coverage: float | None = None  # or else each class's target
     max_area: float | None = None  # m²
     max_blocked: float | None = None
+    max_contact_ratio: float | None = None  # of contacts to those that were said
+    max_refused: float | None = None
 
 
 def sign_off(required: Requirements, replays: Sequence[Findings], summary: Figures) -> Figures:
@@ -40,6 +50,7 @@ def sign_off(required: Requirements, replays: Sequence[Findings], summary: Figur
     if required.max_blocked is not None:
         blocked = summary["overall"]["blocked"]
         checks.append(_at_most("share of paths blocked", blocked, required.max_blocked))
+    checks += plan_checks(required, summary["plans"], len(replays))
 
     checks.sort(key=lambda check: list(_HEADLINES).index(check[0]))
     worst = checks[0][0]
@@ -93,6 +104,41 @@ def _published_checks(required: Requirements, summary: Figures) -> Iterator[_Che
                 yield coverage_check(f"{output}, {name}", theirs, required.min_coverage)
             else:
                 yield TOO_LITTLE_DATA, f"{output}, {name}: none could be judged"
+
+
+def plan_checks(required: Requirements, plans: Figures, recordings: int) -> Iterator[_Check]:
+    factor, most = required.max_contact_ratio, required.max_refused
+    if factor is None and most is None:
+        return
+    if plans["unchecked"] > _MAX_PROBLEMS * plans["plans"]:
+        yield TOO_LITTLE_DATA, f"plans: {plans['unchecked']} could not be checked"
+    if plans["recordings"] < recordings:
+        yield TOO_LITTLE_DATA, f"plans: only some of the recordings have {plans['topic']}"
+    if most is not None:
+        enough = plans["clear_clusters"] >= MIN_AGENTS
+        yield _at_most("share of real paths refused", plans["refused"] if enough else None, most)
+    if factor is None:
+        return
+    yield _ratio_check("plans", plans, factor)
+    for band in plans["bands"]:  # the likely contacts can outnumber those that a limit lets through
+        check = _ratio_check(f"plans given {band['from']:.1%} to {band['to']:.1%}", band, factor)
+        if check[0] == SHORT:
+            yield check
+
+
+def _ratio_check(name: str, tally: Figures, factor: float) -> _Check:
+    count = f"{tally['separate_contacts']} separate contacts"
+    if not tally["ratio_interval"]:
+        return (
+            TOO_LITTLE_DATA,
+            f"{name}: {count} in {tally['plans']} plans; it takes {MIN_CONTACTS}",
+        )
+    low, high = tally["ratio_interval"]
+    return (
+        HOLDS if high <= factor else SHORT if low > factor else TOO_LITTLE_DATA,
+        f"{name} touched {low:.2f} to {high:.2f} times as often as said ({count}), "
+        f"and may up to {factor:g} times",
+    )
 
 
 def _input_checks(replays: Sequence[Findings], summary: Figures) -> Iterator[_Check]:

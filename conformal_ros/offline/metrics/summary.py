@@ -11,6 +11,7 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.blocking import MARGINS
 from conformal_ros.offline.metrics.futures import MOTIONS
+from conformal_ros.offline.metrics.plan_figures import plan_figures
 from conformal_ros.offline.metrics.pool import Pool, share
 from conformal_ros.offline.metrics.published import GRADED_MASK, OUTPUTS
 from conformal_ros.offline.metrics.situations import LONGEST_RUNS, SITUATIONS
@@ -67,6 +68,7 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         "published": published,
         "longest_runs": sorted(runs, key=lambda run: -run["seconds"])[:LONGEST_RUNS],
         "blocking": _blocking(replays, pool.means(has_path=True)),
+        "plans": plan_figures(replays),
         "by_lead": _by_lead(replays),
         "over_time": _over_time(replays),
         "all_agents_at_once": share((graded["failed"] == 0).sum(), len(graded)),

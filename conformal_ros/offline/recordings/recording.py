@@ -37,6 +37,7 @@ class Recording:
             *settings.prediction_topics,
             *settings.observation_topics,
             *store.tf_topics(settings.prediction_topics[0]),
+            *filter(None, [settings.plan_topic]),
         }
         self.predictions = store.count(settings.prediction_topics)
         self._used = 0  # how many messages had agents that were given regions
@@ -106,12 +107,14 @@ def open_recording(source: Input, settings: Settings) -> Iterator[Recording]:
             for topic in predictions + observations:
                 definitions = store.definitions(topic)
                 reader_for(definitions, store.types[topic], topic, settings)  # to refuse it now
+            (plans,) = _absolute((settings.plan_topic,))
+            plans = plans if store.count([plans]) else ""
         else:
             store = TableRecording(path, settings, source.frame_rate, source.columns)
-            predictions, observations = [TOPIC], store.observers
+            predictions, observations, plans = [TOPIC], store.observers, ""
         topics = {"prediction_topics": predictions, "observation_topics": observations}
         types: dict[str, list[str]] = {"prediction_types": [], "observation_types": []}
-        yield Recording(path, store, settings.updated(topics | types))
+        yield Recording(path, store, settings.updated(topics | types | {"plan_topic": plans}))
 
 
 def _absolute(topics: tuple[str, ...]) -> list[str]:

@@ -12,6 +12,7 @@ from conformal_ros.core.data.records import FALLBACK
 from conformal_ros.core.data.regions import FLAG_SETTING_OFF
 from conformal_ros.display.drawing import BLUE, GREY, INK, ORANGE, RED, birds_eye, panels
 from conformal_ros.jit import Array
+from conformal_ros.offline.metrics.plan_figures import CAUGHT
 from conformal_ros.offline.metrics.verdict import (
     Figures,
     is_doubtful,
@@ -83,6 +84,28 @@ def blocking(summary: Figures) -> Figure:
     trade.set_xlim(left=0)
     for axis in (by_lead.yaxis, trade.xaxis, trade.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def plans(figures: Figures) -> Figure:
+    figure, (bands, *trade) = panels(1, 1 + bool(figures.get("rules")), 9.6, 3.4)
+    bands.plot([1e-4, 1], [1e-4, 1], ":", color=INK)
+    for band in (band for band in figures["bands"] if band["contacts"]):
+        colour = BLUE if band["ratio"] else GREY
+        bands.plot(max(band["said"], 1e-4), band["touched"], "o", color=colour)
+    bands.set(title="Said against happened", xlabel="mean probability", ylabel="touched")
+    bands.set(xscale="log", yscale="log")
+    for ax in trade:
+        for (name, rule), colour in zip(
+            figures["rules"].items(), (BLUE, GREY, ORANGE), strict=True
+        ):
+            ax.plot(rule["curve"]["caught"], rule["curve"]["refused"], color=colour, label=name)
+        ax.axvline(CAUGHT, color=INK, linestyle=":")
+        ax.set(title="Real paths refused", xlabel="contacts caught", ylim=(0, None))
+        _legend(ax)
+    for ax in (bands, *trade):
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     return figure
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from conformal_ros.display.text_table import Table, render
 from conformal_ros.offline.metrics.figures import FIGURES
+from conformal_ros.offline.metrics.plan_figures import CAUGHT, MIN_CONTACTS
 from conformal_ros.offline.metrics.verdict import (
     Figures,
     is_short,
@@ -94,6 +95,46 @@ def blocking_table(summary: Figures) -> Table:
     ]
 
 
+def plan_table(plans: Figures) -> Table:
+    rows = {f"{100 * b['from']:g} to {100 * b['to']:g}%": b for b in plans["bands"] if b["plans"]}
+    header = ["probability of contact", "plans", "contacts", "separate", "said", "touched"]
+    return [[*header, "touched / said"]] + [
+        [
+            name,
+            *(str(row[key]) for key in ("plans", "contacts", "separate_contacts")),
+            *(f"{row[key]:.2%}" for key in ("said", "touched")),
+            " to ".join(f"{end:.2f}" for end in row["ratio_interval"] or ()) or "too few contacts",
+        ]
+        for name, row in (rows | {"all": plans} if rows else {}).items()
+    ]
+
+
+def plan_text(plans: Figures) -> str:
+    """What refusing plans would have cost."""
+    separate, clear = f"{plans['separate_contacts']} separate", plans["clear_paths"]
+    if not plans["plans"]:
+        return f"No plan of {plans['topic'] or 'a recorded agent'} could be judged."
+    if plans["topic"]:
+        return (
+            f"Of {plans['plans']} checks of {plans['topic']}, {percent(plans['over_limit'])} were "
+            f"over the limit of {100 * plans['limit']:g}%. That caught {plans['caught']} of the "
+            f"{plans['contacts']} that touched someone ({separate}), and refused "
+            f"{percent(plans['refused'])} of the {clear} that did not."
+        )
+    if not plans["rules"]:
+        return (
+            f"Recorded agents as egos gave {separate} contacts and {clear} clear paths. "
+            f"It takes {MIN_CONTACTS} contacts to say how many paths a limit refuses."
+        )
+    margins = [(r["refused"], name) for name, r in plans["rules"].items() if name != "probability"]
+    return (
+        f"For recorded egos, a limit of {100 * plans['limit']:.2g}% catches {CAUGHT:.0%} "
+        f"of {plans['contacts']} contacts ({separate}), and refuses {percent(plans['refused'])} of "
+        f"{clear} real paths. The best margin, a {min(margins)[1].split()[0]} one, refuses "
+        f"{percent(min(margins)[0])}."
+    )
+
+
 def output_table(summary: Figures) -> Table:
     """Each output has a calibration of its own."""
     outputs = {REGIONS: summary, **summary["other_outputs"]}
@@ -134,13 +175,16 @@ def console_text(summary: Figures) -> str:
         tables.append(coverage_table("recording", rows))
     if summary["other_outputs"]:
         tables.append(output_table(summary))
+    if summary["plans"]["plans"]:
+        tables.append(plan_table(summary["plans"]))
     blind, verdict = summary["blind_spots"], summary["verdict"]
     whose = " in the table of regions" if summary["other_outputs"] else ""
     lines = [
+        plan_text(summary["plans"]),
         f"Of {blind['predictions']} predictions{whose}, "
         f"{blind['never_resolved']} were never resolved, "
         f"{percent(blind['borrowed_share'])} borrowed "
-        f"and {percent(blind['fallback_share'])} fell back."
+        f"and {percent(blind['fallback_share'])} fell back.",
     ]
     if (loss := summary["with_path"]["pinball_loss"]) is not None:
         lines.append(f"The pinball loss of the predictor's quantiles is {number(loss)} m.")

@@ -12,6 +12,7 @@ from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD, write_regions
 from conformal_ros.messages.markers import MARKERS, write_markers
 from conformal_ros.offline.metrics.audit import Audit, Findings, Part
+from conformal_ros.offline.metrics.own_plans import OwnPlans
 from conformal_ros.offline.metrics.published import Published
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.offline.recordings.regions_bag import Publish, regions_bag
@@ -33,6 +34,7 @@ class Replay:
     markers: bool = False
     progress: bool = False
     cold: bool = False  # start without `calibration_file`, and say so
+    plans: bool = True  # test the probability of contact
 
 
 def starts_cold(settings: Settings, assignments: Sequence[str]) -> bool:
@@ -47,27 +49,34 @@ def starts_cold(settings: Settings, assignments: Sequence[str]) -> bool:
 
 def replay(job: Replay) -> Findings:
     with contextlib.ExitStack() as stack:
-        recording = stack.enter_context(open_recording(job.source, job.settings))
+        settings = job.settings if job.plans else job.settings.updated({"plan_topic": ""})
+        recording = stack.enter_context(open_recording(job.source, settings))
         publish = stack.enter_context(regions_bag(job.bag)) if job.bag else None
         start = recording.settings.updated({"calibration_file": ""} if job.cold else {})
         pipeline, warnings = _started(start)
         if job.cold:
             warnings.append(f"{job.settings.calibration_file} does not exist yet: starting cold")
+        own = OwnPlans(pipeline.settings) if start.plan_topic else None
+        if settings.plan_topic and not own:
+            warnings.append(f"has no plans on {settings.plan_topic}; recorded agents serve as egos")
         first, last = (round(share * recording.predictions) for share in job.span)
-        name, part = (
-            str(job.source.path),
-            Part(recording.predictions, job.skip, first, job.moving_speed),
-        )
+        name = str(job.source.path)
+        part = Part(recording.predictions, job.skip, first, job.moving_speed)
         has_others = pipeline.settings.keepout_lead or pipeline.settings.grown_objects_lead
         published = Published(pipeline.settings) if has_others else None
         audits = {
-            output: Audit(name, engine, part, published if output == REGIONS else None)
+            output: Audit(name, engine, part, None)
             for output, engine in pipeline.engines.items()
+            if output != REGIONS
         }
+        part = part._replace(stand_ins=job.plans and not own)
+        audits[REGIONS] = Audit(name, pipeline.engine, part, published)
         for time, result in recording.play(pipeline, job.progress):
             if result.regions:
                 for audit in audits.values():
                     audit.record(pipeline.topics.index(result.topic), result)
+            if own:
+                own.record(result, audits[REGIONS].counts)
             if publish:
                 _publish(publish, pipeline, time, result, job.markers)
             if job.span[1] < 1 and pipeline.engine.messages >= last:
@@ -75,6 +84,10 @@ def replay(job: Replay) -> Findings:
 
         each = {output: audit.finish() for output, audit in audits.items()}
         findings = each.pop(REGIONS)
+        if own and pipeline.plan_check:
+            findings.plans, findings.unchecked_plans = own.plans(), own.unchecked
+            why = pipeline.plan_check.unchecked
+            warnings += [f"unchecked: {why.latest[c]} ({why.counts[c]} in all)" for c in why.latest]
         findings.notes, findings.outputs = [*recording.notes, *warnings], each
         findings.losses = recording.losses
         recording.refuse_if_useless(pipeline)

@@ -78,7 +78,10 @@ class Bench:
         settings = self._start.updated({**point, "grown_objects_lead": 0})
         # Grade by the starting `moving_speed`, or the search could call hard agents still.
         moving = self._start.moving_speed
-        return [Replay(source, settings, span=span, moving_speed=moving) for source in self.sources]
+        return [
+            Replay(source, settings, span=span, moving_speed=moving, plans=False)
+            for source in self.sources
+        ]
 
     def _trial(self, point: Point, origin: str, results: Sequence[Result]) -> Trial | None:
         replays = [result for result in results if isinstance(result, Findings)]
