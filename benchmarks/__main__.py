@@ -14,6 +14,7 @@ NAMES = (
     "message",
     "inputs",
     "outputs",
+    "plan_check",
     "live",
     "first_start",
     "topics",

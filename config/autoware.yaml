@@ -1,4 +1,4 @@
-# Beside Autoware. docs/autoware.md explains the grown objects.
+# Beside Autoware. docs/autoware.md explains the plan check and the grown objects.
 /**/conformal:
   ros__parameters:
     prediction_topics: [/perception/object_recognition/objects]
@@ -14,6 +14,15 @@
 
     # Learn on one drive, and start warm on the next.
     calibration_file: ~/.ros/conformal/autoware.npz
+
+    # The plan check. autoware_diagnostics.yaml makes the car stop when it fails.
+    plan_topic: /planning/trajectory
+    plan_timeout: 1.0
+    contact_limit: 0.05
+    # These are the sample vehicle's. Work out yours from its vehicle_info.param.yaml.
+    robot_length: 4.89 # wheel_base + front_overhang + rear_overhang
+    robot_width: 1.896 # wheel_tread + left_overhang + right_overhang
+    robot_offset: 1.345 # (wheel_base + front_overhang - rear_overhang) / 2
 
     # Republish the objects on ~/grown_objects, with shapes that hold the body for this many
     # seconds. Before a planner reads them, install autoware_monitor.yaml, so that the car stops if

@@ -45,6 +45,27 @@ def write_notice(text: str, frame_id: str, place: tuple[float, float], lifetime:
     return _marker(message, place, (1, 0, 0, 1), lifetime, np.zeros((0, 3)), text).finish()
 
 
+def write_contact(
+    stamp: int,
+    frame_id: str,
+    lifetime: int,
+    pose: _Floats | None,
+    body: _Floats,
+    probability: float,
+    fails: bool,
+) -> bytes:
+    """The ego's outline at a pose, with the probability. `body` is its length, width and radius."""
+    (x, y, yaw), (length, width, radius) = pose or (0, 0, 0), body
+    round_about = np.exp(2j * np.pi * (np.arange(16) + 0.5) / 16)
+    box = np.sign(round_about.real) * length / 2 + 1j * np.sign(round_about.imag) * width / 2
+    outline = _lines((box + radius * round_about)[None] * np.exp(1j * yaw))[: None if pose else 0]
+    colour, text = _COLOURS[2 if fails else 0][:3], f"{probability:.1%}" if pose else ""
+    message = Writer().numbers("I", 2).header(stamp, frame_id).string("body")
+    _marker(message, (x, y), (*colour, 1), lifetime, outline)
+    message.header(stamp, frame_id).string("probability")
+    return _marker(message, (x, y), (*colour, 1), lifetime, outline[:0], text).finish()
+
+
 def _lines(corners: Array) -> Array:
     """Both ends of every side of some polygons, (points, 3)."""
     ends = corners[:, np.roll(np.arange(corners.shape[1]).repeat(2), -1)].ravel()

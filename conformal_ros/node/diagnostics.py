@@ -19,6 +19,9 @@ class Diagnostics:
         self._logged: dict[tuple[str, int], float] = {}
         self._cleared: dict[str, Status] = {}  # for every name that was ever published
 
+    def close(self) -> None:
+        self._node.destroy_publisher(self._publisher)
+
     def is_due(self, now: float) -> bool:
         return now - self._published >= PERIOD
 

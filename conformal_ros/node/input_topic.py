@@ -162,7 +162,8 @@ class InputTopic:
         types = {
             topic: kinds[0]
             for topic, kinds in self._node.get_topic_names_and_types()
-            if topic not in self._settings.observation_topics and self._node.count_publishers(topic)
+            if topic not in (*self._settings.observation_topics, self._settings.plan_topic)
+            and self._node.count_publishers(topic)
         }
         found, sure = likeliest_topics(types, self._settings)
         if len(found) > 1 or (found and not sure):

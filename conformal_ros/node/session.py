@@ -14,6 +14,7 @@ from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.node.input_topic import InputTopic, definitions
 from conformal_ros.node.inputs import Inputs
+from conformal_ros.node.plan_watch import PlanWatch
 from conformal_ros.node.publishers import Publishers
 from conformal_ros.node.statuses import OK, WARN, Health, Status
 from conformal_ros.node.store import Store
@@ -32,7 +33,8 @@ class Session:
             "prediction_topics": self._resolved(given.prediction_topics or (DEFAULT_TOPIC,)),
             "observation_topics": self._resolved(given.observation_topics),
         }
-        self.store = Store(given.updated(topics))
+        plan = self._resolved((given.plan_topic,))[0] if given.plan_topic else ""
+        self.store = Store(given.updated({**topics, "plan_topic": plan}))
         self._pipeline = self.store.pipeline
         self._pipeline.locator.clock = self._clock
         settings = self._pipeline.settings
@@ -47,7 +49,8 @@ class Session:
         self._inputs.topics.extend(self._topics.values())
         self._tf, self._wait_clock = TfListener(node, self._pipeline, self._take_tf), WaitClock()
         self._publishers = Publishers(node, self._pipeline)
-        self._health = Health()
+        self._health, plans = Health(), self._pipeline.plan_check
+        self._plan_watch = PlanWatch(node, plans, self.answer) if plans else None
 
     def answer(self, topic: str, raw: bytes | None, arrived: float) -> None:
         """Answer a message, if there is one, and then those that waited for a transform."""
@@ -66,6 +69,8 @@ class Session:
             self._publishers.publish_regions(result.topic, result.regions)
             self._health.note_latency(time.monotonic() - arrived)
         result = self._pipeline.learn(result)
+        if self._plan_watch:
+            self._plan_watch.show(result.check)
         if result.grown:
             self._publishers.publish_grown(result.topic, result.grown)
         if result.frame and result.trusted:
@@ -86,6 +91,8 @@ class Session:
         for input_topic in self._topics.values():
             input_topic.unsubscribe()
         self._pipeline.restart()
+        if self._plan_watch:
+            self._plan_watch.stop()
         for topic in self._pipeline.topics:
             self._publishers.say_unknown(topic)
 
@@ -95,6 +102,8 @@ class Session:
         self._inputs.close()
         self.store.close()
         self._publishers.close()
+        if self._plan_watch:
+            self._plan_watch.close()
         if self.store.status.level:
             self._node.get_logger().error(self.store.status.message)
 
@@ -120,6 +129,8 @@ class Session:
         self.answer("/tf", None, now)  # refuses the messages that have waited too long
         if self._publishers.keepout:
             self._publishers.keepout.update()
+        if self._plan_watch:
+            self._plan_watch.tick()
         self.store.save_if_due(now)
 
     def statuses(self, now: float) -> list[Status]:

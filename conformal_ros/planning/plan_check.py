@@ -7,7 +7,6 @@ import contextlib
 import math
 from collections import deque
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -47,13 +46,6 @@ class Check:
     touched: bool = False  # known once it has been judged
 
 
-class _Asked(NamedTuple):
-    """What a check's outcomes in one table need."""
-
-    leads: Array  # seconds after the table's stamp
-    left_out: list[bytes]  # ids
-
-
 class PlanCheck:
     """Give it each plan and each table, and then call `check`.
 
@@ -73,7 +65,9 @@ class PlanCheck:
         for name in settings.ignore_ids:
             with contextlib.suppress(ValueError):  # a UUID, as `agent_name` writes it
                 self._ignored.append(bytes.fromhex(name.replace("-", "")) if name[31:] else name)
-        self._open: deque[tuple[Check, dict[int, _Asked]]] = deque(maxlen=_MOST_OPEN)
+        # By the number of each table that a check waits for: its leads in that table, and whether
+        # any agent was left out.
+        self._open: deque[tuple[Check, dict[int, tuple[Array, bool]]]] = deque(maxlen=_MOST_OPEN)
         self.restart()
 
     def restart(self) -> None:
@@ -132,12 +126,11 @@ class PlanCheck:
             if asked and closed.isdisjoint(asked):
                 continue
             for number in closed.intersection(asked):
-                leads, left_out = asked.pop(number)
-                counted = numbers == number
-                if left_out:
-                    counted &= ~are_named(tubes, left_out)
-                theirs = tubes if counted.all() else tubes.compress(counted, axis=0)
-                check.touched |= bool(touches(theirs, leads, check.poses[None], self.ego)[0])
+                rows, (leads, left_out) = np.flatnonzero(numbers == number), asked.pop(number)
+                table, poses = Table(tubes[rows[0] : rows[-1] + 1], leads), check.poses[None]
+                if left_out:  # outcomes have the published rows, so these are the same agents
+                    table = self._counted(table, poses)
+                check.touched |= bool(touches(*table, poses, self.ego)[0])
             if not asked:
                 self.books.record(check.said, check.touched)
                 judged.append(check)
@@ -180,13 +173,10 @@ class PlanCheck:
 
         tables, asked = [], {}
         for table, number in self._tables.values():
-            tubes, theirs, left_out = table.tubes, leads + (now - table.stamp) / SECOND, []
-            if len(tubes) and (out := self._left_out(tubes, theirs[0], poses)).any():
-                left_out = [each.tobytes() for each in tubes["id"][out, 0]]
-                tubes = tubes.compress(~out, axis=0)
-            tables.append(Table(tubes, theirs))
-            if len(table.predictions):  # or no outcomes will come
-                asked[number] = _Asked(theirs, left_out)
+            theirs = Table(table.tubes, leads + (now - table.stamp) / SECOND)
+            tables.append(self._counted(theirs, poses))
+            if len(table.rows) and len(table.predictions):  # or no outcomes will come
+                asked[number] = theirs.leads, tables[-1] is not theirs
         (found,) = contacts(tables, poses_of(poses, self.ego), np.ones(count), self.ego)
         formula, agent = 1 - found["clear"], agent_name(found["agent"]) if found["most"] else ""
         said = float(self.books.raised(formula))
@@ -194,11 +184,14 @@ class PlanCheck:
         self._open.append((check, asked))
         return check
 
-    def _left_out(self, tubes: Array, lead: float, poses: Array) -> Array:
-        out = are_named(tubes, self._ignored) if self._ignored else np.zeros(len(tubes), bool)
-        if not self.settings.count_followers:
-            out |= are_followers(tubes, lead, poses, self.ego)
-        return out
+    def _counted(self, table: Table, poses: Array) -> Table:
+        tubes, leads = table
+        out = np.zeros(len(tubes), bool)
+        if len(tubes) and self._ignored:
+            out |= are_named(tubes, self._ignored)
+        if len(tubes) and not self.settings.count_followers:
+            out |= are_followers(tubes, leads[0], poses, self.ego)
+        return Table(tubes.compress(~out, axis=0), leads) if out.any() else table
 
     def _robot(self, frame_id: str, now: int) -> tuple[Array, int]:
         """Its newest pose, and the present, which that pose may show to be later."""

@@ -5,11 +5,13 @@ import pytest
 
 from conformal_ros import Settings
 from conformal_ros.errors import InputError
+from conformal_ros.offline.metrics.audit import Audit, Part
 from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
+from conformal_ros.planning.books import GAIN
 from support import wire
 from support.plans import AUTOWARE, NAV2, TF, plan, transform
-from support.streams import straight
+from support.streams import GRID, PLAIN, crowd, straight
 
 TIMES = np.arange(9) * 0.5
 LINE = 2 * TIMES  # along x at 2 m/s
@@ -184,3 +186,35 @@ def test_checks_whose_outcomes_were_cut_short_stay_out_of_the_books(restart):
         if restart:
             scene.pipeline.restart()
     assert [check.stamp for check in judged] == [(502 + n) * 10**8 for n in range(8)]
+
+
+def test_the_books_catch_up_with_a_planner_that_knows_where_the_regions_are_wrong():
+    """Now and then a walker swerves, and the plan waits where that would take it."""
+    scene, judged = Scene(horizon=1, robot_radius=0.2, plan_timeout=0.25, alpha=0.5), []
+    for n in range(900):
+        age, now = n % 3, 100 + n / 2  # each walker lives for three messages
+        agents = {f"{n // 3} {k}": (age / 2 + 20j * k, 1) for k in range(5)}
+        swerves = n // 3 % 2
+        agents[f"{n // 3} 0"] = (age / 2 + 3j * (age == 2) * swerves, 1)
+        judged += scene.see(now, agents).judged
+        if age == 0:
+            scene.send(now, [1 + 3j])
+    touched, said, formula = np.array([(c.touched, c.said, c.formula) for c in judged]).T
+    books = scene.plans.books
+    assert (books.touched, books.said) == (touched.sum(), pytest.approx(said.sum()))
+    assert touched.sum() <= said.sum() + books.theta / GAIN + 1e-6
+    assert touched[-100:].mean() == 0.5
+    assert formula[-100:].mean() < 0.1
+    assert said[-100:].mean() > 0.4
+
+
+def test_the_audit_gets_the_same_outcomes_with_a_plan_check_as_without():
+    def sums(plan_topic):
+        settings = Settings(**GRID | PLAIN, prediction_topics=["/a"], plan_topic=plan_topic)
+        pipeline, traffic = Pipeline(settings, keep_outcomes=True), crowd(6, 3)
+        audit = Audit("", pipeline.engine, Part(60, 0, 0, None), None)
+        for n in range(60):
+            audit.record(0, pipeline.receive("/a", traffic.frame(n)))
+        return audit.finish().messages
+
+    assert sums("/plan").equals(sums(""))

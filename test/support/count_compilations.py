@@ -13,7 +13,7 @@ from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.keepout import keepout_mask
 from conformal_ros.storage.calibration_file import Start
-from support import trackers, wire
+from support import plans, trackers, wire
 from support.streams import crowd
 from support.wire import encode
 
@@ -41,12 +41,24 @@ def track(settings, kind):
         assert pipeline.receive("/p", raw).regions
 
 
+def check_plans(settings):
+    pipeline = Pipeline(settings.updated({"observation_topics": []}))
+    for topic, kind in ("/p", wire.OBJECTS), ("/plan", plans.AUTOWARE), ("/tf", plans.TF):
+        pipeline.set_type(topic, kind, known_definitions)
+    for n in range(20):
+        pipeline.receive("/tf", plans.transform(100 + n / 10, 0))
+        pipeline.receive("/p", encode(crowd(4, 20), n, wire.OBJECTS))
+        pipeline.receive("/plan", plans.plan(plans.AUTOWARE, 100 + n / 10, [0, 9], speeds=1.0))
+    assert pipeline.plan_check.books.plans
+
+
 def kernels():
     return sum(len(each.signatures) for each in gc.get_objects() if isinstance(each, Dispatcher))
 
 
 if __name__ == "__main__":
     outputs = {"keepout_lead": 1, "grown_objects_lead": 1, "calibration_file": "c"}
+    outputs |= {"plan_topic": "/plan"}
     settings = Settings(
         prediction_topics=["/p"], observation_topics=["/o"], modes="aps", horizon=1, **outputs
     )
@@ -56,4 +68,5 @@ if __name__ == "__main__":
         work(settings, list(READERS)[n % len(READERS)], observed)
     for kind in trackers.TYPES:
         track(settings, kind)
+    check_plans(settings)
     print(warm, kernels() - warm)

@@ -58,7 +58,7 @@ def _serve():
     from conformal_ros import Settings, cli
     from conformal_ros.node import diagnostics, warm_up
 
-    warm_up.warm_up(Settings(keepout_lead=1, calibration_file="c"))
+    warm_up.warm_up(Settings(keepout_lead=1, calibration_file="c", plan_topic="p"))
     diagnostics.PERIOD = 0  # at every tick, so that a test need not wait a second for a status
     for line in sys.stdin:
         arguments, os.environ["ROS_DOMAIN_ID"], folder = json.loads(line)
