@@ -4,6 +4,7 @@ It goes by the stamps of its inputs, so a replay checks what the node would have
 """
 
 import contextlib
+import itertools
 import math
 from collections import deque
 from dataclasses import dataclass
@@ -119,15 +120,15 @@ class PlanCheck:
 
     def judge(self, outcomes: Array) -> list[Check]:
         """Enter in the books, and return, the checks whose tables now all have their outcomes."""
-        tubes = outcomes.reshape(-1, self.settings.steps + 1)
-        numbers = tubes["message"][:, 0]
-        closed, judged = set(numbers.tolist()), []
+        tubes, closed, judged = outcomes.reshape(-1, self.settings.steps + 1), {}, []
+        if len(tubes):  # the rows of a message come together
+            numbers = tubes["message"][:, 0].copy()
+            starts = [0, *((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist(), None]
+            closed = {int(numbers[a]): tubes[a:b] for a, b in itertools.pairwise(starts)}
         for check, asked in self._open:
-            if asked and closed.isdisjoint(asked):
-                continue
-            for number in closed.intersection(asked):
-                rows, (leads, left_out) = np.flatnonzero(numbers == number), asked.pop(number)
-                table, poses = Table(tubes[rows[0] : rows[-1] + 1], leads), check.poses[None]
+            for number in closed.keys() & asked if closed else ():
+                leads, left_out = asked.pop(number)
+                table, poses = Table(closed[number], leads), check.poses[None]
                 if left_out:  # outcomes have the published rows, so these are the same agents
                     table = self._counted(table, poses)
                 check.touched |= bool(touches(*table, poses, self.ego)[0])
@@ -173,7 +174,8 @@ class PlanCheck:
 
         tables, asked = [], {}
         for table, number in self._tables.values():
-            theirs = Table(table.tubes, leads + (now - table.stamp) / SECOND)
+            tubes = table.rows.reshape(-1, settings.steps + 1)
+            theirs = Table(tubes, leads + (now - table.stamp) / SECOND)
             tables.append(self._counted(theirs, poses))
             if len(table.rows) and len(table.predictions):  # or no outcomes will come
                 asked[number] = theirs.leads, tables[-1] is not theirs
