@@ -6,7 +6,7 @@ would give: the one that a tenth of the group's recent scores exceed.
 
 from conformal_ros.core.calibration.quantiles import MIN_QUANTILE, Quantiles, window_of
 from conformal_ros.core.calibration.rank import conformal_rank
-from conformal_ros.core.calibration.windows import select, window_size
+from conformal_ros.core.calibration.windows import LOWER, select, window_size
 from conformal_ros.core.data.regions import USUAL_ALPHA, USUAL_SPREAD
 from conformal_ros.jit import Array, Record, inlined, outlined
 
@@ -20,23 +20,27 @@ def read_usual(quantiles: Quantiles, in_use: Array, method: Record) -> None:
     """Set `usual` in the thresholds of the groups in use, which have just been read."""
     for g in in_use:
         for t, threshold in enumerate(quantiles.thresholds[g]):
-            if threshold.lender < 0:
-                continue
-            theirs, window = (
-                quantiles.thresholds[threshold.lender, t],
-                window_of(quantiles, threshold.lender, t),
-            )
-            size, pushed = window_size(quantiles.windows, window), quantiles.windows.pushed[window]
-            if pushed - theirs.usual_at > _STALE * size:
-                usual = select(quantiles.windows, window, conformal_rank(size, USUAL_ALPHA))
-                usual = usual if method.signed_scores else max(usual, MIN_QUANTILE)
-                # Widened on thin evidence, as Q is.
-                lack = max(
-                    1 / ((size * quantiles.novelty[threshold.lender] + 1) * USUAL_ALPHA), 1.0
-                )
-                factor = lack**0.5 * (_ELLIPSE if method.box else 1) * (1 if method.tube else _TUBE)
-                theirs.usual, theirs.usual_at = usual + abs(usual) * (factor - 1), pushed
-            threshold.usual = theirs.usual
+            if threshold.lender >= 0:
+                threshold.usual = _usual(quantiles, threshold.lender, t, method)
+
+
+@inlined
+def _usual(quantiles: Quantiles, g: int, t: int, method: Record) -> float:
+    threshold, windows, w = (
+        quantiles.thresholds[g, t],
+        quantiles.windows,
+        window_of(quantiles, g, t),
+    )
+    size = window_size(windows, w)
+    rank = conformal_rank(size, USUAL_ALPHA)
+    is_free = rank == windows.sizes[w, LOWER]  # Q was read at that rank
+    if is_free or windows.pushed[w] - threshold.usual_at > _STALE * size:
+        usual = select(windows, w, rank)
+        usual = usual if method.signed_scores else max(usual, MIN_QUANTILE)
+        lack = max(1 / ((size * quantiles.novelty[g] + 1) * USUAL_ALPHA), 1.0)  # as Q is widened
+        factor = lack**0.5 * (_ELLIPSE if method.box else 1) * (1 if method.tube else _TUBE)
+        threshold.usual, threshold.usual_at = usual + abs(usual) * (factor - 1), windows.pushed[w]
+    return threshold.usual  # type: ignore[no-any-return]
 
 
 @inlined

@@ -25,7 +25,8 @@ from conformal_ros.pipeline import Result
 
 _ROWS = 40_000  # in a chunk of outcomes, which should fit the processor's cache
 _MOST_SAMPLED = 3000  # messages in which blocking, grown shapes and masks are measured
-_MESSAGE = np.dtype([("source", "i2"), ("elapsed", "f8"), ("counted", "?"), ("sampled", "?")])
+_FLAGS = ("trusted", "counted", "sampled")
+_MESSAGE = np.dtype([("source", "i2"), ("elapsed", "f8"), *((n, "?") for n in _FLAGS)])
 
 
 class Part(NamedTuple):
@@ -83,7 +84,7 @@ class Audit:
         counted = elapsed / SECOND >= self._part.skip - 1e-6 and number > self._part.first
         # Chosen by the golden ratio, which no pattern in the messages keeps step with.
         sampled = counted and number * (5**0.5 - 1) / 2 % 1 * self._part.messages < _MOST_SAMPLED
-        self._messages[number] = source, elapsed / SECOND, counted, sampled
+        self._messages[number] = source, elapsed / SECOND, result.trusted, counted, sampled
         self._alarms.record(elapsed / SECOND, counted)
         if self._published:
             self._published.record(result, number, sampled)

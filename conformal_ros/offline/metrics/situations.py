@@ -85,6 +85,8 @@ class Past:
 
     def add(self, chunk: pd.DataFrame) -> pd.DataFrame:
         """The futures `in_situations`, with a column for each of SITUATIONS."""
+        if chunk.empty:
+            return chunk.assign(**dict.fromkeys(SITUATIONS, False))
         rows = pd.concat([*self._tail, chunk], ignore_index=True)
         track = rows[["id0", "id1", "source"]].to_numpy(np.uint64)
         order = np.lexsort(track.T)
@@ -122,5 +124,6 @@ class Past:
                 agent_name(start[["id0", "id1"]].to_numpy()),
                 CLASSES[start["label"].item()],
             )
-            runs[name, stamp] = Run(float(seconds[n]), int(counts[n]), stamp, name, label)
+            new = Run(float(seconds[n]), int(counts[n]), stamp, name, label)
+            runs[name, stamp] = max(new, runs.get((name, stamp), new))  # sources share ids
         self.runs = sorted(runs.values(), key=lambda run: (-run.seconds, run.stamp))[:LONGEST_RUNS]

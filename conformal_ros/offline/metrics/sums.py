@@ -32,11 +32,11 @@ class Sums:
         self.past, self._waiting = Past(), list[dict[str, Array]]()
 
     def add(self, f: Futures, messages: Array) -> None:
-        """`messages` says for each future its `source`, time `elapsed`, and if it is `counted`."""
+        """`messages` has each future's `source`, time `elapsed`, and if `trusted` and `counted`."""
         means = {n: np.where(each.among(f), each.value(f), np.nan) for n, each in FIGURES.items()}
         columns = {n: v.astype(np.float32) for n, v in (means | margins_that_hold(f)).items()}
         columns |= f.who | manoeuvres(f) | _trials(f, f.seen, f.misses, f.settings.steps)
-        columns |= {name: messages[name].copy() for name in ("source", "elapsed", "counted")}
+        columns |= {name: messages[name].copy() for name in messages.dtype.names or ()}
         columns |= {"message": f.now["message"].copy(), "seen": f.seen > 0, "missed": f.misses > 0}
         columns |= {"borrowed": f.status == BORROWED, "fallback": f.fallback}
         self._waiting.append(columns | {"complete": f.complete})
@@ -56,7 +56,8 @@ class Sums:
         self._waiting = []
         rows["predictions"], rows["failed"] = np.int8(1), rows["complete"] & rows["missed"]
         self._add("messages", ["message"], rows[["message", *BY_MESSAGE]])
-        situations, rows = self.past.add(rows.drop(columns=MEANS)), rows[rows["counted"]]
+        situations = self.past.add(rows[rows["trusted"]].drop(columns=MEANS))
+        rows = rows[rows["counted"]]
         kinds = rows.groupby(KIND)[["predictions", *MEANS]]
         self._add("totals", KIND, kinds.sum().astype(float).reset_index())
         self._add("counts", KIND, kinds.count().reset_index())
@@ -71,8 +72,10 @@ class Sums:
         self._add(name, [*KIND, "agent"], rows.astype({"trials": np.int32, "misses": np.int32}))
 
     def _add(self, name: str, keys: list[str], rows: pd.DataFrame) -> None:
-        both = pd.concat([self.tables.get(name), rows.groupby(keys, as_index=False).sum()])
-        self.tables[name] = both.groupby(keys, as_index=False).sum()
+        sums = rows.groupby(keys, as_index=False).sum()
+        if name in self.tables:
+            sums = pd.concat([self.tables[name], sums]).groupby(keys, as_index=False).sum()
+        self.tables[name] = sums
 
 
 def _trials(f: Futures, seen: Array, misses: Array, steps: int) -> dict[str, Array]:

@@ -86,3 +86,16 @@ def test_empty_messages_or_a_single_one_give_a_summary_that_claims_nothing(messa
     )
     assert summary["blind_spots"]["never_resolved"] == agents
     assert json.loads(json.dumps(summary, allow_nan=False))["longest_runs"] == []
+
+
+def test_late_frames_start_no_track_and_cut_no_run_of_misses():
+    traffic = crowd(20, 5, 0.5)
+    frames = [traffic.frame(n) for n in range(20 * RATE)]
+    late = [
+        each
+        for n, frame in enumerate(frames)
+        for each in ([frame, frames[n - 5]] if n % 7 == 6 else [frame])
+    ]
+    clean, found = (summary_of(each, scale="lead") for each in (frames, late))
+    assert found["by_situation"]["new track"]["trials"] == 5 * RATE
+    assert found["longest_runs"] == clean["longest_runs"]
