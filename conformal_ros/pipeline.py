@@ -9,7 +9,7 @@ from typing import NamedTuple
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.frame import Frame, agent_ids, agent_name
 from conformal_ros.core.data.regions import Answer
-from conformal_ros.core.engine import Engine
+from conformal_ros.core.engine import Engine, Keep
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.definition import Definitions, full_name
@@ -92,7 +92,7 @@ class Pipeline:
 
     def reset(self) -> None:
         """Forget everything that was learned."""
-        keeps = {REGIONS: self._keep_outcomes or bool(self.plan_check)}
+        keeps: dict[str, Keep] = {REGIONS: self._keep_outcomes or "top"} if self.plan_check else {}
         self.engines = {
             output: Engine(
                 settings, self.topics, load_prior(), keeps.get(output, self._keep_outcomes)

@@ -15,7 +15,7 @@ agent goes, and scores the error. At most a share alpha of predictions may miss.
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 import numpy as np
 
@@ -25,17 +25,18 @@ from conformal_ros.core.data import records
 from conformal_ros.core.data.frame import MAX_AGENTS, Frame
 from conformal_ros.core.data.group_index import group_names
 from conformal_ros.core.data.method import METHOD, method_of
-from conformal_ros.core.data.outcomes import concatenated
 from conformal_ros.core.data.records import Batch, Judged, joined
 from conformal_ros.core.data.regions import Answer
 from conformal_ros.core.model.mode_sets import ModeSets
 from conformal_ros.core.model.resampling import resample
 from conformal_ros.core.model.scales import scale_class
 from conformal_ros.core.tracking.admission import MAX_REGIONS, admit_agents, admit_paths
+from conformal_ros.core.tracking.outcomes import Ledger
 from conformal_ros.core.tracking.source import Source
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array
 
+Keep = bool | Literal["top"]
 _UNPLACED = "an agent has no usable path, and no position at the stamp"
 _NO_NOTES = np.array([(-np.inf, -1)] * MAX_AGENTS, records.NOTE)
 
@@ -48,7 +49,7 @@ class Engine:
             where later frames of `step` say.
         sources: A name for each stream of predictions.
         prior: The weights that a network starts from.
-        keep_outcomes: Whether to keep what `take_outcomes` gives.
+        keep_outcomes: Whether to keep what `take_outcomes` gives; with "top", for mode 0 alone.
 
     Attributes:
         groups: The name of each group.
@@ -58,7 +59,7 @@ class Engine:
     """
 
     def __init__(
-        self, settings: Settings, sources: Sequence[str], prior: Array, keep_outcomes: bool = False
+        self, settings: Settings, sources: Sequence[str], prior: Array, keep_outcomes: Keep = False
     ) -> None:
         self.settings, scale = settings, scale_class(settings.scale)
         self.groups, self.messages = group_names(settings, sources), 0
@@ -68,10 +69,10 @@ class Engine:
         self.mode_sets = (
             ModeSets(self.calibration, settings.window) if settings.modes == "aps" else None
         )
-        self._outcomes: list[Array] = []
+        self._ledger = Ledger(keep_outcomes == "top")
         shared = self.method, scale.track_memory.itemsize, self.problems, self.calibration.abandon
-        outcomes = self._outcomes if keep_outcomes else None
-        self.sources = [Source(name, *shared, outcomes) for name in sources]
+        ledger = self._ledger if keep_outcomes else None
+        self.sources = [Source(name, *shared, ledger) for name in sources]
         self.learns_from: Callable[[Array], Array] | None = None
         self._regions = np.zeros(2 * MAX_REGIONS, records.REGION)  # each answer reuses these
         self._unlearned: tuple[Source, Batch, Array | None] | None = None
@@ -149,9 +150,7 @@ class Engine:
 
         It has the rows that were published, but for agents that were carried on.
         """
-        table = concatenated(self._outcomes)
-        self._outcomes.clear()
-        return table
+        return self._ledger.take()
 
     def retune(self, settings: Settings) -> None:
         """Change parameters such as `alpha` and keep the calibration."""

@@ -61,7 +61,8 @@ class Transforms:
 
     def take_faults(self) -> list[str]:
         """What was wrong since the last call, with the links that look-ups have needed."""
-        return [self._faults.pop(child) for child in sorted(self._faults.keys() & self._used)]
+        needed = sorted(self._faults.keys() & self._used) if self._faults else ()
+        return [self._faults.pop(child) for child in needed]
 
     def ancestry(self, frame: str, stamp: int | None = None) -> list[str]:
         """A frame, its parent, and so on; at a stamp, or by the newest transforms."""

@@ -14,6 +14,7 @@ from conformal_ros.messages.track_formats import POSE
 from conformal_ros.node.input_topic import definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.books import touches
+from conformal_ros.planning.counted import are_followers
 from conformal_ros.planning.graded_mask import Robot, graded_mask
 from conformal_ros.planning.keepout import keepout_mask
 from conformal_ros.planning.lanes import Ego
@@ -48,6 +49,8 @@ def warm_up(settings: Settings) -> None:
         pipeline.engine.restart()  # which closes the prediction for that lone pose
         outcomes = pipeline.engine.take_outcomes().reshape(-1, settings.steps + 1)
         touches(outcomes, np.zeros(1), np.zeros((1, 1, 3)), Ego())
+        for tubes in outcomes, np.zeros((0, 2), ROW):
+            are_followers(tubes, 0.0, np.zeros((1, 1, 3)), Ego())
     if settings.calibration_file:
         add_score(pipeline.engine, 0, 0, 1.0)
     if settings.keepout_lead:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conformal_ros.core.data.geometry import is_longer
 from conformal_ros.core.data.records import FALLBACK
 from conformal_ros.core.data.regions import FLAG_SETTING_OFF
 from conformal_ros.jit import Array, Record, inlined, kernel, vectorised
@@ -38,6 +39,8 @@ CONTACT = np.dtype(
     ]
 )
 _WORST = np.dtype([("mass", "f4", (BLOCK,)), ("time", "f4", (BLOCK,))])  # for one mode
+# A circle beyond which a mode is negligible throughout one step; and whether it has ever been near.
+_STRETCH = np.dtype([("x", "f8"), ("y", "f8"), ("radius", "f8"), ("is_near", "i8")])
 
 
 class Table(NamedTuple):
@@ -50,7 +53,7 @@ def contacts(tables: list[Table], poses: Poses, weights: Array, ego: Ego) -> Arr
     found = np.zeros(len(poses.places), CONTACT)
     found["clear"], found["time"] = 1, -1
     for tubes, leads in tables:
-        scratch = np.empty(1, LANES), np.empty(len(tubes), _WORST), np.empty(len(tubes), bool)
+        scratch = np.empty(1, LANES), np.empty(len(tubes), _WORST), np.empty(len(tubes), _STRETCH)
         _add_table(tubes, leads, weights, poses, ego, *scratch, found)
     return found
 
@@ -70,37 +73,52 @@ def _add_table(
     ego: Ego,
     scratch: Array,
     worst: Array,
-    is_near: Array,
+    stretches: Array,
     found: Array,
 ) -> None:
     lanes, bulk = scratch[0], math.hypot(ego.length, ego.width) / 2 + ego.radius
     for first in range(0, len(found) if len(tubes) else 0, BLOCK):
-        is_near[:] = False
+        for stretch in stretches:
+            stretch.is_near = False
+        current = -1
         for time in range(len(leads)):
             count, origin = load(lanes, poses, first, time)
             reach, place = bulk + radius_of(lanes, count), max(leads[time], 0.0) / tubes[0, 1].t
             step = min(int(place - 1e-6), tubes.shape[1] - 2)
-            for i in range(len(tubes)):
+            for i in range(len(tubes) if step != current else 0):
+                _enclose(tubes[i, step], tubes[i, step + 1], stretches[i])
+            current = step
+            for i, stretch in enumerate(stretches):
+                if is_longer(complex(stretch.x, stretch.y) - origin, reach + stretch.radius):
+                    continue
                 a, b, u = tubes[i, step], tubes[i, step + 1], min(place - step, 1.0)
                 x, y = a.x + u * (b.x - a.x) - origin.real, a.y + u * (b.y - a.y) - origin.imag
                 long = _between(a.spread * a.half_length, b.spread * b.half_length, u)
                 wide = _between(a.spread * a.half_width, b.spread * b.half_width, u)
                 unknown = _UNKNOWN * _between(a.half_length, b.half_length, u) * _is_unknown(b)
                 far = reach + (b.body_length + b.body_width) / 2 + unknown + _FAR * max(long, wide)
-                if x * x + y * y > far * far:
+                if is_longer(complex(x, y), far):
                     continue
-                if not is_near[i]:
-                    is_near[i], worst[i].mass[:count] = True, _NEGLIGIBLE
+                if not stretch.is_near:
+                    stretch.is_near, worst[i].mass[:count] = True, _NEGLIGIBLE
                 yaw = b.body_yaw - (1 - u) * turn(a.body_yaw, b.body_yaw)
                 agent = _agent_of(b, yaw, x, y, long, wide, unknown + _SQUARE * ego.radius)
                 _raise_worst(worst[i], lanes, count, agent, ego, f32(weights[time]), f32(time))
         start = 0
         for end in range(1, len(tubes) + 1):
             if end == len(tubes) or tubes[end, 0].mode == 0:
-                if is_near[start:end].any():
-                    modes = slice(start, end)
-                    _add_agent(tubes[modes, 0], worst[modes], is_near[modes], found[first:][:BLOCK])
+                modes = slice(start, end)
+                _add_agent(tubes[modes, 0], worst[modes], stretches[modes], found[first:][:BLOCK])
                 start = end
+
+
+@inlined
+def _enclose(a: Record, b: Record, stretch: Record) -> None:
+    size = max(a.half_length, a.half_width, b.half_length, b.half_width)
+    far = (_FAR * max(a.spread, b.spread) + _UNKNOWN * _is_unknown(b)) * size
+    travel, body = abs(b.x - a.x) + abs(b.y - a.y), b.body_length + b.body_width
+    stretch.x, stretch.y = (a.x + b.x) / 2, (a.y + b.y) / 2
+    stretch.radius = (travel + body) / 2 + far + (_FAR + 1) * _LEAST_SPREAD
 
 
 @inlined
@@ -169,15 +187,16 @@ def _student(x: float, squared_spread: float) -> float:
 
 
 @inlined
-def _add_agent(modes: Array, worst: Array, is_near: Array, found: Array) -> None:
+def _add_agent(modes: Array, worst: Array, stretches: Array, found: Array) -> None:
     """The modes that were published stand for any that were not."""
-    published = 0.0
-    for mode in modes:
+    published, near = 0.0, 0
+    for i, mode in enumerate(modes):
+        near += stretches[i].is_near
         published += 0.0 if mode.flags & FLAG_SETTING_OFF else mode.probability
-    for c, candidate in enumerate(found):
+    for c, candidate in enumerate(found[: len(found) if near else 0]):
         total = most = time = 0.0
         for i in range(len(modes)):
-            if is_near[i] and worst[i].mass[c] > f32(_NEGLIGIBLE):
+            if stretches[i].is_near and worst[i].mass[c] > f32(_NEGLIGIBLE):
                 weight = max(modes[i].probability / (published or 1.0), _LEAST_WEIGHT)
                 part = weight * worst[i].mass[c]
                 total += part

@@ -1,11 +1,12 @@
 """Which agents a planner leaves out: those that it names, and those that follow the ego."""
 
+import cmath
 from collections.abc import Iterable
 
 import numpy as np
 
 from conformal_ros.core.data.frame import agent_ids
-from conformal_ros.jit import Array
+from conformal_ros.jit import Array, kernel
 from conformal_ros.planning.lanes import Ego
 
 _SLACK = 0.5  # metres that a follower may be out of line, and m/s at which it may drift sideways
@@ -24,17 +25,28 @@ def are_followers(tubes: Array, lead: float, poses: Array, ego: Ego) -> Array:
     That is judged at the candidates' first poses, which are `lead` seconds after the table's stamp.
     Nobody follows an ego that may reverse.
     """
-    starts, facing = poses[:, 0, 0] + 1j * poses[:, 0, 1], np.exp(1j * poses[:, 0, 2]).mean()
-    start, facing = starts.mean(), facing / max(abs(facing), 1e-9)
-    second = poses[:, min(1, poses.shape[1] - 1)]
-    if (((second[:, 0] + 1j * second[:, 1] - starts) * facing.conjugate()).real < -0.01).any():
-        return np.zeros(len(tubes), bool)
-    is_top = tubes["mode"][:, 0] == 0
-    now, soon = tubes[is_top, 0], tubes[is_top, 1]
-    place = (now["x"] + 1j * now["y"] - start) * facing.conjugate()
-    velocity = ((soon["x"] + 1j * soon["y"] - start) * facing.conjugate() - place) / soon["t"]
-    place += velocity * lead
-    behind = place.real < -abs(starts - start).max() - (now["body_length"] + ego.length) / 4
-    in_line = abs(place.imag) < (now["body_width"] + ego.width) / 2 + ego.radius + _SLACK
-    keeps_in_line = abs(velocity.imag) < np.maximum(velocity.real / 2, _SLACK)
-    return (behind & in_line & keeps_in_line)[np.cumsum(is_top) - 1]  # type: ignore[no-any-return]
+    follows = np.zeros(len(tubes), bool)
+    _find_followers(tubes, float(lead), poses, ego, follows)
+    return follows
+
+
+@kernel
+def _find_followers(tubes: Array, lead: float, poses: Array, ego: Ego, follows: Array) -> None:
+    start, facing, scatter = 0j, 0j, 0.0
+    for path in poses:
+        start += complex(path[0, 0], path[0, 1]) * (1 / len(poses))
+        facing += cmath.rect(1 / len(poses), path[0, 2])
+    to_ours = facing.conjugate() * (1 / max(abs(facing), 1e-9))
+    for path in poses:
+        first, second = complex(path[0, 0], path[0, 1]), path[min(1, len(path) - 1)]
+        if ((complex(second[0], second[1]) - first) * to_ours).real < -0.01:
+            return
+        scatter = max(scatter, abs(first - start))
+    for i in range(len(tubes)):
+        now, soon = tubes[i, 0], tubes[i, 1]
+        velocity = complex(soon.x - now.x, soon.y - now.y) * to_ours * (1 / soon.t)
+        place = (complex(now.x, now.y) - start) * to_ours + velocity * lead
+        behind = place.real < -scatter - (now.body_length + ego.length) / 4
+        in_line = abs(place.imag) < (now.body_width + ego.width) / 2 + ego.radius + _SLACK
+        keeps_in_line = abs(velocity.imag) < max(velocity.real / 2, _SLACK)
+        follows[i] = follows[i - 1] if now.mode else behind and in_line and keeps_in_line

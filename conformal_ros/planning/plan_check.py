@@ -125,8 +125,11 @@ class PlanCheck:
             numbers = tubes["message"][:, 0].copy()
             starts = [0, *((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist(), None]
             closed = {int(numbers[a]): tubes[a:b] for a, b in itertools.pairwise(starts)}
+        newest = max(closed, default=0)
         for check, asked in self._open:
-            for number in closed.keys() & asked if closed else ():
+            if asked and min(asked) > newest:  # and so are those of all later checks
+                break
+            for number in closed.keys() & asked:
                 leads, left_out = asked.pop(number)
                 table, poses = Table(closed[number], leads), check.poses[None]
                 if left_out:  # outcomes have the published rows, so these are the same agents

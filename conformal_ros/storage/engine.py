@@ -16,7 +16,7 @@ class Engine(core.Engine):
         self,
         settings: Settings | None = None,
         sources: Sequence[str] = ("",),
-        keep_outcomes: bool = False,
+        keep_outcomes: core.Keep = False,
     ) -> None:
         self._start = Start.of(settings or Settings())
         names = [sources] if isinstance(sources, str) else sources

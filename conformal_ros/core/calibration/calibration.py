@@ -122,7 +122,7 @@ def _assign(
                 in_use[count] = g
                 count += 1
     read_quantiles(quantiles, in_use[:count], alpha_shift, method)
-    read_usual(quantiles, in_use[:count], method)
+    read_usual(quantiles, in_use[:count], now, method)
     for agent in grouped:
         for threshold in quantiles.thresholds[agent.group]:
             agent.status = max(agent.status, threshold.status)

@@ -30,7 +30,7 @@ THRESHOLD = np.dtype(
         ("status", "i8"),
         ("lender", "i8"),  # the group whose scores gave it, or -1
         ("usual", "f8"),  # see spread.py,
-        ("usual_at", "i8"),  # and how many scores its window had been given when that was read
+        ("usual_at", "i8"),  # and the second in which that was read
     ]
 )
 

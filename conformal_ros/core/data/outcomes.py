@@ -41,6 +41,6 @@ OUTCOME, KERNEL_OUTCOME = row_type(*_PREDICTION, *_PREDICTED, *TRUE_FIELDS)
 
 def concatenated(tables: list[Array]) -> Array:
     """Tables of outcomes end to end. numpy would copy them field by field."""
-    return np.concatenate([np.zeros(0, np.uint8), *(t.view(np.uint8) for t in tables)]).view(
-        OUTCOME
-    )
+    parts = [np.ndarray(table.nbytes, np.uint8, table) for table in tables]
+    whole = parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint8), *parts])
+    return np.ndarray(len(whole) // OUTCOME.itemsize, OUTCOME, whole)

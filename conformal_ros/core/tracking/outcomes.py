@@ -6,7 +6,7 @@ import numpy as np
 
 from conformal_ros.core.data.geometry import holds
 from conformal_ros.core.data.history import SAME_TIME, History, observation, remembered
-from conformal_ros.core.data.outcomes import KERNEL_OUTCOME, TRUE_FIELDS
+from conformal_ros.core.data.outcomes import KERNEL_OUTCOME, TRUE_FIELDS, concatenated
 from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
 from conformal_ros.core.data.regions import tubes_of, write_rows
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
@@ -17,13 +17,19 @@ _UNSEEN = np.array([(*[math.nan] * 7, False, False, False)], TRUTH)
 
 @outlined
 def note_truth(
-    truth: Record, outcome: Record, batch: Batch, track: Record, history: History, method: Record
+    truth: Record,
+    outcome: Record,
+    batch: Batch,
+    track: Record,
+    history: History,
+    between: bool,
+    method: Record,
 ) -> None:
     """Keep what a step's outcome says, with the body of the observation that is nearest in time."""
     prediction, nearest = batch.predictions[outcome.prediction], math.inf
     truth.true_x, truth.true_y, truth.score = outcome.x, outcome.y, outcome.score
     truth.axis_score[0], truth.axis_score[1] = outcome.axis_score[0], outcome.axis_score[1]
-    truth.held = truth.held_between = not outcome.missed
+    truth.held, truth.held_between = not outcome.missed, between and not outcome.missed
     truth.renamed = track.id[0] != prediction.id[0] or track.id[1] != prediction.id[1]
     for age in range(remembered(history, prediction.track)):
         seen = observation(history, prediction.track, age)
@@ -32,9 +38,9 @@ def note_truth(
             nearest, truth.true_yaw = abs(early), seen.yaw
             truth.true_length = seen.length if 0 < seen.length < 1e6 else prediction.body_length
             truth.true_width = seen.width if 0 < seen.width < 1e6 else prediction.body_width
-        if early > method.step_ns - SAME_TIME:
+        if early > (method.step_ns if truth.held_between else 0) - SAME_TIME:
             break
-        if early > SAME_TIME and truth.held_between:
+        if early > SAME_TIME:
             share = 1 - early / method.step_ns
             truth.held_between = _holds_between(batch, prediction, outcome.step, share, seen)
 
@@ -52,20 +58,33 @@ def _holds_between(batch: Batch, prediction: Record, step: int, u: float, seen: 
     return False
 
 
-def table_of(waiting: Batch, truths: Array, slots: Array, method: Record) -> Array:
-    """The outcomes of the predictions in some `slots` of a queue."""
-    tubes = (waiting.predictions["kept"][slots] - waiting.predictions["first_mode"][slots]).sum()
-    table = np.empty(tubes * (truths.shape[1] + 1), KERNEL_OUTCOME)
-    _write(waiting, truths, _UNSEEN, slots, method, table)
-    return table
+class Ledger:
+    """The outcomes that have not been taken yet: of every published mode, or of the top one."""
+
+    def __init__(self, top_only: bool) -> None:
+        self.top_only, self._tables = top_only, list[Array]()
+
+    def add(self, waiting: Batch, truths: Array, slots: Array, method: Record) -> None:
+        """Those of the predictions in some `slots` of a queue."""
+        closed = waiting.predictions.take(slots)
+        if self.top_only:
+            closed["kept"], closed["first_mode"] = closed["kept"] > 0, 0
+        rows = (closed["kept"] - closed["first_mode"]).sum() * (truths.shape[1] + 1)
+        table = np.empty(rows, KERNEL_OUTCOME)
+        _write(Batch(closed, waiting.regions), truths, _UNSEEN, slots, method, table)
+        self._tables.append(table)
+
+    def take(self) -> Array:
+        tables, self._tables = self._tables, []
+        return concatenated(tables)
 
 
 @kernel
 def _write(
     waiting: Batch, truths: Array, unseen: Array, slots: Array, method: Record, table: Array
 ) -> None:
-    for slot in slots:
-        prediction = waiting.predictions[slot]
+    for i, slot in enumerate(slots):
+        prediction = waiting.predictions[i]
         write_rows(waiting, prediction, method, table)
         for number in range(tubes_of(prediction)):
             mode = number if number < prediction.kept else SETTING_OFF

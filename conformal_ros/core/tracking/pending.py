@@ -23,7 +23,7 @@ from conformal_ros.core.data.records import (
     WAITING,
     Batch,
 )
-from conformal_ros.core.tracking.outcomes import TRUTH, note_truth, table_of
+from conformal_ros.core.tracking.outcomes import TRUTH, Ledger, note_truth
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.jit import Array, Record, kernel
 
@@ -51,13 +51,13 @@ def _doubled(ring: Array) -> Array:
 class Pending:
     """The waiting predictions of one source. A message leaves when all of its own have closed.
 
-    Its table of outcomes is then added to `tables`, if that is given.
+    Its outcomes then go into the `ledger`, if there is one.
     """
 
-    def __init__(self, method: Record, tables: list[Array] | None) -> None:
-        slots, self._steps, self._method, self._tables = 16, int(method["steps"]), method, tables
+    def __init__(self, method: Record, ledger: Ledger | None) -> None:
+        slots, self._steps, self._method, self._ledger = 16, int(method["steps"]), method, ledger
         batch = Batch(np.zeros(slots, WAITING), np.zeros(8 * slots, REGION))
-        truths = np.zeros((slots, 0 if tables is None else self._steps), TRUTH)
+        truths = np.zeros((slots, self._steps if ledger else 0), TRUTH)
         self.queue = Queue(batch, np.zeros(slots, np.int64), truths, np.zeros(1, ENDS))
         self._outcomes = np.zeros(0, STEP_OUTCOME)
 
@@ -85,8 +85,9 @@ class Pending:
         queue, most = self.queue, len(self.queue.due) * self._steps
         if len(self._outcomes) < most:
             self._outcomes = np.zeros(most, STEP_OUTCOME)
+        between = bool(self._ledger and not self._ledger.top_only)
         count, first, end = _resolve(
-            queue, tracks.slots, tracks.history, now, self._method, self._outcomes
+            queue, tracks.slots, tracks.history, now, between, self._method, self._outcomes
         )
         self._report(first, end)
         return self._outcomes[:count]
@@ -99,9 +100,9 @@ class Pending:
         return predictions[slots[due[slots] != _CLOSED]]  # type: ignore[no-any-return]
 
     def _report(self, first: int, end: int) -> None:
-        if self._tables is not None and first < end:
+        if self._ledger and first < end:
             slots = np.arange(first, end) % len(self.queue.due)
-            self._tables.append(table_of(self.queue.batch, self.queue.truths, slots, self._method))
+            self._ledger.add(self.queue.batch, self.queue.truths, slots, self._method)
 
 
 @kernel
@@ -142,7 +143,13 @@ def _add(
 
 @kernel
 def _resolve(
-    queue: Queue, tracks: Array, history: History, now: int, method: Record, outcomes: Array
+    queue: Queue,
+    tracks: Array,
+    history: History,
+    now: int,
+    between: bool,
+    method: Record,
+    outcomes: Array,
 ) -> tuple[int, int, int]:
     """Returns the number of outcomes, and the range of the predictions that have left."""
     ends, mask, count = queue.ends[0], len(queue.due) - 1, 0
@@ -166,7 +173,7 @@ def _resolve(
                 score_step(queue.batch, prediction, outcome, method)
                 if queue.truths.shape[1]:
                     truth, track = queue.truths[slot, outcome.step], tracks[prediction.track]
-                    note_truth(truth, outcome, queue.batch, track, history, method)
+                    note_truth(truth, outcome, queue.batch, track, history, between, method)
             outcome.last = state == NEVER or prediction.seen == method.steps
             queue.due[slot] = _CLOSED if outcome.last else due + method.step_ns
 

@@ -11,6 +11,7 @@ from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Answer
 from conformal_ros.core.tracking.association import NO_OBSERVER, associate
 from conformal_ros.core.tracking.breaks import Breaks
 from conformal_ros.core.tracking.clock import Clock, Tick
+from conformal_ros.core.tracking.outcomes import Ledger
 from conformal_ros.core.tracking.pending import MAX_WAITING_REGIONS, Pending
 from conformal_ros.core.tracking.repeats import Repeats
 from conformal_ros.core.tracking.table import find_missing, tabulate
@@ -28,7 +29,7 @@ class Source:
     Args:
         memory: How many bytes the scale keeps for each track.
         abandon: Told of waiting predictions that will never be judged.
-        outcomes: Where the tables of outcomes go, if they are kept.
+        ledger: Where the outcomes go, if they are kept.
 
     Attributes:
         now: The latest trusted stamp of a prediction or an observation.
@@ -43,15 +44,15 @@ class Source:
         memory: int,
         problems: Problems,
         abandon: Callable[[Array], None],
-        outcomes: list[Array] | None,
+        ledger: Ledger | None,
     ) -> None:
         self.name, self.now, self.trusted, self._steps = name, 0, False, int(method["steps"])
         self.frame_id: str | None = None
         self.regions: Answer | None = None
         self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)
-        self.tracks, self.pending = empty_tracks(memory), Pending(method, outcomes)
+        self.tracks, self.pending = empty_tracks(memory), Pending(method, ledger)
         self._method, self._problems, self._breaks = method, problems, Breaks(self.tracks)
-        self._abandon, self._outcomes = abandon, outcomes
+        self._abandon, self._ledger = abandon, ledger
         self._senders: defaultdict[object, Repeats] = defaultdict(Repeats)
         self._repeats = Repeats()  # of the last frame's sender
 
@@ -137,7 +138,7 @@ class Source:
     def wait_for_outcomes(self, batch: Batch, notes: Array, message: int) -> None:
         """An untrusted frame waits for nothing, and time may have stopped, so it is not queued."""
         if not self.trusted:
-            alone = Pending(self._method, self._outcomes)
+            alone = Pending(self._method, self._ledger)
             alone.add(batch, notes, message, self.tracks)
             alone.abandon()
         elif not self.pending.add(batch, notes, message, self.tracks):
@@ -163,7 +164,7 @@ class Source:
     def _forget(self) -> None:
         self._abandon(self.pending.abandon())
         self.tracks = empty_tracks(self.tracks.memory.shape[1])
-        self.pending, self._breaks = Pending(self._method, self._outcomes), Breaks(self.tracks)
+        self.pending, self._breaks = Pending(self._method, self._ledger), Breaks(self.tracks)
         self._senders.clear()
 
 
