@@ -172,7 +172,7 @@ class Pipeline:
         if self._waiting[topic] or not (read := self._read(unanswered, arrived)):
             self._waiting[topic].append(unanswered)
             return unanswered
-        return self._bound(read, self.engine)
+        return self._to_engine(read, self.engine)
 
     def waited(self, now: float) -> Iterator[Result]:
         """Answer the waiting messages that TF can now place, and refuse those that are overdue."""
@@ -182,7 +182,7 @@ class Pipeline:
                 if not (read := self._read(oldest, now)):
                     queue.appendleft(oldest)
                     break
-                yield self._bound(read, self.engine)
+                yield self._to_engine(read, self.engine)
 
     def learn(self, result: Result) -> Result:
         """Learn from a message that has been answered, check the plan, and grow objects."""
@@ -199,7 +199,7 @@ class Pipeline:
             for cause, text in self.plausibility[topic].check(frame).items():
                 self.problems.note(cause, f"{topic}: {text}")
         if frame and (engine := self.engines.get(GROWN_OBJECTS)):
-            top_modes = self._bound(result, engine).regions
+            top_modes = self._to_engine(result, engine).regions
             engine.learn()
             is_autoware = self.types.get(topic) in PREDICTED_OBJECTS and isinstance(message, bytes)
             if top_modes and placement and is_autoware:
@@ -244,7 +244,7 @@ class Pipeline:
         sources = self._observed_by(topic)
         return next((s.frame_id for i in sources if (s := self.engine.sources[i]).regions), None)
 
-    def _bound(self, read: Result, engine: Engine) -> Result:
+    def _to_engine(self, read: Result, engine: Engine) -> Result:
         """Give an engine the frame: as the truth, as predictions, or as both."""
         topic, frame, refusal, trusted = read.topic, read.frame, None, True
         if not frame:

@@ -31,7 +31,7 @@ from conformal_ros.core.model.mode_sets import ModeSets
 from conformal_ros.core.model.resampling import resample
 from conformal_ros.core.model.scales import scale_class
 from conformal_ros.core.tracking.admission import MAX_REGIONS, admit_agents, admit_paths
-from conformal_ros.core.tracking.outcomes import Ledger
+from conformal_ros.core.tracking.ledger import Ledger
 from conformal_ros.core.tracking.source import Source
 from conformal_ros.errors import InputError, Problems
 from conformal_ros.jit import Array

@@ -5,7 +5,7 @@ import pytest
 
 from conformal_ros import Settings
 from conformal_ros.errors import InputError
-from conformal_ros.offline.metrics.audit import Audit, Part
+from conformal_ros.offline.metrics.audit import Audit, Graded
 from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.planning.books import GAIN
@@ -212,7 +212,7 @@ def test_the_audit_gets_the_same_outcomes_with_a_plan_check_as_without():
     def sums(plan_topic):
         settings = Settings(**GRID | PLAIN, prediction_topics=["/a"], plan_topic=plan_topic)
         pipeline, traffic = Pipeline(settings, keep_outcomes=True), crowd(6, 3)
-        audit = Audit("", pipeline.engine, Part(60, 0, 0, None), None)
+        audit = Audit("", pipeline.engine, Graded(60, 0, 0, None), None)
         for n in range(60):
             audit.record(0, pipeline.receive("/a", traffic.frame(n)))
         return audit.finish().messages

@@ -23,7 +23,7 @@ from conformal_ros.core.data.records import (
     WAITING,
     Batch,
 )
-from conformal_ros.core.tracking.outcomes import TRUTH, Ledger, note_truth
+from conformal_ros.core.tracking.ledger import TRUTH, Ledger, note_truth
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.jit import Array, Record, kernel
 

@@ -11,7 +11,7 @@ from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Answer
 from conformal_ros.core.tracking.association import NO_OBSERVER, associate
 from conformal_ros.core.tracking.breaks import Breaks
 from conformal_ros.core.tracking.clock import Clock, Tick
-from conformal_ros.core.tracking.outcomes import Ledger
+from conformal_ros.core.tracking.ledger import Ledger
 from conformal_ros.core.tracking.pending import MAX_WAITING_REGIONS, Pending
 from conformal_ros.core.tracking.repeats import Repeats
 from conformal_ros.core.tracking.table import find_missing, tabulate

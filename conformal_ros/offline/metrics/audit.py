@@ -29,7 +29,7 @@ _FLAGS = ("trusted", "counted", "sampled")
 _MESSAGE = np.dtype([("source", "i2"), ("elapsed", "f8"), *((n, "?") for n in _FLAGS)])
 
 
-class Part(NamedTuple):
+class Graded(NamedTuple):
     """What is graded of a recording."""
 
     messages: int  # how many it has, at most
@@ -65,7 +65,9 @@ class Findings:
 class Audit:
     """Call `record` after each step of an engine that keeps its outcomes."""
 
-    def __init__(self, name: str, engine: Engine, part: Part, published: Published | None) -> None:
+    def __init__(
+        self, name: str, engine: Engine, part: Graded, published: Published | None
+    ) -> None:
         self._name, self._engine, self._part, self._published = name, engine, part, published
         self._alarms, self._sums, self._by_lead = Alarms(engine), Sums(), dict[str, Array]()
         self._blocking, self._pictures = Blocking(engine.settings.steps), Pictures(part.messages)

@@ -11,7 +11,7 @@ from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD, write_regions
 from conformal_ros.messages.markers import MARKERS, write_markers
-from conformal_ros.offline.metrics.audit import Audit, Findings, Part
+from conformal_ros.offline.metrics.audit import Audit, Findings, Graded
 from conformal_ros.offline.metrics.own_plans import OwnPlans
 from conformal_ros.offline.metrics.published import Published
 from conformal_ros.offline.recordings.recording import Input, open_recording
@@ -61,7 +61,7 @@ def replay(job: Replay) -> Findings:
             warnings.append(f"has no plans on {settings.plan_topic}; recorded agents serve as egos")
         first, last = (round(share * recording.predictions) for share in job.span)
         name = str(job.source.path)
-        part = Part(recording.predictions, job.skip, first, job.moving_speed)
+        part = Graded(recording.predictions, job.skip, first, job.moving_speed)
         has_others = pipeline.settings.keepout_lead or pipeline.settings.grown_objects_lead
         published = Published(pipeline.settings) if has_others else None
         audits = {

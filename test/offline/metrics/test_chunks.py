@@ -17,7 +17,7 @@ BY_CHUNK = {"area", "changing velocity"}
 
 def summary_of(frames, **settings):
     pipeline = Pipeline(Settings(**GRID, prediction_topics=["/in"], **settings), keep_outcomes=True)
-    grader = audit.Audit("", pipeline.engine, audit.Part(len(frames), 0, 0, None), None)
+    grader = audit.Audit("", pipeline.engine, audit.Graded(len(frames), 0, 0, None), None)
     for frame in frames:
         grader.record(0, pipeline.receive("/in", frame))
     return summarise([grader.finish()])

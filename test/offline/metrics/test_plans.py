@@ -24,7 +24,7 @@ def tried(starts, velocities, messages=30, labels=1):
     """The plans of agents that keep their velocity, at 2 Hz, once the regions are calibrated."""
     settings = Settings(**GRID, **PLAIN, prediction_topics=["/in"], alpha=0.3)
     pipeline, random = Pipeline(settings, keep_outcomes=True), np.random.default_rng(0)
-    grader = audit.Audit("", pipeline.engine, audit.Part(messages, 0, 18, None, True), None)
+    grader = audit.Audit("", pipeline.engine, audit.Graded(messages, 0, 18, None, True), None)
     starts, velocities = np.array(starts, complex), np.array(velocities, complex)
     for n in range(messages):
         places = starts + velocities * n / 2 + random.normal(0, 0.01, len(starts))

@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 from conformal_ros import Settings, read_regions
-from conformal_ros.offline.metrics.audit import Audit, Part
+from conformal_ros.offline.metrics.audit import Audit, Graded
 from conformal_ros.offline.metrics.published import Published
 from conformal_ros.offline.metrics.summary import summarise
 from conformal_ros.offline.recordings.recording import Input
@@ -107,7 +107,7 @@ def test_the_graded_mask_is_graded_on_the_cells_that_the_node_would_publish(tmp_
 def test_agents_without_a_heading_are_graded_without_a_warning(yaw):
     traffic = crowd(3, 2)
     pipeline = Pipeline(Settings(horizon=3, keepout_lead=1, prediction_topics=["/a"]), True)
-    audit = Audit("", pipeline.engine, Part(30, 0, 0, None), Published(pipeline.settings))
+    audit = Audit("", pipeline.engine, Graded(30, 0, 0, None), Published(pipeline.settings))
     for n in range(len(traffic.ids)):
         frame = traffic.frame(n)
         frame.agents["yaw"] = yaw
