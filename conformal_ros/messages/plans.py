@@ -58,7 +58,8 @@ class PlanReader:
             if self._type == NAV_PATH:  # its times are absolute, if they are given
                 stamp = stamp or first
                 first = first - stamp if first else 0
-            return Plan(stamp, frame_id, poses, times + first / SECOND, none)
+            if not length or times[-1] + first / SECOND > 0:  # or they are on another clock
+                return Plan(stamp, frame_id, poses, times + first / SECOND, none)
         if not self._speed:
             raise InputError("the plan has no times: set 'robot_speed' to drive it at", "plan")
         if not poses[:-1, 5].any():  # a grid planner gives a heading only to the goal

@@ -64,6 +64,17 @@ def _drive(
         start += duration
 
 
+@kernel
+def passing_time(tubes: Array, width: float) -> float:
+    """The least time that any agent takes to pass through a body of this width."""
+    least = math.inf
+    for i in range(len(tubes)):
+        now, soon = tubes[i, 0], tubes[i, 1]
+        travel = math.sqrt((soon.x - now.x) ** 2 + (soon.y - now.y) ** 2)
+        least = min(least, soon.t * (now.body_length + width) / max(travel, 1e-9))
+    return least
+
+
 @inlined
 def _nearest(
     poses: Array, speeds: Array, frame: Array, ego: complex, heading: float

@@ -24,10 +24,10 @@ from conformal_ros.messages.plans import Plan, PlanReader
 from conformal_ros.planning.books import Correction, touches
 from conformal_ros.planning.contact import Table, contacts
 from conformal_ros.planning.counted import are_followers, are_named
-from conformal_ros.planning.driving import drive
+from conformal_ros.planning.driving import drive, passing_time
 from conformal_ros.planning.lanes import Ego, poses_of
 
-_STEP = 0.1  # seconds between the poses that are checked, at most
+_STEP, _LEAST_STEP = 0.1, 0.01  # seconds between the poses that are checked
 _MOST_OPEN = 5000  # checks that wait to be judged
 _ORIGIN = np.array([0.0, 0, 0, 0, 0, 0, 1])
 
@@ -171,7 +171,14 @@ class PlanCheck:
         if len(plan.speeds):
             robot, now = self._robot(frame_id, now)
         reach = settings.horizon - (now - min(stamps)) / SECOND
-        leads = np.arange(count := math.ceil(reach / _STEP - 1e-6) + 1) * (reach / (count - 1))
+        step, width = _STEP, self.ego.width + 2 * self.ego.radius
+        for topic, (table, _) in self._tables.items():
+            if np.count_nonzero(table.predictions["kept"]) < len(table.predictions):
+                raise InputError(f"an agent on {topic} has no position", "lost agent")
+            # So that nobody passes through the ego between two poses.
+            passing = passing_time(table.rows.reshape(-1, settings.steps + 1), width)
+            step = min(step, max(passing / 2, _LEAST_STEP))
+        leads = np.arange(count := math.ceil(reach / step - 1e-6) + 1) * (reach / (count - 1))
         along = leads if len(plan.speeds) else leads + (now - plan.stamp) / SECOND
         poses = drive(plan, self._frame_of(plan, frame_id), robot, along, settings.robot_offset)
 

@@ -174,17 +174,24 @@ inline double clearance(std::vector<Region> regions, double x, double y)
   return clearance(regions, {x, y, 0}, {});
 }
 
-// Whether an agent is behind the ego, in line with it, and not cutting across, so that it would
-// react. Ask this at the first pose of an ego that goes forwards.
-inline bool follows(const Region & r, Pose pose, Ego ego)
+// Whether an agent is wholly behind the ego, in line with it, and not cutting across, so that it
+// would react. `r` is for the first pose. Nobody follows an ego whose tail ever gets behind where it starts.
+inline bool follows(const Region & r, const std::vector<Pose> & poses, Ego ego)
 {
+  const Pose pose = poses.at(0);
   const Vector back = std::polar(1.0, -pose.yaw), velocity = r.velocity * back;
   const Vector place = (r.coasted - Vector(pose.x, pose.y)) * back;
   const double half_length = r.body.half_length + r.body_radius;
   const double half_width = r.body.half_width + r.body_radius;
-  return place.real() < -half_length / 2 - ego.length / 4 &&
+  const auto goes_back = [&](Pose p) {
+      const Shape ours{std::polar(1.0, p.yaw), ego.length / 2, ego.width / 2};
+      const double ahead = (Vector(p.x - pose.x, p.y - pose.y) * back).real();
+      return ahead + ego.length / 2 + 0.01 < ours.reach(std::conj(back));
+    };
+  return place.real() < -half_length - ego.length / 2 - ego.radius &&
          std::abs(place.imag()) < half_width + ego.width / 2 + ego.radius + 0.5 &&
-         std::abs(velocity.imag()) < std::max(velocity.real() / 2, 0.5);
+         std::abs(velocity.imag()) < std::max(velocity.real() / 2, 0.5) &&
+         std::none_of(poses.begin(), poses.end(), goes_back);
 }
 
 // Remove the agents for whose first region `unwanted` is true, such as by its id or by `follows`.

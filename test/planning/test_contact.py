@@ -130,11 +130,28 @@ AHEAD = np.column_stack([[0, 5, 10], np.zeros((3, 2))])[None]
         ({"x": [-8, 1, 10], "y": [3.5, 2, 0]}, AHEAD, {"followers": False}, True),  # the next lane
         ({"x": [10, 10, 10]}, AHEAD, {"followers": False}, True),
         ({"x": [-10, -10, -10]}, -AHEAD, {"followers": False}, True),  # the ego reverses
+        (
+            {"x": [-5] * 3},
+            [[[0, 0, 0], [0, 0, 0], [-5, 0, 0]]],
+            {"followers": False},
+            True,
+        ),  # later
+        ({"x": [-2, 4, 10], "y": [1.7, 1.7, 0]}, AHEAD, {"followers": False}, True),  # alongside
     ],
 )
 def test_named_agents_and_followers_can_be_left_out(method, tube, poses, options, counts):
     found = getattr(reader_of(tube), method)(poses, NOW + np.arange(3), NOW, CAR, **options)
     assert (found.distance.min() < 0 if method == "clearance" else found[0] > 0.3) == counts
+
+
+def test_someone_behind_counts_if_the_ego_swings_its_tail_on_the_spot():
+    reader, square = reader_of({"x": [-2.6] * 3}), Ego(4, 4)
+    poses = np.outer([0, 1], [0, 0.4, 0.8])[..., None] * [0, 0, 1]
+    standing, turning = (
+        reader.contact_probability([each], NOW + np.arange(3), NOW, square, followers=False)[0]
+        for each in poses
+    )
+    assert (standing, turning > 0.3) == (0, True)
 
 
 def test_touching_is_that_of_the_true_bodies():

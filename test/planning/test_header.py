@@ -59,7 +59,7 @@ def ask(tmp_path_factory):
           std::cout << conformal::risk(steps, poses, ego) << ' ' << found.probability << ' '
                     << int(found.agent[0]) << ' ' << found.step << ' ';
           conformal::leave_out(steps, [&](const conformal::Region & r) {{
-            return r.id[0] == '0' || conformal::follows(r, poses[0], ego);
+            return r.id[0] == '0' || conformal::follows(r, poses, ego);
           }});
           std::cout << conformal::contact_probability(steps, poses, ego);
         }}""")
@@ -105,3 +105,23 @@ def test_each_answer_is_that_of_python(ask, ego, has_spread):
 @pytest.mark.parametrize(("now", "when"), [(101, 101), (100, 102.1)])
 def test_a_stale_table_or_a_time_past_its_horizon_has_no_regions(ask, now, when):
     assert len(ask(now, Ego(), [when, 0, 0, 0])) == 0
+
+
+@pytest.mark.parametrize("ego", [Ego(radius=0.3), Ego(4, 2)])
+def test_it_leaves_out_the_followers_that_python_does(ask, ego):
+    (reader := RegionReader()).update(TABLE)
+    times, dropped = np.add(100, LEADS), 0
+    for tube in TABLE.tubes[3:]:
+        start, soon = (tube["x"] + 1j * tube["y"])[:2]
+        yaw = np.angle(soon - start)
+        for gap, back, spin in [(1, 0, 0), (2.5, 0, 0), (5, 0, 0), (5, 1, 0), (5, 0, 0.5)]:
+            places = start + np.exp(1j * yaw) * (gap - back * np.arange(5) // 4)
+            poses = np.column_stack([places.real, places.imag, yaw + spin * np.array(LEADS)])
+            counted, expected = (
+                reader.contact_probability([poses], times, 100.1, ego, ignore=[0], followers=f)[0]
+                for f in (True, False)
+            )
+            found = ask(100.1, ego, np.column_stack([times, poses]))[-1]
+            assert found == pytest.approx(expected, rel=1e-3, abs=1e-5)
+            dropped += expected < counted - 0.01
+    assert dropped

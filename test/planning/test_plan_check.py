@@ -68,7 +68,7 @@ def test_autowares_speeds_are_driven_from_the_ego_to_the_stop(package, gear):
     assert places(check) == pytest.approx(1j * (gear * (5 - left**2) + 1.4), abs=1e-5)
 
 
-@pytest.mark.parametrize("times", [0, 1e-6 * np.arange(9)])
+@pytest.mark.parametrize("times", [0, 1e-6 * np.arange(9), TIMES - 99])
 def test_a_path_without_times_is_driven_at_the_robots_speed_or_refused(times):
     scene, unset = Scene(robot_speed=1.5), Scene()
     for each in (scene, unset):
@@ -153,6 +153,19 @@ def test_a_walker_of_any_source_is_named_and_then_found_to_have_been_touched(top
     assert (check.agent, check.touched) == ("Ann", True)
     assert check.said > 0.5
     assert check.leads[check.worst] == pytest.approx(2, abs=0.4)
+
+
+def test_a_fast_agent_does_not_pass_between_two_checked_poses():
+    check = judged_after(Scene(robot_radius=0.2), {"Ann": (2.1 - 21j, 20j)})
+    assert check.touched
+
+
+def test_nothing_is_said_while_an_agent_has_no_position():
+    scene = Scene()
+    scene.see(100, {"Ann": (np.nan, 1), "Bo": (90, 1)})
+    assert not scene.send(100, LINE, TIMES)
+    assert scene.plans.objection == "an agent on /a has no position"
+    assert scene.see(100.1, {"Bo": (90.1, 1)}).check
 
 
 NAME = uuid.UUID(int=2**127 + 5)
