@@ -8,6 +8,7 @@ import numpy.typing as npt
 from numba.extending import register_jitable
 
 from conformal_ros.jit.cache import KernelCache
+from conformal_ros.jit.dispatch import FORGETS_TYPES, Remembering
 
 Array: TypeAlias = npt.NDArray[Any]
 Record: TypeAlias = Any  # one element of a structured array; kernels read its fields as attributes
@@ -21,7 +22,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it wherever that is possible."""
     compiled: Any = numba.njit(**_OPTIONS)(function)
     compiled._cache = KernelCache(function)
-    return compiled  # type: ignore[no-any-return]
+    return Remembering(compiled) if FORGETS_TYPES else compiled  # type: ignore[return-value]
 
 
 def inlined(function: Function) -> Function:
