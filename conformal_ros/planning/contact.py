@@ -14,7 +14,7 @@ from conformal_ros.core.data.geometry import is_longer
 from conformal_ros.core.data.records import FALLBACK
 from conformal_ros.core.data.regions import FLAG_SETTING_OFF
 from conformal_ros.jit import Array, Record, inlined, kernel, vectorised
-from conformal_ros.planning.lanes import BLOCK, LANES, ONE, ZERO, Ego, Poses, f32, load, radius_of
+from conformal_ros.planning.lanes import BLOCK, LANES, ZERO, Ego, Poses, f32, load, radius_of
 from conformal_ros.planning.support import body_of, box_reach, turn
 
 RISK_SCALE = 2.0  # the cost of a certain contact, now
@@ -152,15 +152,22 @@ def _raise_worst(
 ) -> None:
     """The sum of two boxes lies within its bounding box on either one's axes."""
     length, width, (x, y, _, body, _) = f32(ego.length / 2), f32(ego.width / 2), agent
-    on_ours = length + width > ZERO
-    on_theirs = body[2] + body[3] > ZERO or not on_ours
-    for c in range(count):
-        dx, dy, ours = lanes.x[c] - x, lanes.y[c] - y, (lanes.cos[c], lanes.sin[c], length, width)
-        mass = _mass_on(body, dx, dy, agent, ours) if on_theirs else ONE
-        if on_ours:
-            mass = min(mass, _mass_on(ours, dx, dy, agent, ours))
-        worst.time[c] = time if weight * mass > worst.mass[c] else worst.time[c]
-        worst.mass[c] = max(worst.mass[c], weight * mass)
+    on_ours, masses, rises = length + width > ZERO, lanes.gap, 1
+    if body[2] + body[3] > ZERO or not on_ours:
+        rises = 0
+        for c in range(count):
+            ours = lanes.cos[c], lanes.sin[c], length, width
+            masses[c] = weight * _mass_on(body, lanes.x[c] - x, lanes.y[c] - y, agent, ours)
+            rises += masses[c] > worst.mass[c]
+    else:
+        masses[:count] = weight
+    for c in range(count if on_ours and rises else 0):
+        ours = lanes.cos[c], lanes.sin[c], length, width
+        mass = weight * _mass_on(ours, lanes.x[c] - x, lanes.y[c] - y, agent, ours)
+        masses[c] = min(masses[c], mass)
+    for c in range(count if rises else 0):
+        worst.time[c] = time if masses[c] > worst.mass[c] else worst.time[c]
+        worst.mass[c] = max(worst.mass[c], masses[c])
 
 
 @inlined

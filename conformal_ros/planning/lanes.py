@@ -16,7 +16,7 @@ BLOCK = 1024  # candidates at a time
 f32: Callable[[float], float] = np.float32  # type: ignore[assignment]
 ZERO, ONE, TINY = f32(0), f32(1), f32(1e-12)
 
-# One block of candidates at one time. Only clearance uses the gap and its direction.
+# One block of candidates at one time. The gap and its direction are scratch.
 LANES = np.dtype([(name, "f4", (BLOCK,)) for name in ("x", "y", "cos", "sin", "gap", "ux", "uy")])
 
 
