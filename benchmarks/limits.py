@@ -20,23 +20,23 @@ LIMITS = (0.01, 0.03, 0.1)
 WAIT = 9  # cycles until a plan is judged: the engine's horizon
 
 
-def watched(scene: Scene, setup: str) -> tuple[list[RegionReader], list[np.ndarray]]:
-    """For each frame, a reader of its table, and its outcomes."""
-    engine, readers = Engine(keep_outcomes=True), []
-    for frame in perceived(scene, setup):
-        readers.append(RegionReader())
-        readers[-1].update(engine.step(frame))
+def watched(scene: Scene, setup: str) -> dict[int, tuple[RegionReader, np.ndarray]]:
+    """By frame, a reader of its table, and its outcomes. A frame that seems a repeat has none."""
+    engine, readers = Engine(keep_outcomes=True), {}
+    for n, frame in enumerate(perceived(scene, setup)):
+        if (answer := engine.step(frame)).state != "repeated":
+            readers[n] = RegionReader()
+            readers[n].update(answer)
     engine.restart()
     tubes = engine.take_outcomes().reshape(-1, engine.settings.steps + 1)
-    return readers, np.split(
-        tubes, np.searchsorted(tubes["message"][:, 0], range(2, len(readers) + 1))
-    )
+    outcomes = np.split(tubes, np.searchsorted(tubes["message"][:, 0], range(2, len(readers) + 1)))
+    return {n: (readers[n], each) for n, each in zip(readers, outcomes, strict=True)}
 
 
 def totals(path: Path, setup: str) -> np.ndarray:
     """For each limit, without and with the correction: plans, the sum said, and contacts."""
     crowd, found = Crowd(scene := Scene(path)), np.zeros((len(LIMITS), 2, 3))
-    (readers, outcomes), crossings = watched(scene, setup), crowd.crossings(CROSSINGS, SEED)
+    frames, crossings = watched(scene, setup), crowd.crossings(CROSSINGS, SEED)
     for (i, limit), corrects in product(enumerate(LIMITS), (0, 1)):
         correction, waiting = Correction(), deque()
         for first, place, goal in zip(
@@ -46,13 +46,14 @@ def totals(path: Path, setup: str) -> np.ndarray:
             for n in range(first, first + PATIENCE):
                 if abs(goal - place) <= ARRIVED:
                     break
+                if n not in frames:  # without fresh regions the robot stands
+                    velocity = 0 * place
+                    continue
                 targets, poses, delays = (each[:, 0] for each in candidates(place, velocity, goal))
-                now = crowd.times[n]
-                said = correction.raised(
-                    readers[n].contact_probability(poses, now + LEADS, now, ROBOT)
-                )
+                now, (reader, outcomes) = crowd.times[n], frames[n]
+                said = correction.raised(reader.contact_probability(poses, now + LEADS, now, ROBOT))
                 best = np.where(said < limit, delays, 1e3 + said).argmin()
-                touched = touches(outcomes[n], LEADS, poses[best, None], ROBOT)[0]
+                touched = touches(outcomes, LEADS, poses[best, None], ROBOT)[0]
                 if said[best] < limit:  # or it is boxed in, and takes the least bad way
                     found[i, corrects] += 1, said[best], touched
                 waiting.append((said[best], touched))
