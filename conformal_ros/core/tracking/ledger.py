@@ -6,7 +6,7 @@ import numpy as np
 
 from conformal_ros.core.data.geometry import holds
 from conformal_ros.core.data.history import SAME_TIME, History, observation, remembered
-from conformal_ros.core.data.outcomes import KERNEL_OUTCOME, TRUE_FIELDS, concatenated
+from conformal_ros.core.data.outcomes import KERNEL_OUTCOME, OUTCOME, TRUE_FIELDS
 from conformal_ros.core.data.records import SETTING_OFF, Batch, region_of
 from conformal_ros.core.data.regions import tubes_of, write_rows
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
@@ -62,7 +62,7 @@ class Ledger:
     """The outcomes that have not been taken yet: of every published mode, or of the top one."""
 
     def __init__(self, top_only: bool) -> None:
-        self.top_only, self._tables = top_only, list[Array]()
+        self.top_only, self._table, self._rows = top_only, np.empty(0, KERNEL_OUTCOME), 0
 
     def add(self, waiting: Batch, truths: Array, slots: Array, method: Record) -> None:
         """Those of the predictions in some `slots` of a queue."""
@@ -70,13 +70,16 @@ class Ledger:
         if self.top_only:
             closed["kept"], closed["first_mode"] = closed["kept"] > 0, 0
         rows = (closed["kept"] - closed["first_mode"]).sum() * (truths.shape[1] + 1)
-        table = np.empty(rows, KERNEL_OUTCOME)
-        _write(Batch(closed, waiting.regions), truths, _UNSEEN, slots, method, table)
-        self._tables.append(table)
+        first, self._rows = self._rows, self._rows + int(rows)
+        if self._rows > len(self._table):
+            earlier, self._table = self._table[:first], np.empty(2 * self._rows, KERNEL_OUTCOME)
+            self._table[:first].view(np.uint8)[:] = earlier.view(np.uint8)
+        _write(Batch(closed, waiting.regions), truths, _UNSEEN, slots, method, self._table[first:])
 
     def take(self) -> Array:
-        tables, self._tables = self._tables, []
-        return concatenated(tables)
+        taken, rows = self._table, self._rows
+        self._table, self._rows = np.empty(rows + rows // 2, KERNEL_OUTCOME), 0
+        return np.ndarray(rows, OUTCOME, taken)
 
 
 @kernel

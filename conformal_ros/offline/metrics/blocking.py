@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from conformal_ros.config.settings import CLASSES
-from conformal_ros.core.data.geometry import length_of, norm
+from conformal_ros.core.data.geometry import is_longer, length_of, norm
 from conformal_ros.core.data.regions import FLAG_NO_PATH, FLAG_SETTING_OFF, SHAPE_BOX
 from conformal_ros.jit import Array, Record, inlined, kernel
 from conformal_ros.offline.metrics.futures import KIND, Futures, lengths
@@ -98,10 +98,7 @@ def _agents(f: Futures) -> Array:
     edges, scene = np.append(np.flatnonzero(is_new), len(agents)), np.cumsum(is_new)
     agents["scene"] = np.column_stack([edges[scene - 1], edges[scene]])
     agents["place"], agents["facing"] = f.now["x"] + 1j * f.now["y"], np.exp(1j * f.now["body_yaw"])
-    size = f.tubes["half_length"][:, 1:] + f.tubes["half_width"][:, 1:]
-    bounds = np.maximum(lengths(f.centres) + size, lengths(f.predicted) + _radii(f).max())
-    furthest = np.fmax(-f.least(-bounds), lengths(f.truth)).max(axis=1)
-    agents["reach"] = furthest + f.now["body_length"] + f.now["body_width"]
+    agents["reach"] = f.extent + _radii(f).max() + f.now["body_length"] + f.now["body_width"]
     return agents
 
 
@@ -122,15 +119,15 @@ def _try_paths(
         for o in range(ego.scene[0], ego.scene[1]):
             offset = agents[o].place - ego.place
             behind = (offset * ego.facing.conjugate()).real <= 0  # it must keep its own distance
-            if behind or length_of(offset) > ego.reach + agents[o].reach:
+            if behind or is_longer(offset, ego.reach + agents[o].reach):
                 continue
             until = _meet(tubes, ego, agents[o], radii, first)
             if first[0] < until == steps:
                 pairs[count, 0], pairs[count, 1] = path, o
                 count += 1
-            for bound in range(
-                0 if tubes[agents[o].tubes[0], 0].flags & FLAG_NO_PATH else len(first)
-            ):
+            if tubes[agents[o].tubes[0], 0].flags & FLAG_NO_PATH:
+                continue
+            for bound in range(len(first)):
                 for step in range(first[bound], until):
                     blocked[path, bound, step] = True
     return count
@@ -150,29 +147,25 @@ def _meet(tubes: Array, ego: Record, other: Record, radii: Array, first: Array) 
     for step in range(steps):
         place = _true_place(ours[step + 1])
         moved, apart = place - _true_place(ours[step]), place - _true_place(theirs[step + 1])
-        heading = moved * (1 / length_of(moved)) if length_of(moved) > HEADED else ego.facing
+        heading = moved * (1 / length_of(moved)) if is_longer(moved, HEADED) else ego.facing
         bodies = ours[0], heading, theirs[0], other.facing
-        if length_of(apart) < bulk and _gap(apart, other.facing, bodies) == 0:
+        if not is_longer(apart, bulk) and _gap(apart, other.facing, bodies) == 0:
             return step
-        widest = max(radii[2, step], radii[5, step])
-        for row in tubes[other.tubes[0] : other.tubes[1], step + 1]:
+        room = bulk + max(radii[2, step], radii[5, step])  # the widest margins
+        for i in range(other.tubes[0], other.tubes[1]):
+            row = tubes[i, step + 1]
             offset, shift = place - complex(row.x, row.y), complex(row.shift_x, row.shift_y)
-            if (
-                length_of(offset)
-                > bulk + row.half_length + row.half_width + length_of(shift) + widest
-            ):
+            size = row.half_length + row.half_width + abs(row.shift_x) + abs(row.shift_y)
+            if is_longer(offset, room + size):
                 continue
             axis = complex(math.cos(row.yaw), math.sin(row.yaw))
             gap, margin = _gap(offset, axis, bodies), length_of(_gap(offset + shift, axis, bodies))
-            if (
-                norm(gap.real / row.half_length, gap.imag / row.half_width, row.shape == SHAPE_BOX)
-                <= 1
-            ):
+            u, v = gap.real / row.half_length, gap.imag / row.half_width
+            if norm(u, v, row.shape == SHAPE_BOX) <= 1:
                 first[0] = min(first[0], step)
-            for m in range(
-                0 if row.flags & FLAG_SETTING_OFF else len(radii)
-            ):  # it is no prediction
-                first[m + 1] = min(first[m + 1], step if margin <= radii[m, step] else steps)
+            if not row.flags & FLAG_SETTING_OFF:  # which is no prediction
+                for m in range(len(radii)):
+                    first[m + 1] = min(first[m + 1], step if margin <= radii[m, step] else steps)
     return steps  # type: ignore[no-any-return]
 
 

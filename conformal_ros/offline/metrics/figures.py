@@ -29,7 +29,8 @@ def _pinball_loss(f: Futures) -> Array:
     """The mean over the four quantiles and the steps."""
     if f.settings.scale != "quantiles":
         return np.full(len(f.now), np.nan)
-    error, level = f.truth - f.centres[f.first], f.settings.quantile_level
+    centres = f.predicted[f.first] + f.top["shift_x"] + 1j * f.top["shift_y"]
+    error, level = f.truth - centres, f.settings.quantile_level
     axes = (error.real, f.top["base_length"]), (error.imag, f.top["base_width"])
     inside = np.array([half + side * off for off, half in axes for side in (1, -1)])
     return np.maximum(level * inside, (level - 1) * inside).mean(axis=(0, 2))  # type: ignore[no-any-return]

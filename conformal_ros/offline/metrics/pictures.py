@@ -37,7 +37,7 @@ class Pictures:
         messages = np.where(counted & (f.seen > 0), f.now["message"], 0)
         for message in set(self._candidates[np.isin(self._candidates, messages)].tolist()) - {0}:
             self._frames.append(f.tubes[messages[f.owner] == message])
-        outside, worst = f.metres_outside() * counted, self.worst
+        outside, worst = f.outside * counted, self.worst
         for i in np.argsort(-outside).tolist():
             if (
                 not outside[i]

@@ -55,7 +55,7 @@ class Sums:
         rows = pd.DataFrame({n: np.concatenate([c.pop(n) for c in chunks]) for n in [*chunks[0]]})
         self._waiting = []
         rows["predictions"], rows["failed"] = np.int8(1), rows["complete"] & rows["missed"]
-        self._add("messages", ["message"], rows[["message", *BY_MESSAGE]])
+        self._add("messages", ["message"], rows[["message", *BY_MESSAGE]].astype(np.int32))
         situations = self.past.add(rows[rows["trusted"]].drop(columns=MEANS))
         rows = rows[rows["counted"]]
         kinds = rows.groupby(KIND)[["predictions", *MEANS]]
@@ -72,10 +72,8 @@ class Sums:
         self._add(name, [*KIND, "agent"], rows.astype({"trials": np.int32, "misses": np.int32}))
 
     def _add(self, name: str, keys: list[str], rows: pd.DataFrame) -> None:
-        sums = rows.groupby(keys, as_index=False).sum()
-        if name in self.tables:
-            sums = pd.concat([self.tables[name], sums]).groupby(keys, as_index=False).sum()
-        self.tables[name] = sums
+        rows = pd.concat([self.tables[name], rows]) if name in self.tables else rows
+        self.tables[name] = rows.groupby(keys, as_index=False, sort=False).sum()
 
 
 def _trials(f: Futures, seen: Array, misses: Array, steps: int) -> dict[str, Array]:
