@@ -14,7 +14,9 @@ from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.definition import Definitions, full_name
 from conformal_ros.messages.geometry import Placement
-from conformal_ros.messages.inputs import (
+from conformal_ros.messages.locator import Locator
+from conformal_ros.messages.plausibility import MEANING, Plausibility
+from conformal_ros.messages.readers import (
     NAV_PATH,
     PREDICTED_OBJECTS,
     READERS,
@@ -22,8 +24,6 @@ from conformal_ros.messages.inputs import (
     Reader,
     reader_for,
 )
-from conformal_ros.messages.locator import Locator
-from conformal_ros.messages.plausibility import MEANING, Plausibility
 from conformal_ros.messages.tf import TF_MESSAGE, NoTransformError, TfReader
 from conformal_ros.planning.growth import Grower
 from conformal_ros.planning.plan_check import Check, PlanCheck

@@ -9,7 +9,7 @@ from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.decoder import Decoder, header_of
 from conformal_ros.messages.definition import Definitions
-from conformal_ros.messages.inputs import NAV_PATH
+from conformal_ros.messages.readers import NAV_PATH
 
 _AUTOWARE = "points.pose", "points.longitudinal_velocity_mps"  # it does not fill in the times
 PLAN_TYPES = {

@@ -13,7 +13,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
 from conformal_ros.messages.definition import Field, fields_of_class, full_name
-from conformal_ros.messages.inputs import PREDICTED_OBJECTS, likeliest_topics
+from conformal_ros.messages.readers import PREDICTED_OBJECTS, likeliest_topics
 from conformal_ros.node.statuses import ERROR, OK, WARN, Status
 
 DEPTH = 10  # messages; under overload the oldest are dropped, so no backlog grows

@@ -9,8 +9,8 @@ from visualization_msgs.msg import MarkerArray
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.messages.cloud import write_regions
-from conformal_ros.messages.inputs import PREDICTED_OBJECTS
 from conformal_ros.messages.markers import write_markers, write_notice
+from conformal_ros.messages.readers import PREDICTED_OBJECTS
 from conformal_ros.node.input_topic import DEPTH, message_class
 from conformal_ros.node.keepout import Keepout
 from conformal_ros.pipeline import Pipeline

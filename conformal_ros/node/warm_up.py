@@ -9,7 +9,7 @@ from conformal_ros.core.data.arrays import frame_from_arrays
 from conformal_ros.core.data.regions import ROW, Regions
 from conformal_ros.core.snapshot import add_score
 from conformal_ros.messages.cdr import Writer
-from conformal_ros.messages.inputs import NAV_PATH, PREDICTED_OBJECTS
+from conformal_ros.messages.readers import NAV_PATH, PREDICTED_OBJECTS
 from conformal_ros.messages.track_formats import POSE
 from conformal_ros.node.input_topic import definitions
 from conformal_ros.pipeline import Pipeline

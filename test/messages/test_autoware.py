@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from conformal_ros import Engine, InputError, Settings
 from conformal_ros.config.settings import CLASSES
 from conformal_ros.messages.geometry import in_own_frame
-from conformal_ros.messages.inputs import PREDICTED_OBJECTS, reader_for
+from conformal_ros.messages.readers import PREDICTED_OBJECTS, reader_for
 from conformal_ros.offline.recordings.definitions import known_definitions
 from support import needs, wire
 from support.wire import OBJECTS, agent, objects, path

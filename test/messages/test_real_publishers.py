@@ -9,8 +9,8 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from conformal_ros import InputError, Settings, agent_name, frame_from_arrays
 from conformal_ros.config.settings import CLASSES
 from conformal_ros.messages.geometry import in_own_frame
-from conformal_ros.messages.inputs import likeliest_topics, reader_for
 from conformal_ros.messages.plausibility import Plausibility
+from conformal_ros.messages.readers import likeliest_topics, reader_for
 from conformal_ros.messages.track_formats import ODOMETRY
 from conformal_ros.offline.recordings.definitions import definitions_in, known_definitions
 from conformal_ros.pipeline import Pipeline

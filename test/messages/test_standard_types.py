@@ -18,7 +18,7 @@ from conformal_ros import (
 )
 from conformal_ros.messages.cloud import write_regions
 from conformal_ros.messages.decoder import Decoder
-from conformal_ros.messages.inputs import READERS
+from conformal_ros.messages.readers import READERS
 from conformal_ros.node.input_topic import definitions
 from support import wire
 from support.streams import crowd

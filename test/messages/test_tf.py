@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from conformal_ros import Settings
 from conformal_ros.core.data.arrays import prediction_columns
 from conformal_ros.messages.geometry import Placement
-from conformal_ros.messages.inputs import READERS, reader_for
+from conformal_ros.messages.readers import READERS, reader_for
 from conformal_ros.messages.tf import NoTransformError, Transforms
 from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from conformal_ros import Engine, InputError, Settings, agent_ids, agent_name, frame_from_arrays
 from conformal_ros.config.settings import CLASSES
 from conformal_ros.messages.geometry import Placement, in_own_frame
-from conformal_ros.messages.inputs import likeliest_topics, reader_for
+from conformal_ros.messages.readers import likeliest_topics, reader_for
 from conformal_ros.offline.recordings.definitions import definitions_in, known_definitions
 from support import trackers, wire
 from support.trackers import DERIVED, DETECTIONS, MARKERS, OBSTACLES, PEOPLE, ZED, Track, tracks

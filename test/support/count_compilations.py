@@ -6,8 +6,8 @@ from numba.core.dispatcher import Dispatcher
 
 from conformal_ros import Settings
 from conformal_ros.messages.cloud import write_regions
-from conformal_ros.messages.inputs import READERS
 from conformal_ros.messages.markers import write_markers
+from conformal_ros.messages.readers import READERS
 from conformal_ros.node.warm_up import warm_up
 from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline

@@ -10,7 +10,7 @@ import numpy as np
 
 from conformal_ros import Engine, InputError, Settings
 from conformal_ros.messages.geometry import in_own_frame
-from conformal_ros.messages.inputs import READERS, reader_for
+from conformal_ros.messages.readers import READERS, reader_for
 from conformal_ros.messages.tf import TfReader, Transforms
 from conformal_ros.offline.recordings.definitions import known_definitions
 from support import trackers, wire

@@ -10,7 +10,7 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.arrays import prediction_columns
 from conformal_ros.messages.geometry import in_own_frame
-from conformal_ros.messages.inputs import reader_for
+from conformal_ros.messages.readers import reader_for
 from conformal_ros.offline.recordings.definitions import known_definitions, typestore
 from support.streams import LEADS, RATE
 

@@ -11,7 +11,7 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD, TableReader
 from conformal_ros.messages.definition import Definitions
-from conformal_ros.messages.inputs import NAV_PATH, PREDICTED_OBJECTS, likeliest_topics
+from conformal_ros.messages.readers import NAV_PATH, PREDICTED_OBJECTS, likeliest_topics
 from conformal_ros.messages.tf import TF_MESSAGE
 from conformal_ros.offline.recordings.bag_file import BagFile, Topic
 from conformal_ros.offline.recordings.definitions import definitions_in

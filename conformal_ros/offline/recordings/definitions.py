@@ -12,7 +12,7 @@ from rosbags.typesys.store import Typestore
 
 from conformal_ros.errors import InputError
 from conformal_ros.messages.definition import SEQUENCE, Definitions, Field
-from conformal_ros.messages.inputs import PREDICTED_OBJECTS
+from conformal_ros.messages.readers import PREDICTED_OBJECTS
 from conformal_ros.offline.recordings.tracker_types import PLANNER_TYPES, TRACKER_TYPES
 
 _POSE = "geometry_msgs/PoseWithCovariance {}pose_with_covariance"

@@ -12,8 +12,8 @@ from tqdm import tqdm
 from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
-from conformal_ros.messages.inputs import reader_for
 from conformal_ros.messages.plausibility import MEANING
+from conformal_ros.messages.readers import reader_for
 from conformal_ros.offline.recordings.bag import SUFFIXES, Bag
 from conformal_ros.offline.recordings.bag_file import ROS1
 from conformal_ros.offline.recordings.table_recording import TOPIC, TableRecording

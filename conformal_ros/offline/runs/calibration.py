@@ -20,7 +20,7 @@ from conformal_ros.core.engine import Engine
 from conformal_ros.core.snapshot import add_score, adopt_shape, shuffle_scores
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
-from conformal_ros.messages.inputs import NAV_PATH
+from conformal_ros.messages.readers import NAV_PATH
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import REGIONS, Part
