@@ -78,7 +78,7 @@ class Futures:
         """At the stamp: as reported, or else as predicted for the first step."""
         reported = self.now["vx"] + 1j * self.now["vy"]
         predicted = self.predicted[self.first, 0] / self.settings.step
-        return np.where(np.isfinite(reported), reported, predicted)
+        return np.where(np.isfinite(reported), reported, predicted)  # type: ignore[no-any-return]
 
 
 def lengths(offsets: Array) -> Array:
