@@ -30,7 +30,7 @@ from conformal_ros.core.data.regions import Answer
 from conformal_ros.core.model.mode_sets import ModeSets
 from conformal_ros.core.model.resampling import resample
 from conformal_ros.core.model.scales import scale_class
-from conformal_ros.core.tracking.admission import MAX_REGIONS, admit_agents, admit_paths
+from conformal_ros.core.tracking.admission import admit_agents, admit_paths
 from conformal_ros.core.tracking.ledger import Ledger
 from conformal_ros.core.tracking.source import Source
 from conformal_ros.errors import InputError, Problems
@@ -74,8 +74,7 @@ class Engine:
         ledger = self._ledger if keep_outcomes else None
         self.sources = [Source(name, *shared, ledger) for name in sources]
         self.learns_from: Callable[[Array], Array] | None = None
-        self._regions = np.zeros(2 * MAX_REGIONS, records.REGION)  # each answer reuses these
-        self._unlearned: tuple[Source, Batch, Array | None] | None = None
+        self._unlearned: tuple[Source, Array, Array | None] | None = None
 
     def step(self, frame: Frame, source: int = 0) -> Answer:
         """Bound where the agents will be, then learn from where they are now."""
@@ -91,7 +90,7 @@ class Engine:
         """
         self.learn()  # if the caller has left that out
         stream, settings, calibration = self._source(source), self.settings, self.calibration
-        paths = admit_paths(frame, settings, self.scale.spread)
+        paths, regions = admit_paths(frame, settings, self.scale.spread)
         stream.set_frame_id(admit_agents(frame, settings))
         if stream.has_hung(frame) and stream.regions:
             return dataclasses.replace(stream.regions, state="repeated")
@@ -100,7 +99,8 @@ class Engine:
         tracked = stream.associate(frame, observes=not settings.observation_topics)
         predicts = frame.tracks_only and not self.scale.spread  # our predictor gives no spread
         motions = stream.tracks.motions[: None if predicts else 0]
-        placed, lost = resample(frame.agents, tracked, paths, motions, self.method, self._regions)
+        room = stream.make_room(len(tracked), regions)
+        placed, lost = resample(frame.agents, tracked, paths, motions, self.method, room)
         stream.note("position", _UNPLACED, lost)
         grouped = calibration.assign(tracked, placed.predictions, source, stream.tracks, stream.now)
         if self.mode_sets:  # only the likeliest modes are published
@@ -109,19 +109,19 @@ class Engine:
         batch = Batch(predictions, placed.regions)
         notes = self.scale.predict(batch, paths, stream.tracks)  # sigma, and a shift of each centre
         tubes = calibration.size(batch, stream.tracks)  # half axes = threshold × sigma
-        self._unlearned = stream, batch, notes
+        self._unlearned = stream, predictions, notes
         return stream.tabulate(frame, batch, tubes)
 
     def learn(self) -> None:
         """Learn from earlier predictions, and let those of the last `answer` wait their turn."""
         if not self._unlearned:
             return
-        (stream, batch, notes), self._unlearned = self._unlearned, None
+        (stream, predictions, notes), self._unlearned = self._unlearned, None
         if self.learns_from:
-            batch.predictions["learnable"] &= self.learns_from(batch.predictions["first_id"])
-        self.calibration.count_published(batch.predictions)
+            predictions["learnable"] &= self.learns_from(predictions["first_id"])
+        self.calibration.count_published(predictions)
         self._judge(stream)
-        stream.wait_for_outcomes(batch, _NO_NOTES if notes is None else notes, self.messages)
+        stream.wait_for_outcomes(predictions, _NO_NOTES if notes is None else notes, self.messages)
 
     def _judge(self, stream: Source) -> None:
         waiting = stream.pending.queue.batch

@@ -11,6 +11,7 @@ from conformal_ros.jit.cache import KernelCache
 from conformal_ros.jit.dispatch import FORGETS_TYPES, Remembering
 
 Array: TypeAlias = npt.NDArray[Any]
+Arrays: TypeAlias = tuple[Array, ...]  # numba takes these several times quicker than a named tuple
 Record: TypeAlias = Any  # one element of a structured array; kernels read its fields as attributes
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.data.frame import AGENT, PATH, YAW, Frame, T, X, Y
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.core.data.records import blank
+from conformal_ros.jit import Array, Arrays, Record, inlined, kernel
 from conformal_ros.messages.cdr import PREFIX, Wire, aligned, cut_short, read_header, wire_of
 from conformal_ros.messages.geometry import (
     Locate,
@@ -51,14 +52,6 @@ class Objects(NamedTuple):
     path_spans: Array  # (paths, 2): the offsets between which each path has its poses
 
 
-class _Output(NamedTuple):
-    agents: Array
-    paths: Array
-    points: Array
-    parts: Array
-    path_spans: Array
-
-
 def decode_objects(raw: bytes, locate: Locate = in_own_frame, horizon: float = math.inf) -> Objects:
     """The frame has each path up to its first pose at or past the horizon."""
     stamp, frame_id, at = read_header(raw)
@@ -69,22 +62,19 @@ def decode_objects(raw: bytes, locate: Locate = in_own_frame, horizon: float = m
     if count * _POSE_WITH_COVARIANCE > len(raw):
         raise cut_short(raw)
     stamp, frame_id, pose = locate(stamp, frame_id)
-    out = _Output(
-        np.empty(count, AGENT),
-        np.empty(len(raw) // _EMPTY_PATH, PATH),
-        np.empty((len(raw) // POSE_BYTES, 4)),
-        np.empty(count, PARTS),
-        np.empty((len(raw) // _EMPTY_PATH, 2), np.int64),
-    )
-    end, paths, points = _read_all(np.frombuffer(raw, np.uint8), first, pose, horizon, out)
+    agents, parts, most = blank(count, AGENT), blank(count, PARTS), len(raw) // _EMPTY_PATH
+    paths, spans = blank(most, PATH), np.empty((most, 2), np.int64)
+    points = np.empty((len(raw) // POSE_BYTES, 4))
+    out = agents, parts, paths, spans, points
+    end, modes, poses = _read_all(np.frombuffer(raw, np.uint8), first, pose, horizon, out)
     if end < 0 or len(raw) - PREFIX - end > 7:  # more than padding is left: it is not our layout
         raise cut_short(raw)
     sent = None
     if len(pose):
         numbers = np.frombuffer(raw, "<f8", (len(raw) - PREFIX) // 8, PREFIX)
-        sent = numbers[out.parts["pose"][:, None] // 8 + np.arange(3)]
-    frame = Frame(stamp, frame_id, out.agents, out.paths[:paths], out.points[:points], sent=sent)
-    return Objects(frame, raw, first, out.parts, out.path_spans)
+        sent = numbers[parts["pose"][:, None] // 8 + np.arange(3)]
+    frame = Frame(stamp, frame_id, agents, paths[:modes], points[:poses], sent=sent)
+    return Objects(frame, raw, first, parts, spans)
 
 
 @inlined
@@ -95,12 +85,12 @@ def footprint_of(parts: Record) -> slice:
 
 @kernel
 def _read_all(
-    raw: Array, at: int, frame: Array, horizon: float, out: _Output
+    raw: Array, at: int, frame: Array, horizon: float, out: Arrays
 ) -> tuple[int, int, int]:
     """The offset after the last object, or an error, and the counts of paths and points."""
-    wire, paths, points = wire_of(raw), 0, 0
-    for i in range(len(out.agents)):
-        agent, parts = out.agents[i], out.parts[i]
+    (agents, all_parts, all_paths, spans, all_points), wire, paths, points = out, wire_of(raw), 0, 0
+    for i in range(len(agents)):
+        agent, parts = agents[i], all_parts[i]
         # The id, the probability of existence and the classes. Then the pose, the twist and the
         # acceleration, whose sizes are fixed.
         classes = _count(wire, at + 20, 8)
@@ -120,9 +110,9 @@ def _read_all(
             at = tail + 12
             if poses < 0 or at > len(wire.u8):
                 return _CUT_SHORT, 0, 0
-            path, out.path_spans[paths, 0], out.path_spans[paths, 1] = out.paths[paths], first, tail
+            path, spans[paths, 0], spans[paths, 1] = all_paths[paths], first, tail
             path.first_point, path.probability = points, wire.f32[(tail >> 2) + 2]
-            path.points = _read_poses(wire, first, tail, frame, horizon, out.points[points:])
+            path.points = _read_poses(wire, first, tail, frame, horizon, all_points[points:])
             paths, points = paths + 1, points + path.points
         parts.shape, parts.footprint = at, at + 8
         corners = _count(wire, at + 4, 12)
@@ -180,9 +170,9 @@ def _read_poses(
     while kept < poses and (kept - 1) * time_step < horizon:
         kept += 1
     for k in range(kept):
-        point = points[k]
-        point[T], point[YAW] = k * time_step, placed_yaw(frame, quaternion_of(f64, 7 * k + 3))
-        point[X], point[Y] = placed_point(frame, f64, 7 * k)
+        points[k, T], (points[k, X], points[k, Y]) = k * time_step, placed_point(frame, f64, 7 * k)
+    for k in range(kept):
+        points[k, YAW] = placed_yaw(frame, quaternion_of(f64, 7 * k + 3))
     return kept
 
 

@@ -16,36 +16,34 @@ _EXACT = 0.002  # metres, which allows for positions that are rounded to millime
 @inlined
 def score_step(batch: Batch, prediction: Record, outcome: Record, method: Record) -> None:
     """Complete an outcome that says where the agent was, and add it to its prediction."""
-    outcome.score, outcome.missed, outcome.exceeded, nearest = math.inf, True, True, math.inf
+    missed, exceeded, nearest, least = True, True, math.inf, math.inf
+    best, along, across, u, v = 0, math.inf, math.inf, math.inf, math.inf
     for mode in range(prediction.first_mode, prediction.modes):
         region = region_of(batch, prediction, outcome.step, mode)
         dx, dy = outcome.x - region.x, outcome.y - region.y
         region.error_x, region.error_y = dx, dy
         if mode >= prediction.kept:
             continue
-        inside = outcome.exceeded and holds(region, dx, dy)
-        outcome.missed &= not inside
+        outside = exceeded and not holds(region, dx, dy)
+        missed &= outside
         if mode == SETTING_OFF:
             continue
-        outcome.exceeded &= not inside
+        exceeded = outside
         if dx * dx + dy * dy < nearest:
             nearest, outcome.nearest = dx * dx + dy * dy, mode
+        a, b = along_and_across(region, dx, dy)
+        p = (a - region.base_length) / region.sigma_length
+        q = (b - region.base_width) / region.sigma_width
+        size = max(p, q) if method.box else p * p + q * q  # only the least needs its root
+        if size < least:
+            least, best, along, across, u, v = size, mode, a, b, p, q
 
-        along, across = along_and_across(region, dx, dy)
-        u = (along - region.base_length) / region.sigma_length
-        v = (across - region.base_width) / region.sigma_width
-        score = norm(u, v, method.box)
-        if score < outcome.score:
-            outcome.score, outcome.axis_score[0], outcome.axis_score[1] = score, u, v
-            outcome.axis_missed[0] = along > region.half_length
-            outcome.axis_missed[1] = across > region.half_width
-            share = (
-                math.copysign(1.0, u - v)
-                if method.box
-                else (u * u - v * v) / (score * score + 1e-30)
-            )
-            outcome.along_share = share if region.oriented else 0.0
-
+    region, score = region_of(batch, prediction, outcome.step, best), norm(u, v, method.box)
+    outcome.score, outcome.missed, outcome.exceeded = score, missed, exceeded
+    outcome.axis_score[0], outcome.axis_missed[0] = u, along > region.half_length
+    outcome.axis_score[1], outcome.axis_missed[1] = v, across > region.half_width
+    share = math.copysign(1.0, u - v) if method.box else (u * u - v * v) / (score * score + 1e-30)
+    outcome.along_share = share if region.oriented else 0.0
     outcome.first_miss = outcome.exceeded and not prediction.exceeded
     prediction.seen += 1
     prediction.missed += outcome.missed

@@ -46,6 +46,8 @@ def count_published(predictions: Array, groups: Array, thresholds: Array) -> Non
 @inlined
 def count_outcomes(batch: Batch, outcomes: Array, groups: Array, method: Record) -> None:
     for outcome in outcomes:
+        if method.whole_futures and outcome.step and not (outcome.first_miss or outcome.last):
+            continue  # most outcomes, whose predictions then need not be fetched
         prediction = batch.predictions[outcome.prediction]
         group = groups[prediction.group]
         if not method.whole_futures:

@@ -8,7 +8,6 @@ from conformal_ros.jit import Record, inlined
 
 _PARTS = 1024
 _ARCTAN = np.arctan(np.arange(_PARTS + 2) / _PARTS)
-_SLOPE = np.diff(_ARCTAN)
 
 
 @inlined
@@ -22,9 +21,9 @@ def direction(y: float, x: float) -> float:
     True
     """
     steep = abs(y) > abs(x)
-    place = _PARTS * (abs(x) / abs(y) if steep else abs(y) / abs(x))
-    index = np.uint32(place)
-    angle = _ARCTAN[index] + (place - index) * _SLOPE[index]
+    place = _PARTS * ((abs(x) if steep else abs(y)) / (abs(y) if steep else abs(x)))
+    below, above = _ARCTAN[np.uint32(place)], _ARCTAN[np.uint32(place) + np.uint32(1)]
+    angle = below + (place - np.floor(place)) * (above - below)
     angle = math.pi / 2 - angle if steep else angle
     return math.copysign(math.pi - angle if x < 0 else angle, y)
 

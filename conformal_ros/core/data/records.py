@@ -12,6 +12,7 @@ from conformal_ros.jit import Array, Record, inlined
 CALIBRATED, BORROWED, FALLBACK = range(3)
 NO_TRACK = UNSEEN = -1
 SETTING_OFF = -1  # the mode of the region for setting off, which is not one of the predictor's
+Room = tuple[Array, int]  # a ring of REGION, and the running index from which it is free
 
 # From tracking: who an agent is, and how it has moved. What is not known is NaN.
 TRACKED = np.dtype(
@@ -141,6 +142,11 @@ class Judged(NamedTuple):
     batch: Batch  # the waiting predictions
     outcomes: Array  # STEP_OUTCOME
     feedback: Array  # FEEDBACK
+
+
+def blank(count: int, dtype: "np.dtype[np.void]") -> Array:
+    """Like `np.empty`, which takes microseconds to go through the fields."""
+    return np.ndarray(count, dtype, np.empty(count * dtype.itemsize, np.uint8))
 
 
 def joined(dtype: "np.dtype[np.void]", *parts: Array) -> Array:

@@ -18,10 +18,10 @@ from conformal_ros.core.data.frame import (
 )
 from conformal_ros.core.data.geometry import direction
 from conformal_ros.core.data.method import lead_of
-from conformal_ros.core.data.records import PLACED, SETTING_OFF, Batch, region_of
+from conformal_ros.core.data.records import PLACED, SETTING_OFF, Batch, Room, blank, region_of
 from conformal_ros.core.model.predictor import MAX_SPEED, NO_COURSE, course_of
 from conformal_ros.core.model.setting_off import STANDING, may_set_off
-from conformal_ros.jit import Array, Record, inlined, kernel, outlined
+from conformal_ros.jit import Array, Arrays, Record, inlined, kernel, outlined
 
 _CREEP = 0.1  # m/s: a slower path has no direction
 _MIN_INTERVAL = 1e-6  # seconds between the points of a path
@@ -40,22 +40,22 @@ def paths_of(frame: Frame, spread: Array = NO_SPREAD) -> Paths:
 
 
 def resample(
-    agents: Array, tracked: Array, given: Paths, motions: Array, method: Record, regions: Array
+    agents: Array, tracked: Array, given: Paths, motions: Array, method: Record, room: Room
 ) -> tuple[Batch, int]:
-    """Each agent as PLACED, with the centres and axes of its regions, which go into `regions`.
+    """Each agent as PLACED, with the centres and axes of its regions, which go into `room`.
 
     With `motions`, the engine predicts for agents that have no path. Also returns how many agents
     have neither a path nor a position at the stamp.
     """
-    batch = Batch(np.empty(len(tracked), PLACED), regions)
-    return batch, _resample(agents, tracked, given, motions, method, batch)
+    placed = blank(len(tracked), PLACED)
+    lost = _resample((agents, tracked, placed), given, motions, method, room)
+    return Batch(placed, room[0]), lost
 
 
 @kernel
-def _resample(
-    agents: Array, matched: Array, given: Paths, motions: Array, method: Record, batch: Batch
-) -> int:
-    stride = first = guessed = 0
+def _resample(records: Arrays, given: Paths, motions: Array, method: Record, room: Room) -> int:
+    (agents, matched, placed), (ring, first) = records, room
+    batch, stride, guessed = Batch(placed, ring), 0, 0
     for agent in agents:
         stride += _most_modes(agent, method) + may_set_off(agent, method)
     for i in range(len(agents)):
@@ -126,18 +126,16 @@ def rank_paths(agent: Record, given: Paths, placed: bool) -> int:
         path = given.paths[index]
         start, end = path.first_point, path.first_point + path.points
         points, spread = given.points[start:end], given.spread[start:end]
-        finite = len(points)
-        for row in range(len(points) - 1, -1, -1):
-            finite = finite if is_place(points[row, X], points[row, Y]) else row
-        for row in range(len(spread)):
-            for value in spread[row]:
-                if not (abs(value) <= MAX_COORDINATE or points[row, T] <= 0):
-                    finite = min(finite, row)
-        path.points, ordered, before = finite, True, -math.inf
-        for row in range(finite):
-            t = points[row, T]
+        finite, ordered, before = 0, True, -math.inf
+        for row in range(len(points)):
+            t, is_finite = points[row, T], is_place(points[row, X], points[row, Y])
+            for column in range(spread.shape[1]):
+                is_finite &= abs(spread[row, column]) <= MAX_COORDINATE or t <= 0
+            if not is_finite:
+                break
             ordered &= (before + _MIN_INTERVAL <= t) & (t <= MAX_COORDINATE)
-            before = t
+            finite, before = row + 1, t
+        path.points = finite
         if ordered and before > _MIN_INTERVAL and (path.points > 1 or placed):
             place = usable
             while place and _weight(given.paths[given.ranked[place - 1]]) < _weight(path):
@@ -206,30 +204,30 @@ def _follow(
     """Interpolate one path. Past its end, it goes on at its last velocity."""
     path = given.paths[given.ranked[mode]]
     points, row = given.points[path.first_point : path.first_point + path.points], 0
-    x, y, cos, sin, oriented = prediction.x, prediction.y, 1.0, 0.0, False
     for step in range(method.steps):
         lead = lead_of(method, step)
         row = _row_at(points, lead, row)
-        before = max(row - 1, 0)
-        a, b = points[np.uint64(before)], points[np.uint64(row)]
+        a, b = points[np.uint64(max(row - 1, 0))], points[np.uint64(row)]
         t0, x0, y0 = (a[T], a[X], a[Y]) if row else (0.0, prediction.x, prediction.y)
         u = (lead - t0) / (b[T] - t0)
-        region = region_of(batch, prediction, step, mode)
+        region, yaw = region_of(batch, prediction, step, mode), a[YAW] if u < 0.5 else b[YAW]
         region.x, region.y = x0 + u * (b[X] - x0), y0 + u * (b[Y] - y0)
+        region.body_yaw = yaw if is_angle(yaw) else math.nan
+        region.probability, region.path = probability, given.ranked[mode]
+        region.base_length = region.base_width = region.shift_x = region.shift_y = 0.0
 
-        # Axes follow the path, not the quaternions, which trackers flip or leave at zero.
+    # Axes follow the path, not the quaternions, which trackers flip or leave at zero.
+    x, y, cos, sin, oriented = prediction.x, prediction.y, 1.0, 0.0, False
+    for step in range(method.steps):
+        region = region_of(batch, prediction, step, mode)
         dx, dy, x, y = region.x - x, region.y - y, region.x, region.y
         moved = math.sqrt(dx * dx + dy * dy)
         if moved > _CREEP * method.step:
             cos, sin, oriented = dx * (1 / moved), dy * (1 / moved), True
         region.cos, region.sin, region.oriented = cos, sin, oriented
-        region.probability, region.path = probability, given.ranked[mode]
-        region.base_length = region.base_width = region.shift_x = region.shift_y = 0.0
-
-        yaw = a[YAW] if u < 0.5 else b[YAW]
-        if not is_angle(yaw):
-            yaw = agent.yaw if not oriented and is_angle(agent.yaw) else direction(sin, cos)
-        region.body_yaw = yaw
+        if math.isnan(region.body_yaw):
+            reported = not oriented and is_angle(agent.yaw)
+            region.body_yaw = agent.yaw if reported else direction(sin, cos)
 
 
 @inlined

@@ -26,8 +26,11 @@ def admit_agents(frame: Frame, settings: Settings) -> str:
     return frame_id
 
 
-def admit_paths(frame: Frame, settings: Settings, spread: str) -> Paths:
-    """Refuse paths that cannot be bounded, or lack the `spread` that the scale needs."""
+def admit_paths(frame: Frame, settings: Settings, spread: str) -> tuple[Paths, int]:
+    """Refuse paths that cannot be bounded, or lack the `spread` that the scale needs.
+
+    Also returns the most regions that they can give, with those for setting off.
+    """
     modes, tubes = _count_modes(frame.agents, frame.paths, len(frame.points))
     if modes < 0:
         raise InputError("a frame's agents or paths refer to paths or points that it lacks")
@@ -38,7 +41,7 @@ def admit_paths(frame: Frame, settings: Settings, spread: str) -> Paths:
     values = getattr(frame, spread) if spread and tubes else NO_SPREAD
     if values is None:
         raise InputError(f"'scale: {settings.scale}' needs a table with {spread} columns", "scale")
-    return paths_of(frame, values)
+    return paths_of(frame, values), regions + len(frame.agents) * settings.steps
 
 
 @kernel

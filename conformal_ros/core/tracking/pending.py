@@ -25,7 +25,7 @@ from conformal_ros.core.data.records import (
 )
 from conformal_ros.core.tracking.ledger import TRUTH, Ledger, note_truth
 from conformal_ros.core.tracking.tracks import Tracks
-from conformal_ros.jit import Array, Record, kernel
+from conformal_ros.jit import Array, Arrays, Record, kernel
 
 MAX_WAITING_REGIONS = 2**22
 _CLOSED = np.iinfo(np.int64).max
@@ -61,24 +61,31 @@ class Pending:
         self.queue = Queue(batch, np.zeros(slots, np.int64), truths, np.zeros(1, ENDS))
         self._outcomes = np.zeros(0, STEP_OUTCOME)
 
-    def add(self, batch: Batch, notes: Array, message: int, tracks: Tracks) -> bool:
-        """Queue the predictions of a message with their notes, unless the queue is full."""
+    def make_room(self, agents: int, count: int) -> int | None:
+        """Where in the ring a message's `count` regions go, or None if the queue is full.
+
+        An empty queue has room for any message.
+        """
+        head, tail, region_head, region_tail = self.queue.ends.item()
         while True:
-            ring = self.queue.batch.predictions
-            heads = np.ndarray(len(ring), PREDICTION, ring, 0, ring.strides)  # the first fields
-            short_of_slots, short_of_regions = _add(
-                self.queue, heads, batch, notes, message, tracks.slots, self._method
-            )
-            if not (short_of_slots or short_of_regions):
-                return True
             (predictions, regions), due, truths, ends = self.queue
-            if short_of_slots and len(due) * self._steps < MAX_WAITING_REGIONS:
+            if head - tail + agents > len(due):
+                if head > tail and len(due) * self._steps >= MAX_WAITING_REGIONS:
+                    return None
                 predictions, due, truths = map(_doubled, (predictions, due, truths))
-            elif not short_of_slots and len(regions) < MAX_WAITING_REGIONS:
+            elif region_head - region_tail + count > len(regions):
+                if head > tail and len(regions) >= MAX_WAITING_REGIONS:
+                    return None
                 regions = _doubled(regions)
             else:
-                return False
+                return int(region_head)
             self.queue = Queue(Batch(predictions, regions), due, truths, ends)
+
+    def add(self, predictions: Array, notes: Array, message: int, tracks: Tracks) -> None:
+        """Queue the predictions for which room was made. Their regions are in the ring already."""
+        (ring, _), due, _, ends = self.queue
+        heads = np.ndarray(len(ring), PREDICTION, ring, 0, ring.strides)  # the first fields
+        _add((ring, heads, due, ends), predictions, notes, message, tracks.slots, self._method)
 
     def resolve(self, tracks: Tracks, now: int) -> Array:
         """Score every step whose agent has been seen. The STEP_OUTCOMEs last until `add`."""
@@ -107,38 +114,24 @@ class Pending:
 
 @kernel
 def _add(
-    queue: Queue,
-    heads: Array,
-    batch: Batch,
-    notes: Array,
-    message: int,
-    tracks: Array,
-    method: Record,
-) -> tuple[bool, bool]:
-    ends, (predictions, regions) = queue.ends[0], queue.batch
-    count = batch.predictions[0].stride * method.steps if len(batch.predictions) else 0
-    short_of_slots = ends.head - ends.tail + len(batch.predictions) > len(predictions)
-    short_of_regions = ends.region_head - ends.region_tail + count > len(regions)
-    if short_of_slots or short_of_regions:
-        return short_of_slots, short_of_regions
-    for i, prediction in enumerate(batch.predictions):
-        slot = ends.head & (len(predictions) - 1)
+    queue: Arrays, predictions: Array, notes: Array, message: int, tracks: Array, method: Record
+) -> None:
+    ring, heads, due, counts = queue
+    ends = counts[0]
+    for i, prediction in enumerate(predictions):
+        slot = ends.head & (len(ring) - 1)
         heads[slot] = prediction
-        waiting, queue.due[slot] = predictions[slot], _CLOSED
-        waiting.first_region += ends.region_head
+        waiting, due[slot] = ring[slot], _CLOSED
         waiting.least_score = waiting.score = notes[i].least_score
         waiting.message, waiting.sample = message, notes[i].sample
         waiting.seen = waiting.missed = waiting.exceeded = 0
         if prediction.learnable and prediction.modes:
-            track, queue.due[slot] = tracks[prediction.track], prediction.stamp + method.step_ns
+            track, due[slot] = tracks[prediction.track], prediction.stamp + method.step_ns
             share = (prediction.stamp - track.predicted_at) / (method.steps * method.step_ns)
             waiting.novelty = min(share, 1.0) if track.predicted >= 0 else 1.0
             track.predicted, track.predicted_at = ends.head, prediction.stamp
         ends.head += 1
-    for i in range(count):
-        regions[(ends.region_head + i) & (len(regions) - 1)] = batch.regions[i]
-    ends.region_head += count
-    return False, False
+    ends.region_head += predictions[0].stride * method.steps if len(predictions) else 0
 
 
 @kernel

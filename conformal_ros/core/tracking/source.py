@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from conformal_ros.core.data.frame import Frame
-from conformal_ros.core.data.records import TRACKED, Batch
+from conformal_ros.core.data.records import TRACKED, Batch, Room, blank
 from conformal_ros.core.data.regions import KERNEL_ROW, ROW, Answer
 from conformal_ros.core.tracking.association import NO_OBSERVER, associate
 from conformal_ros.core.tracking.breaks import Breaks
@@ -52,7 +52,7 @@ class Source:
         self.clocks: defaultdict[str | None, Clock] = defaultdict(Clock)
         self.tracks, self.pending = empty_tracks(memory), Pending(method, ledger)
         self._method, self._problems, self._breaks = method, problems, Breaks(self.tracks)
-        self._abandon, self._ledger = abandon, ledger
+        self._abandon, self._ledger, self._receiver = abandon, ledger, self.pending
         self._senders: defaultdict[object, Repeats] = defaultdict(Repeats)
         self._repeats = Repeats()  # of the last frame's sender
 
@@ -85,7 +85,7 @@ class Source:
 
     def associate(self, frame: Frame, observes: bool, topic: str | None = None) -> Array:
         """Join the agents to their tracks. Returns each as TRACKED."""
-        tracked = np.empty(len(frame.agents), TRACKED)
+        tracked = blank(len(frame.agents), TRACKED)
         clock, stale = self.clocks[topic], self._repeats.stale
         tick = Tick.SUSPECT if stale else clock.tick(frame.stamp)
         if tick is Tick.REWOUND:
@@ -123,27 +123,38 @@ class Source:
 
     def tabulate(self, frame: Frame, batch: Batch, tubes: int) -> Answer:
         """The rows of a batch's `tubes` published modes, and then those of agents carried on."""
-        queue, method, missing, carried = self.pending.queue, self._method, 0, 0
+        (waiting, _, _, ends), tracks, method = self.pending.queue, self.tracks, self._method
+        missing = carried = 0
         if self.trusted or self._repeats.stale:
+            known = tracks.slots, tracks.history.counts, tracks.counters, waiting.predictions, ends
             previous = self.regions.stamp if self.regions else 0
-            missing, carried = find_missing(self.tracks, queue, frame.stamp, previous, method)
-        rows = np.empty((tubes + carried) * (self._steps + 1), KERNEL_ROW)
-        tabulate(batch, queue.batch, self.tracks.missing[:missing], frame.stamp, method, rows)
+            missing, carried = find_missing(known, frame.stamp, previous, method, tracks.missing)
+        rows = blank((tubes + carried) * (self._steps + 1), KERNEL_ROW)
+        tabulate(batch, waiting, tracks.missing[:missing], frame.stamp, method, rows)
         table = frame.stamp, frame.frame_id, np.ndarray(len(rows), ROW, rows)
         if not self.trusted:
             return Answer(*table, "untrusted", batch.predictions)
         self.regions = Answer(*table, "answered", batch.predictions)
         return self.regions
 
-    def wait_for_outcomes(self, batch: Batch, notes: Array, message: int) -> None:
-        """An untrusted frame waits for nothing, and time may have stopped, so it is not queued."""
-        if not self.trusted:
-            alone = Pending(self._method, self._ledger)
-            alone.add(batch, notes, message, self.tracks)
-            alone.abandon()
-        elif not self.pending.add(batch, notes, message, self.tracks):
-            waiting = batch.predictions["learnable"] & (batch.predictions["modes"] > 0)
-            self._abandon(batch.predictions[waiting])
+    def make_room(self, agents: int, regions: int) -> Room:
+        """The ring in which a frame's regions are to be made and then to wait, and where in it.
+
+        An untrusted frame waits for nothing, and time may have stopped, so it is not queued.
+        """
+        self._receiver = self.pending if self.trusted else Pending(self._method, self._ledger)
+        while (first := self._receiver.make_room(agents, regions)) is None:
+            self._receiver = Pending(self._method, None)  # only to hold the regions
+        return self._receiver.queue.batch.regions, first
+
+    def wait_for_outcomes(self, predictions: Array, notes: Array, message: int) -> None:
+        if self._receiver is self.pending:
+            self.pending.add(predictions, notes, message, self.tracks)
+        elif not self.trusted:
+            self._receiver.add(predictions, notes, message, self.tracks)
+            self._receiver.abandon()
+        else:
+            self._abandon(predictions[predictions["learnable"] & (predictions["modes"] > 0)])
             self.note("overload", f"over {MAX_WAITING_REGIONS} regions wait for outcomes")
 
     def new_breaks(self) -> list[int]:

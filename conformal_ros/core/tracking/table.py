@@ -6,9 +6,7 @@ An agent that a message lacks keeps its last regions for a short time, moved on 
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.records import Batch
 from conformal_ros.core.data.regions import FLAG_CARRIED, tubes_of, write_rows
-from conformal_ros.core.tracking.pending import Queue
-from conformal_ros.core.tracking.tracks import Tracks
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Arrays, Record, inlined, kernel
 
 _ESTABLISHED = 3  # observations; a shorter track is often clutter
 _JITTER = 1.05
@@ -16,26 +14,27 @@ _JITTER = 1.05
 
 @kernel
 def find_missing(
-    tracks: Tracks, queue: Queue, stamp: int, previous: int, method: Record
+    known: Arrays, stamp: int, previous: int, method: Record, missing: Array
 ) -> tuple[int, int]:
-    """Put the queue's slots of the predictions to carry on in `tracks.missing`.
+    """Put the queue's slots of the predictions to carry on in `missing`.
 
     An agent of the `previous` message is carried once even if that takes over `carry_time`.
     Returns how many predictions there are, and how many modes they have.
     """
-    counters, carry_time, count, modes = tracks.counters[0], method.carry_time, 0, 0
+    tracks, observed, counts, waiting, ends = known
+    counters, carry_time, count, modes = counts[0], method.carry_time, 0, 0
     for index in range(counters.used if carry_time else 0):
-        track, established = tracks.slots[index], tracks.history.counts[index] >= _ESTABLISHED
+        track, established = tracks[index], observed[index] >= _ESTABLISHED
         absent = track.serial != 0 and track.last_message != counters.messages
-        if absent and established and track.predicted >= queue.ends[0].tail:
-            slot = track.predicted & (len(queue.due) - 1)
-            prediction = queue.batch.predictions[slot]
+        if absent and established and track.predicted >= ends[0].tail:
+            slot = track.predicted & (len(waiting) - 1)
+            prediction = waiting[slot]
             recent = (
                 stamp - prediction.stamp <= _JITTER * carry_time * SECOND
                 or prediction.stamp == previous
             )
             if recent and prediction.id[0] == track.id[0] and prediction.id[1] == track.id[1]:
-                tracks.missing[count] = slot
+                missing[count] = slot
                 count, modes = count + 1, modes + tubes_of(prediction)
     return count, modes
 

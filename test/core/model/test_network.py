@@ -62,7 +62,9 @@ def test_the_gradient_is_that_of_finite_differences(samples):
     learner, *batch = batch_of(random.normal(0, 0.04, WEIGHTS), samples)
     loss_and_gradient(learner, *batch, learner.terms)
     yardsticks = learner.terms.copy()
-    yardsticks["length"], yardsticks["width"] = random.uniform(0.3, 2, (2, *yardsticks.shape))
+    yardsticks["length"], yardsticks["width"] = random.uniform(
+        0.3, 2, (2, *yardsticks["length"].shape)
+    )
     loss_and_gradient(learner, *batch, yardsticks)
     gradient, differences = learner.weights[GRADIENT] / batch[1], np.empty(WEIGHTS)
     for i in range(WEIGHTS):

@@ -62,8 +62,8 @@ def layers_of(weights: Array) -> Layers:
 @outlined
 def forward(layers: Layers, work: Workspace, columns: int) -> None:
     """outputs = head · relu(hidden · inputs) + bypass · inputs"""
-    _clear(work.hidden, columns)
-    _clear(work.outputs, columns)
+    clear(work.hidden, columns)
+    clear(work.outputs, columns)
     _add_product(work.hidden, layers.hidden, work.inputs, columns)
     for unit in range(HIDDEN):
         values = work.hidden[unit]
@@ -76,7 +76,7 @@ def forward(layers: Layers, work: Workspace, columns: int) -> None:
 @outlined
 def backward(layers: Layers, work: Workspace, columns: int, gradient: Layers) -> None:
     """From `work.d_outputs` to the gradient of the weights."""
-    _clear(work.d_hidden, columns)
+    clear(work.d_hidden, columns)
     _add_product(work.d_hidden, layers.head.T, work.d_outputs, columns)
     for unit in range(HIDDEN):
         values, d_values = work.hidden[unit], work.d_hidden[unit]
@@ -90,7 +90,7 @@ def backward(layers: Layers, work: Workspace, columns: int, gradient: Layers) ->
 
 
 @inlined
-def _clear(values: Array, columns: int) -> None:
+def clear(values: Array, columns: int) -> None:
     for row in range(len(values)):
         for c in range(columns):
             values[row, c] = 0
@@ -111,10 +111,10 @@ def _add_product(result: Array, matrix: Array, values: Array, columns: int) -> N
             _add_block(totals[j * COLUMNS :], block, terms[i * COLUMNS :], columns)
 
 
-@outlined
+@inlined
 def _add_block(totals: Array, block: Any, terms: Array, columns: int) -> None:
-    """Rows are a constant apart, or numba 0.55 could not vectorise this."""
-    for c in range(min(columns, COLUMNS)):
+    """In whole vectors of 8. Rows are a constant apart, or numba 0.55 could not vectorise this."""
+    for c in range(min((columns + 7) // 8 * 8, COLUMNS)):
         p, q, r, s = terms[c], terms[c + COLUMNS], terms[c + 2 * COLUMNS], terms[c + 3 * COLUMNS]
         for row in range(4):
             w = block[row]
@@ -140,7 +140,7 @@ def _set_product(result: Array, left: Array, work: Workspace, columns: int) -> N
     for j in range(rows):
         for c in range(columns, terms):
             left[j, c] = 0
-    _clear(product, width)
+    clear(product, width)
     _add_product(product, left, work.transposed[:terms], width)
     for j in range(rows):
         for i in range(width):

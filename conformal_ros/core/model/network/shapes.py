@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from conformal_ros.core.calibration.groups import Groups
 from conformal_ros.core.data.geometry import is_longer, length_of
 from conformal_ros.core.data.method import SECOND, lead_of
 from conformal_ros.core.data.records import Batch, region_of
@@ -100,7 +99,7 @@ def smoothed(
     prediction: Record,
     last: Record,
     factor: float,
-    groups: Groups,
+    thresholds: Array,
     method: Record,
 ) -> tuple[float, float]:
     """Factors on length and width, in place of `factor`, so that a track's size does not flicker.
@@ -111,10 +110,7 @@ def smoothed(
     if memory.stamp and age > _FALL:  # a younger track shrinks quickly, as its velocity gets known
         # A new group has another threshold, so rescale sigma to keep the size in metres.
         # Not when frozen: those scores must not depend on the thresholds.
-        ratio = (
-            groups.thresholds[memory.group, -1].value
-            / groups.thresholds[prediction.group, -1].value
-        )
+        ratio = thresholds[memory.group, -1].value / thresholds[prediction.group, -1].value
         ratio = ratio if 0 < ratio < math.inf and not method.frozen else 1.0
         dt = (prediction.stamp - memory.stamp) / SECOND
         length = _towards(memory.length * ratio, length, dt)

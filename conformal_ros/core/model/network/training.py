@@ -15,7 +15,7 @@ from conformal_ros.core.model.network.layers import (
     layers_of,
     workspace_of,
 )
-from conformal_ros.core.model.network.loss import SAMPLE, SAMPLE_STEPS, TERMS, loss_of
+from conformal_ros.core.model.network.loss import SAMPLE, TERMS, loss_of
 from conformal_ros.jit import Array, Record, inlined, kernel, outlined
 
 BATCH = 128
@@ -54,7 +54,7 @@ class Learner(NamedTuple):
 def new_learner(start: Array, samples: Array, moving: int | None = None) -> Learner:
     weights, state = np.zeros((6, WEIGHTS), start.dtype), np.zeros(1, LEARNER)
     weights[:GRADIENT], state["random"] = start, 1
-    scratch = np.zeros(BATCH, SAMPLE), np.zeros(SAMPLE_STEPS, TERMS)
+    scratch = np.zeros(BATCH, SAMPLE), np.zeros(1, TERMS)
     return Learner(weights, samples, moving or len(samples), *scratch, state)
 
 
@@ -72,7 +72,7 @@ def ring_of(learner: Learner, kind: int) -> tuple[int, int]:
     return (0, learner.moving) if kind == MOVING else (learner.moving, still)
 
 
-@kernel
+@outlined
 def train(learner: Learner, prior: Array, memory: Array, may_train: bool) -> bool:
     """Online: one step, if new samples have earned it. False if that has ended in the prior."""
     state, weights = learner.state[0], learner.weights
@@ -146,12 +146,7 @@ def batch_loss(
 ) -> float:
     """The mean over the batch that was drawn. The gradient of the sum is left in `work`."""
     forward(layers_of(weights), work, count)
-    total, column = 0.0, 0
-    for sample in learner.batch:
-        if sample.steps:
-            total += loss_of(sample, work, column, learner.terms, yardsticks)
-            column += 1
-    return total / count
+    return loss_of(learner.batch, work, learner.terms[0], yardsticks[0])
 
 
 @outlined

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_ros.core.calibration.calibration import Calibration
-from conformal_ros.core.calibration.groups import Groups
 from conformal_ros.core.calibration.scores import came_true
 from conformal_ros.core.data.frame import MAX_AGENTS
-from conformal_ros.core.data.records import NO_TRACK, NOTE, Batch, Judged, region_of
+from conformal_ros.core.data.records import NO_TRACK, NOTE, Batch, Judged, blank, region_of
 from conformal_ros.core.model.network.features import (
     VERSION,
     compress,
@@ -44,7 +43,7 @@ from conformal_ros.core.model.scales import BaseScale
 from conformal_ros.core.tracking.motion import MOTION
 from conformal_ros.core.tracking.tracks import Tracks
 from conformal_ros.errors import Problems
-from conformal_ros.jit import Array, Record, inlined, kernel
+from conformal_ros.jit import Array, Arrays, Record, inlined, kernel
 
 _MOVING_SAMPLES, _STILL_SAMPLES = 16384, 4096
 
@@ -82,20 +81,21 @@ class Scale(BaseScale):
         )
 
     def predict(self, batch: Batch, paths: Paths, tracks: Tracks) -> Array:
-        notes, groups = np.empty(len(batch.predictions), NOTE), self.calibration.groups
+        notes, thresholds = (
+            blank(len(batch.predictions), NOTE),
+            self.calibration.groups.thresholds,
+        )
         motions, memories, scratch = tracks.motions, self.memory_of(tracks), self._scratch
         self._answered = _predict(
-            batch, motions, memories, groups, self._learner, scratch, self.method, notes
+            batch, motions, memories, thresholds, self._learner, scratch, self.method, notes
         )
         return notes
 
     def learn(self, judged: Judged, tracks: Tracks) -> None:
         """At most one step of training for each answer."""
         may_train, self._answered = self._answered and self.trains, False
-        outcomes, memories, scratch = judged.outcomes, self.memory_of(tracks), self._scratch
-        learner, memory = self._learner, scratch.memory
-        _note_outcomes(judged.batch, outcomes, memories, learner, scratch.basis, self.method)
-        if not train(learner, self._prior, memory, may_train):
+        known = judged.outcomes, self.memory_of(tracks), self._scratch.basis, self._scratch.memory
+        if not _learn(judged.batch, known, self._learner, self._prior, may_train, self.method):
             self.problems.note("network", "the network diverged, and has returned to its prior")
 
     def samples(self) -> Array:
@@ -108,7 +108,7 @@ def _predict(
     batch: Batch,
     motions: Array,
     memories: Array,
-    groups: Groups,
+    thresholds: Array,
     learner: Learner,
     scratch: Scratch,
     method: Record,
@@ -158,7 +158,7 @@ def _predict(
             last = region_of(batch, prediction, method.steps - 1, 0)
             if prediction.learnable:
                 memory, age = memories[prediction.track], motions[prediction.track].age
-                along, across = smoothed(memory, age, prediction, last, along, groups, method)
+                along, across = smoothed(memory, age, prediction, last, along, thresholds, method)
             scale_shapes(batch, prediction, along, across, method)
             notes[i].least_score = least_score(prediction, last, method)
             column += prediction.modes
@@ -180,9 +180,10 @@ def _motion_of(prediction: Record, motions: Array, scratch: Scratch) -> Record:
 
 
 @kernel
-def _note_outcomes(
-    batch: Batch, outcomes: Array, memories: Array, learner: Learner, basis: Array, method: Record
-) -> None:
+def _learn(
+    batch: Batch, known: Arrays, learner: Learner, prior: Array, may_train: bool, method: Record
+) -> bool:
+    outcomes, memories, basis, memory = known
     for outcome in outcomes:
         prediction = batch.predictions[outcome.prediction]
         if outcome.step == 0:
@@ -190,3 +191,4 @@ def _note_outcomes(
             memories[prediction.track].wrong += not came_true(batch, prediction)
         if outcome.last and prediction.seen and prediction.sample != NO_SAMPLE:
             complete_sample(learner, batch, prediction, basis, method)
+    return train(learner, prior, memory, may_train)
