@@ -4,6 +4,7 @@ import array
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from nav_msgs.msg import OccupancyGrid
 from rclpy.duration import Duration
 from rclpy.node import Node
@@ -13,11 +14,16 @@ from conformal_ros.config.settings import Settings
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.regions import Regions
 from conformal_ros.messages.tf import NoTransformError, Transforms
-from conformal_ros.node.statuses import ERROR, OK, Status
+from conformal_ros.node.statuses import ERROR, OK, WARN, Status
 from conformal_ros.planning.graded_mask import Robot, graded_mask
 from conformal_ros.planning.keepout import Mask, blocked_mask, keepout_mask, mask_radius
 
 _POST_DATED = 3.0  # seconds by which a localiser such as AMCL may stamp its transform ahead
+_UNHEARD = (
+    "nobody subscribes to the mask, so it protects nothing: the costmap needs the keepout filter, "
+    "and that needs conformal_filter_info_server"
+)
+_NO_OPINION = np.int8(-1)  # for cells with no cost. Nav2 would take 0 to mean that unknown is free
 
 
 class Keepout:
@@ -72,6 +78,8 @@ class Keepout:
                 self._block(f"the mask could not be drawn: {error!r}", now)
 
     def status(self) -> Status:
+        if not self._publisher.get_subscription_count():
+            return Status("keepout", WARN, _UNHEARD)
         if self._blocked_for:
             return Status("keepout", ERROR, f"everything is forbidden: {self._blocked_for}")
         return Status("keepout", OK, "showing the regions")
@@ -118,7 +126,8 @@ class Keepout:
         return "" if fresh else f"the robot's pose in TF is {age:.1f} s old"
 
     def _publish(self, mask: Mask, stamp: int) -> None:
-        grid = OccupancyGrid(data=array.array("b", mask.cells.tobytes()))
+        cells = mask.cells + _NO_OPINION * (mask.cells == 0)
+        grid = OccupancyGrid(data=array.array("b", cells.tobytes()))
         grid.header.frame_id = self._published_in = self._frame_id
         grid.header.stamp.sec, grid.header.stamp.nanosec = divmod(stamp, SECOND)
         grid.info.resolution = mask.resolution

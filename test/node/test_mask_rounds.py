@@ -9,7 +9,7 @@ from rclpy.qos import DurabilityPolicy
 from conformal_ros import Regions, Settings
 from conformal_ros.messages.tf import Transforms
 from conformal_ros.node.keepout import Keepout
-from conformal_ros.node.statuses import ERROR
+from conformal_ros.node.statuses import ERROR, WARN
 from support.shapes import table
 
 PLACES = {"a": 4 + 0j, "b": 4j, "c": -4 + 0j}  # of each source's one agent
@@ -27,7 +27,7 @@ def shown(mask):
         return BLOCKED
     info, cells = mask.info, np.reshape(mask.data, (mask.info.height, mask.info.width))
     corner = complex(info.origin.position.x, info.origin.position.y)
-    rows, columns = np.nonzero(cells)
+    rows, columns = np.nonzero(cells > 0)
     marked = corner + (columns + 1j * rows) * info.resolution
     return "".join(name for name, place in PLACES.items() if (abs(marked - place) < 0.3).any())
 
@@ -84,3 +84,9 @@ def test_a_mask_that_cannot_be_drawn_forbids_everything(keepout):
     keepout.update()
     assert "could not be drawn" in keepout.status().message
     keepout.expect()
+
+
+def test_a_mask_that_nobody_hears_never_claims_to_forbid_anything(rig):
+    status = Keepout(rig.peer, Settings(keepout_lead=1.0), ["a"], Transforms()).status()
+    assert (status.level, "nobody subscribes" in status.message) == (WARN, True)
+    assert "forbidden" not in status.message

@@ -167,7 +167,7 @@ def test_markers_and_the_mask_tell_of_silence(rig):
     assert rig.wait(lambda: masks)[0].data.tolist() == 400**2 * [100]  # nothing is known yet
 
     mask = rig.ask(publisher, raw, masks)
-    assert (set(mask.data), mask.header.stamp.sec, mask.header.frame_id) == ({0, 100}, 100, "map")
+    assert (set(mask.data), mask.header.stamp.sec, mask.header.frame_id) == ({-1, 100}, 100, "map")
     rig.wait(lambda: any(m.points for message in markers for m in message.markers))
     while len(masks) == 2:  # a frozen publisher is as bad as a silent one
         rig.ask(publisher, raw)
@@ -176,7 +176,7 @@ def test_markers_and_the_mask_tell_of_silence(rig):
     rig.wait(lambda: "No input" in markers[-1].markers[0].text)
     rig.status("input", ERROR, "stamps do not advance")
 
-    assert 0 in rig.ask(publisher, encode(crowd(1, 1), 1, CLOUD), masks).data
+    assert -1 in rig.ask(publisher, encode(crowd(1, 1), 1, CLOUD), masks).data
     assert rig.stop() == 0
     rig.wait(lambda: set(masks[-1].data) == {100}, 30, running=False)
 
@@ -187,14 +187,14 @@ def test_the_mask_forbids_everything_while_its_regions_do_not_reach_the_present(
     publisher = rig.publisher(CLOUD)
     rig.set_clock(100.25)
     rig.wait(lambda: masks)
-    assert 0 in rig.ask(publisher, encode(traffic, 0, CLOUD), masks).data
+    assert -1 in rig.ask(publisher, encode(traffic, 0, CLOUD), masks).data
 
     rig.set_clock(100.7)
     rig.wait(lambda: set(masks[-1].data) == {100})
     rig.ask(publisher, encode(traffic, 1, CLOUD))
     rig.status("keepout", ERROR, "0.6 s old")
     assert len(masks) == 3
-    assert 0 in rig.ask(publisher, encode(traffic, 5, CLOUD), masks).data
+    assert -1 in rig.ask(publisher, encode(traffic, 5, CLOUD), masks).data
     rig.status("keepout", OK)
 
 

@@ -139,7 +139,7 @@ def test_a_person_with_no_class_is_not_bounded_like_a_car(rig):
 
 def test_no_mask_has_a_frame_with_a_leading_slash(rig):
     masks = start_beside_nav2(rig, fixed_frames="[/odom, /map]")
-    assert 0 in mask_for(rig, masks, person(frame_id="/map")).data
+    assert -1 in mask_for(rig, masks, person(frame_id="/map")).data
     assert rig.stop() == 0
     rig.wait(lambda: len(masks) == 3, 30, running=False)
     assert [mask.header.frame_id for mask in masks] == ["odom", "map", "map"]
@@ -174,5 +174,5 @@ def test_under_the_documented_manager_all_is_forbidden_until_there_is_input(rig,
         assert rig.call(ChangeState, "change_state", transition=transition).success
         assert rig.call(GetState, "get_state").current_state.label == state
         assert set(rig.wait(lambda: masks)[-1].data) == {100}
-    assert 0 in mask_for(rig, masks, person()).data
+    assert -1 in mask_for(rig, masks, person()).data
     rig.status("keepout", OK)

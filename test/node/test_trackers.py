@@ -155,7 +155,7 @@ def test_nav2s_mask_forbids_everything_while_tf_is_missing_or_has_stopped(rig, v
             for moment in (stamp - 0.02, stamp + 0.02):
                 rig.tell(tf, odometry(moment))
             assert_shows_the_people(rig.ask(tracker, seen(stamp)), stamp)
-        rig.wait(lambda: masks[-1].header.stamp.sec == seconds and 0 in masks[-1].data, 30)
+        rig.wait(lambda: masks[-1].header.stamp.sec == seconds and -1 in masks[-1].data, 30)
 
     rig.tell(mount, MOUNT)
     tracker.publish(seen(29))
@@ -187,7 +187,7 @@ def test_nav2s_mask_forbids_everything_when_the_tracker_hangs_on_a_driving_robot
         someone = [Track(1, places[min(n, 9)])]
         rig.tell(tracker, trackers.tracks(DETECTIONS, seconds, someone, "base_link"))
         if n == 9:
-            rig.wait(lambda: 0 in masks[-1].data, 30)
+            rig.wait(lambda: -1 in masks[-1].data, 30)
     rig.status("refused input", ERROR, "the tracker has hung")
     rig.wait(lambda: set(masks[-1].data) == {100}, 30)
 
@@ -227,7 +227,7 @@ def test_the_shipped_mask_is_graded_around_the_robot_and_forbids_all_without_its
 
     rig.tell(tf, trackers.tf(10.2, ("odom", "base_link", (50, 0, 0, 0, 0, 0, 1))))
     see_someone(10.2)
-    rig.wait(lambda: 0 in masks[-1].data, 30)
+    rig.wait(lambda: -1 in masks[-1].data, 30)
     info, values = masks[-1].info, set(masks[-1].data)
     assert info.origin.position.x + info.width * info.resolution / 2 == pytest.approx(50, abs=0.1)
     assert len(values) > 20
