@@ -5,6 +5,7 @@ VENV := .venv
 OLDEST := .venv-oldest
 BARE := .venv-bare
 INSTALL := -m pip install -qq --disable-pip-version-check
+CPP := $(wildcard include/*/*.hpp conformal_nav2/src/*.cpp benchmarks/*.cpp)
 PYTEST := -m pytest -n 2
 # The two workers have a core each, so further threads would only wait for one another.
 test test-oldest: export OMP_NUM_THREADS := 1
@@ -45,6 +46,8 @@ lint: $(VENV)/has-tests
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/clang-format --dry-run --Werror $(CPP)
+	$(VENV)/bin/cpplint --quiet $(CPP)
 
 # `make bench ONLY="message live"` runs some of them.
 bench: $(VENV)/has-tests

@@ -24,6 +24,7 @@ NAMES = (
     "soak",
     "surrogate",
     "reader",
+    "header",
     "crowd",
     "limits",
     "mask",
@@ -31,11 +32,12 @@ NAMES = (
     "ablation",
     "grown",
 )
+ON_REQUEST = ("nav2",)  # it needs Nav2
 
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - set(NAMES):
-        sys.exit(f"no benchmark {min(unknown)}; there are: {', '.join(NAMES)}")
+    if unknown := set(names) - {*NAMES, *ON_REQUEST}:
+        sys.exit(f"no benchmark {min(unknown)}; there are: {', '.join(NAMES + ON_REQUEST)}")
     stay_on_this_host()
     processors = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(

@@ -19,13 +19,9 @@ TUBES = [t | {"body_width": t["body_length"]} if t["flags"] == 16 else t for t i
 TABLE, LEADS = table(100, *TUBES), [0, 0.3, 1, 1.5, 2]
 
 
-@pytest.fixture(scope="module")
-def ask(tmp_path_factory):
-    """From now, an ego, and each step's time and pose, to each step's clearances, and then:
-
-    the risk, the probability, its agent and step, and it again without agent 0 and followers.
-    """
-    folder, rows = tmp_path_factory.mktemp("header"), TABLE.rows
+def build(folder, body):
+    """A program in which `table` is TABLE. It gives the numbers that it prints."""
+    rows = TABLE.rows
     fields = "".join(f'field("{name}", {at});' for name, (_, at) in rows.dtype.fields.items())
     (folder / "main.cpp").write_text(f"""
         #include <iostream>
@@ -42,38 +38,104 @@ def ask(tmp_path_factory):
           table.header.stamp.sec = 100;
           table.set__height(1).set__width({len(rows)}).set__point_step({rows.itemsize});
           table.data = {{{",".join(map(str, rows.tobytes()))}}};
-          double now, when;
-          conformal::Ego ego;
-          std::cin >> now >> ego.length >> ego.width >> ego.radius;
-          std::vector<std::vector<conformal::Region>> steps;
-          std::vector<conformal::Pose> poses;
-          for (conformal::Pose p; std::cin >> when >> p.x >> p.y >> p.yaw;) {{
-            const auto regions = conformal::regions_at(table, now, when);
-            if (!regions) {{return 0;}}
-            steps.push_back(*regions);
-            poses.push_back(p);
-            std::cout << conformal::clearance(*regions, p, ego) << ' '
-                      << conformal::clearance(*regions, p.x, p.y) << ' ';
-          }}
-          const auto found = conformal::contact(steps, poses, ego);
-          std::cout << conformal::risk(steps, poses, ego) << ' ' << found.probability << ' '
-                    << int(found.agent[0]) << ' ' << found.step << ' ';
-          conformal::leave_out(steps, [&](const conformal::Region & r) {{
-            return r.id[0] == '0' || conformal::follows(r, poses, ego);
-          }});
-          std::cout << conformal::contact_probability(steps, poses, ego);
+          {body}
         }}""")
     headers = [needs.ROOT / "include", *Path(sys.prefix, "include").glob("*/")]
     flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", *(f"-I{path}" for path in headers)]
     subprocess.run([needs.program("c++"), *flags, "main.cpp"], cwd=folder, check=True)
 
-    def run(now, ego, steps, has_spread=True):
-        text = " ".join(map(str, [int(has_spread), now, *ego, *np.ravel(steps)]))
+    def run(*numbers):
+        text = " ".join(map(str, numbers))
         done = subprocess.run([folder / "a.out"], input=text, capture_output=True, text=True)
         assert done.returncode == 0
         return np.array(done.stdout.split(), float)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def ask(tmp_path_factory):
+    """From now, an ego, and each step's time and pose, to each step's clearances, and then:
+
+    the risk, the probability, its agent and step, and it again without agent 0 and followers.
+    """
+    run = build(
+        tmp_path_factory.mktemp("header"),
+        """
+        double now, when;
+        conformal::Ego ego;
+        std::cin >> now >> ego.length >> ego.width >> ego.radius;
+        std::vector<std::vector<conformal::Region>> steps;
+        std::vector<conformal::Pose> poses;
+        for (conformal::Pose p; std::cin >> when >> p.x >> p.y >> p.yaw;) {
+          const auto regions = conformal::regions_at(table, now, when);
+          if (!regions) {return 0;}
+          steps.push_back(*regions);
+          poses.push_back(p);
+          std::cout << conformal::clearance(*regions, p, ego) << ' '
+                    << conformal::clearance(*regions, p.x, p.y) << ' ';
+        }
+        const auto found = conformal::contact(steps, poses, ego);
+        std::cout << conformal::risk(steps, poses, ego) << ' ' << found.probability << ' '
+                  << int(found.agent[0]) << ' ' << found.step << ' ';
+        conformal::leave_out(steps, [&](const conformal::Region & r) {
+          return r.id[0] == '0' || conformal::follows(r, poses, ego);
+        });
+        std::cout << conformal::contact_probability(steps, poses, ego);""",
+    )
+    return lambda now, ego, steps, spread=True: run(int(spread), now, *ego, *np.ravel(steps))
+
+
+@pytest.fixture(scope="module")
+def as_the_critic(tmp_path_factory):
+    """From the table's frame, four corners or more, and poses at LEADS, to what the critic asks."""
+    return build(
+        tmp_path_factory.mktemp("critic"),
+        """
+        conformal::Pose frame;
+        std::size_t corners;
+        std::cin >> frame.x >> frame.y >> frame.yaw >> corners;
+        std::vector<conformal::Vector> footprint(corners);
+        for (auto & corner : footprint) {std::cin >> corner;}
+        std::vector<conformal::Pose> poses;
+        for (conformal::Pose p; std::cin >> p.x >> p.y >> p.yaw;) {poses.push_back(p);}
+        conformal::Steps steps;
+        for (const double lead : {0.0, 0.3, 1.0, 1.5, 2.0}) {
+          steps.push_back(*conformal::regions_at(table, 100.1, 100 + lead));
+          conformal::transform(steps.back(), frame);
+        }
+        const auto [ego, centre] = conformal::body_around(footprint);
+        std::cout << ego.length << ' ' << ego.width << ' ' << ego.radius << ' ' << centre.real()
+                  << ' ' << centre.imag() << ' ' << conformal::passing_time(steps[0], ego, 1.0);
+        const auto pose_of = [&](int c, int step) {return poses.at(5 * c + step);};
+        for (const double risk : conformal::risks(steps, poses.size() / 5, pose_of, ego)) {
+          std::cout << ' ' << risk;
+        }""",
+    )
+
+
+@pytest.mark.parametrize(
+    ("corners", "ego", "centre"),
+    [
+        (0.3 * np.exp(2j * np.pi * np.arange(16) / 16), Ego(radius=0.3), (0, 0)),
+        ([3 + 1j, 3 - 0.5j, -1 - 0.5j, -1 + 1j], Ego(4, 1.5), (1, 0.25)),
+    ],
+)
+def test_a_batch_in_another_frame_has_the_risks_of_python(as_the_critic, corners, ego, centre):
+    (reader := RegionReader()).update(TABLE)
+    poses, shift, turn = np.random.default_rng(1).uniform(0, 30, (203, 5, 3)), 4e5 + 5e6j, 2.0
+    places = shift + np.exp(1j * turn) * (poses @ [1, 1j, 0])
+    moved = np.stack([places.real, places.imag, poses[..., 2] + turn], axis=-1)
+    footprint = [len(corners), *(f"({c.real},{c.imag})" for c in corners)]
+    found = as_the_critic(1, shift.real, shift.imag, turn, *footprint, *moved.ravel())
+    assert found[:5] == pytest.approx([*ego, *centre])
+    now, soon = TABLE.tubes[:, 0], TABLE.tubes[:, 1]
+    closing = 1 + np.hypot(soon["x"] - now["x"], soon["y"] - now["y"]) / soon["t"]
+    passing = (now["body_length"] + ego.width + 2 * ego.radius) / closing
+    assert found[5] == pytest.approx(passing.min(), rel=1e-4)
+    expected = reader.risk(poses, np.add(100, LEADS), 100.1, ego)
+    assert np.count_nonzero(expected > 0.1) > 10
+    assert found[6:] == pytest.approx(expected, rel=1e-3, abs=1e-5)
 
 
 @pytest.mark.parametrize("ego", [Ego(radius=0.3), Ego(4, 2), Ego(1, 0.5, 0.2)])
