@@ -1,10 +1,9 @@
-# Nav2 pays for coming near the regions around a tracker's or a predictor's agents:
+# A mask with which Nav2 pays for coming near the regions, for controllers that cannot use our critic:
 #
-#   ros2 launch conformal_ros conformal.launch.py params_file:=nav2_keepout.yaml topic:=/my/tracks
+#   ros2 launch conformal_nav2 nav2.launch.py mask:=true topic:=/my/tracks
 #
-# Give this file also to a costmap_filter_info_server (from nav2_map_server) that your lifecycle
-# manager starts, and merge the costmap's section into your own. It needs Nav2 1.1.20 on Humble,
-# 1.3.10 on Jazzy, or 1.5.0; docs/planners.md says why.
+# Merge the last two sections into your own parameters of Nav2. It needs Nav2 1.1.20 on Humble,
+# 1.3.10 on Jazzy, or 1.5.0; docs/nav2.md says why.
 /**/conformal:
   ros__parameters:
     # Tracks or predictions, in any frame that TF connects to one of those below.
@@ -39,6 +38,9 @@ conformal_filter_info_server:
 local_costmap:
   local_costmap:
     ros__parameters:
+      update_frequency: 10.0 # as often as the tracker
+      # The costmap's robot_radius and 5 cm. At the weight below, more would close every doorway.
+      inflation_layer: {inflation_radius: 0.35}
       filters: [conformal_keepout] # after any that you have
       conformal_keepout:
         plugin: nav2_costmap_2d::KeepoutFilter
@@ -46,3 +48,9 @@ local_costmap:
         # If true, a robot inside the mask may drive anywhere in it, even while all is forbidden.
         override_lethal_cost: false
         filter_info_topic: /conformal/filter_info
+
+# At the stock weight of 3.81, the mask changes nothing. Raise your controller's weight on costs alike.
+controller_server:
+  ros__parameters:
+    FollowPath:
+      CostCritic: {cost_weight: 500.0}
