@@ -25,6 +25,7 @@ from conformal_ros.messages.cloud import write_regions
 from support.needs import ROOT, SHARED
 
 CROSSINGS, DOORWAYS, SEED = 40, 3, 0  # in each crowd. The defaults were chosen with seed 1
+CROWDS = "eth", "hotel", "univ", "zara1", "zara2"
 WARM_UP = 60.0  # seconds for which the node first watches each crowd
 NOISE = 0.15  # metres
 MARGIN = 0.05, 0.36  # metres, and m/s of lead: the regions' median size with the clean tracker
@@ -78,8 +79,8 @@ def drive(setup: SetUp, count: int, seed: int) -> Iterator[Outcome]:
     with tempfile.TemporaryDirectory() as name:
         arguments = parameters(*setup.changes), Path(name), setup.noise, build_lockstep(Path(name))
         with (MarginRig if setup.margins else Rig)(*arguments) as rig:
-            for path in sorted(SHARED.glob("data/trajectron/*.npz")):
-                data = np.load(path)
+            for crowd in CROWDS:
+                data = np.load(SHARED / f"data/trajectron/{crowd}.npz")
                 people = People(data["obs_t"], data["obs_id"], data["obs_xy"] @ np.array([1, 1j]))
                 drawn = crossings(people, count, seed)
                 rig.watch(drawn[0], WARM_UP * (rig.tracking and not setup.margins))
