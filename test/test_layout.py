@@ -29,7 +29,7 @@ UNSEEN_IMPORTS = {"__import__", "eval", "exec"}
 
 ENGINE = {
     *("step", "answer", "learn", "observe", "take_outcomes", "retune", "restart", "tallies"),
-    *("save", "settings", "groups", "messages", "problems", "learns_from"),
+    *("save", "settings", "groups", "messages", "problems", "learns_from", "heard"),
 }
 OTHERS = {"self", "settings", "bench", "p"}  # p is a part of a calibration file
 EXCEPTIONS = {
@@ -66,7 +66,9 @@ def test_imports_point_towards_the_core(package):
 
 def test_the_core_imports_no_ros_no_files_and_no_clock():
     plain = {
+        "array",
         "collections",
+        "contextlib",
         "dataclasses",
         "enum",
         "functools",

@@ -13,6 +13,7 @@ agent goes, and scores the error. At most a share alpha of predictions may miss.
   even when the recent scores are no guide to the present.
 """
 
+import array
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Literal, NoReturn
@@ -22,9 +23,9 @@ import numpy as np
 from conformal_ros.config.settings import PARAMETERS, Settings
 from conformal_ros.core.calibration.calibration import Calibration
 from conformal_ros.core.data import records
-from conformal_ros.core.data.frame import MAX_AGENTS, Frame
+from conformal_ros.core.data.frame import MAX_AGENTS, Frame, fingerprint
 from conformal_ros.core.data.group_index import group_names
-from conformal_ros.core.data.method import METHOD, method_of
+from conformal_ros.core.data.method import METHOD, SECOND, method_of
 from conformal_ros.core.data.records import Batch, Judged, joined
 from conformal_ros.core.data.regions import Answer
 from conformal_ros.core.model.mode_sets import ModeSets
@@ -38,6 +39,7 @@ from conformal_ros.jit import Array
 
 Keep = bool | Literal["top"]
 _UNPLACED = "an agent has no usable path, and no position at the stamp"
+_MOST_HEARD = 360_000  # a hundred hours
 _NO_NOTES = np.array([(-np.inf, -1)] * MAX_AGENTS, records.NOTE)
 
 
@@ -54,6 +56,8 @@ class Engine:
     Attributes:
         groups: The name of each group.
         messages: How many frames have been answered.
+        heard: The fingerprint of the first frame of each second, by which a sign-off knows the
+            recordings that a calibration was made from.
         problems: What was wrong with the frames that were not refused outright.
         learns_from: Given agents' first ids, it picks the ones to learn from; by default, all.
     """
@@ -74,6 +78,7 @@ class Engine:
         ledger = self._ledger if keep_outcomes else None
         self.sources = [Source(name, *shared, ledger) for name in sources]
         self.learns_from: Callable[[Array], Array] | None = None
+        self.heard, self._seconds = array.array("q"), [-1] * len(sources)
         self._unlearned: tuple[Source, Array, Array | None] | None = None
 
     def step(self, frame: Frame, source: int = 0) -> Answer:
@@ -110,6 +115,8 @@ class Engine:
         notes = self.scale.predict(batch, paths, stream.tracks)  # sigma, and a shift of each centre
         tubes = calibration.size(batch, stream.tracks)  # half axes = threshold × sigma
         self._unlearned = stream, predictions, notes
+        if not settings.frozen:
+            self._hear(frame, source)
         return stream.tabulate(frame, batch, tubes)
 
     def learn(self) -> None:
@@ -122,6 +129,13 @@ class Engine:
         self.calibration.count_published(predictions)
         self._judge(stream)
         stream.wait_for_outcomes(predictions, _NO_NOTES if notes is None else notes, self.messages)
+
+    def _hear(self, frame: Frame, source: int) -> None:
+        if (second := frame.stamp // SECOND) != self._seconds[source] and len(frame.agents):
+            self._seconds[source] = second
+            self.heard.append(fingerprint(frame))
+            if len(self.heard) > _MOST_HEARD:
+                del self.heard[: _MOST_HEARD // 100]
 
     def _judge(self, stream: Source) -> None:
         waiting = stream.pending.queue.batch

@@ -19,7 +19,9 @@ _OLD_THETA, _OLD_SCORES = 1.0, 1.4
 
 
 def snapshot(engine: Engine) -> dict[str, Array]:
-    """A copy, for the groups in use. Each has a row in every array but `scores` and the model's."""
+    """A copy, for the groups in use. Each has a row in every array but `scores`, `heard` and
+    the model's.
+    """
     records = engine.calibration.groups.records
     restored = engine.calibration.quantiles.windows.pushed.reshape(len(records), -1).any(axis=1)
     groups = np.flatnonzero(records["issued"] + records["peak"] + restored)
@@ -27,6 +29,7 @@ def snapshot(engine: Engine) -> dict[str, Array]:
     counts = np.array([[*map(len, windows)] for windows in scores], int)
     return {
         "group": groups,
+        **({"heard": np.array(engine.heard, np.int64)} if engine.heard else {}),
         "counts": counts.reshape(len(groups), len(_windows(engine, 0))),
         "scores": np.concatenate([np.zeros(0), *itertools.chain(*scores)]),
         **{name: array[groups] for name, array in _state(engine).items()},
@@ -43,6 +46,7 @@ def restore(engine: Engine, arrays: Mapping[str, Array], sources: Sequence[int])
             array[groups] = arrays[name][:, : array.shape[1]] if array.ndim > 1 else arrays[name]
     for name, array in engine.scale.model.items():
         array[:] = arrays[name].reshape(array.shape)
+    engine.heard.extend(arrays["heard"].tolist() if "heard" in arrays else ())
     windows = [window for g in groups for window in _windows(engine, g)]
     parts = np.split(arrays["scores"].astype(float), np.cumsum(arrays["counts"]))[:-1]
     for window, scores in zip(windows, parts, strict=True):

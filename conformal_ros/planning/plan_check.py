@@ -3,7 +3,6 @@
 It goes by the stamps of its inputs, so a replay checks what the node would have.
 """
 
-import contextlib
 import itertools
 import math
 from collections import deque
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conformal_ros.config.settings import Settings
-from conformal_ros.core.data.frame import agent_name
+from conformal_ros.core.data.frame import agent_name, ids_named
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.regions import Answer
 from conformal_ros.errors import InputError, Problems
@@ -62,10 +61,7 @@ class PlanCheck:
         self.ego = Ego(settings.robot_length, settings.robot_width)
         if not settings.robot_length:
             self.ego = Ego(radius=settings.robot_radius)
-        self._ignored: list[object] = list(settings.ignore_ids)
-        for name in settings.ignore_ids:
-            with contextlib.suppress(ValueError):  # a UUID, as `agent_name` writes it
-                self._ignored.append(bytes.fromhex(name.replace("-", "")) if name[31:] else name)
+        self._ignored = list(map(bytes, ids_named(settings.ignore_ids)))
         # By the number of each table that a check waits for: its leads in that table, and whether
         # any agent was left out.
         self._open: deque[tuple[Check, dict[int, tuple[Array, bool]]]] = deque(maxlen=_MOST_OPEN)

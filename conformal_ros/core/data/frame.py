@@ -1,5 +1,6 @@
 """The engine's input: the agents of one message, with their predicted paths."""
 
+import contextlib
 import functools
 import hashlib
 import uuid
@@ -64,6 +65,14 @@ class Frame:
                 )
 
 
+def fingerprint(frame: Frame) -> int:
+    """Of its stamp and of the sum of its agents' places, coarsely enough to survive an export."""
+    places = np.array([frame.agents["x"], frame.agents["y"]])
+    x, y = places.sum(axis=1, where=abs(places) <= MAX_COORDINATE).tolist()
+    text = f"{frame.stamp / 1e9:.3f} {len(frame.agents)} {x:.1f} {y:.1f}"
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest(), "little")
+
+
 def too_many(what: str, count: int, limit: int) -> InputError:
     return InputError(f"a message has {count} {what}; the limit is {limit}", "too large")
 
@@ -96,6 +105,15 @@ def agent_ids(names: Iterable[object]) -> Array:
         if (raw := np.array(names, object)).shape != (len(names), 16):
             raise InputError("'ids' must be names, numbers, UUIDs or 16 bytes each") from None
         return raw.astype(np.uint8)
+
+
+def ids_named(names: Iterable[str]) -> Array:
+    """The ids that people could mean by these: as names, or as UUIDs in hex digits."""
+    meant: list[object] = list(names := list(names))
+    for name in names:
+        with contextlib.suppress(ValueError):
+            meant.append(uuid.UUID(name))
+    return agent_ids(meant)
 
 
 @functools.lru_cache(4 * MAX_AGENTS, typed=True)
