@@ -6,6 +6,7 @@
   <maintainer email="maintainers@example.org">The conformal_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>ament_index_python</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
@@ -33,7 +34,6 @@
   <exec_depend>rosbag2_transport</exec_depend>
   <exec_depend>rviz2</exec_depend>
 
-  <test_depend>ament_index_python</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>rmw_fastrtps_cpp</test_depend>
 

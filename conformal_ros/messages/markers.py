@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from conformal_ros.core.data.regions import STATUS_NAMES, Regions
+from conformal_ros.core.data.frame import MAX_COORDINATE, Frame, X, Y
+from conformal_ros.core.data.regions import FLAG_ROUND_BODY, STATUS_NAMES, Regions
 from conformal_ros.jit import Array
 from conformal_ros.messages.cdr import Writer
 from conformal_ros.messages.envelopes import envelopes
@@ -12,6 +13,9 @@ _Floats = tuple[float, ...]
 _LINE_LIST, _TEXT = 5, 9
 _ADD, _DELETE = 0, 2
 _COLOURS = ((0.1, 0.7, 0.9, 0.8), (1.0, 0.7, 0.1, 0.8), (0.9, 0.2, 0.2, 0.4))  # by status
+_WHITE, _ORANGE = (1.0, 1.0, 1.0, 1.0), (1.0, 0.5, 0.0, 0.8)
+_ROUND = np.exp(2j * np.pi * (np.arange(16) + 0.5) / 16)
+_SQUARE = np.sign(_ROUND.real) + 1j * np.sign(_ROUND.imag)
 _SIDES = 12, 16  # of a tube's near and far outline. A side takes 48 bytes
 
 
@@ -39,6 +43,28 @@ def write_markers(regions: Regions, lifetime: int) -> bytes:
     return message.finish()
 
 
+def write_agents(regions: Regions, frame: Frame, lifetime: int) -> bytes:
+    """The input: each agent's body as the regions have it, and the predictor's paths."""
+    now = regions.tubes[regions.tubes["mode"][:, 0] == 0, 0]
+    places = now["x"] + 1j * now["y"]
+    origin = places[0] if len(now) else 0j
+    unit = np.where(now["flags"][:, None] & FLAG_ROUND_BODY, _ROUND, _SQUARE) / 2
+    bodies = unit.real * now["body_length"][:, None] + 1j * unit.imag * now["body_width"][:, None]
+    bodies = (places - origin)[:, None] + bodies * np.exp(1j * now["body_yaw"])[:, None]
+
+    pieces = np.maximum(frame.paths["points"] - 1, 0)
+    starts = np.repeat(frame.paths["first_point"] - pieces.cumsum() + pieces, pieces)
+    ends = frame.points[(starts + np.arange(len(starts)))[:, None] + [0, 1]][..., [X, Y]]
+    ends = ends[(abs(ends) <= MAX_COORDINATE).all(axis=(1, 2))].reshape(-1, 2)
+    paths = np.column_stack([ends - [origin.real, origin.imag], np.zeros(len(ends))])
+
+    message = Writer().numbers("I", 2)
+    for name, colour, points in ("bodies", _WHITE, _lines(bodies)), ("paths", _ORANGE, paths):
+        message.header(regions.stamp, regions.frame_id).string(name)
+        _marker(message, (origin.real, origin.imag), colour, lifetime, points)
+    return message.finish()
+
+
 def write_notice(text: str, frame_id: str, place: tuple[float, float], lifetime: int) -> bytes:
     """A red line of text."""
     message = Writer().numbers("I", 1).header(0, frame_id).string("notice")
@@ -56,9 +82,8 @@ def write_contact(
 ) -> bytes:
     """The ego's outline at a pose, with the probability. `body` is its length, width and radius."""
     (x, y, yaw), (length, width, radius) = pose or (0, 0, 0), body
-    round_about = np.exp(2j * np.pi * (np.arange(16) + 0.5) / 16)
-    box = np.sign(round_about.real) * length / 2 + 1j * np.sign(round_about.imag) * width / 2
-    outline = _lines((box + radius * round_about)[None] * np.exp(1j * yaw))[: None if pose else 0]
+    box = _SQUARE.real * length / 2 + 1j * _SQUARE.imag * width / 2
+    outline = _lines((box + radius * _ROUND)[None] * np.exp(1j * yaw))[: None if pose else 0]
     colour, text = _COLOURS[2 if fails else 0][:3], f"{probability:.1%}" if pose else ""
     message = Writer().numbers("I", 2).header(stamp, frame_id).string("body")
     _marker(message, (x, y), (*colour, 1), lifetime, outline)
