@@ -48,6 +48,7 @@ lint: $(VENV)/has-tests
 	$(VENV)/bin/mypy
 	$(VENV)/bin/clang-format --dry-run --Werror $(CPP)
 	$(VENV)/bin/cpplint --quiet $(CPP)
+	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
 
 # `make bench ONLY="message live"` runs some of them.
 bench: $(VENV)/has-tests

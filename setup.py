@@ -25,6 +25,7 @@ setup(
             "py.typed",
             "storage/prior.npy",
             "demo/*.xml",
+            "offline/report/scripts/*.js",
             "offline/report/templates/*.html",
         ]
     },
@@ -63,6 +64,7 @@ setup(
             "dask[distributed]",
             "hypothesis",
             "mapie",
+            "playwright",
             "psutil",
             "pytest",
             "pytest-xdist",

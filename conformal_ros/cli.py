@@ -138,12 +138,19 @@ def _parser() -> argparse.ArgumentParser:
 
     check = "exit with 1 if coverage falls short, and with 3 if there is too little data"
     replay.add_argument("--check", action="store_true", help=check)
-    replay.add_argument("--markers", action="store_true", help="add RViz markers to the bag")
+    markers = "add the regions and the agents to the bag as markers, for RViz or Foxglove"
+    replay.add_argument("--markers", action="store_true", help=markers)
+    clips = "the inputs are clips of one drive: replay them as one, in the order of their times"
+    replay.add_argument("--one-drive", action="store_true", help=clips)
+    scene = "add to the report a scene of ID's worst miss, of @STAMP in seconds, or of ID@STAMP"
+    replay.add_argument("--scene", action="append", default=[], metavar="ID@STAMP", help=scene)
     gate = replay.add_argument_group(
         "sign-off", "Exit with 0 only if the recordings show that the requirements are met."
     )
     classes = "the classes that must be shown to hold, such as car,pedestrian"
     gate.add_argument("--sign-off", action="append", metavar="CLASSES", help=classes)
+    cases = "situations in which each class must be shown to hold too, such as braking,turning"
+    gate.add_argument("--situations", action="append", default=[], metavar="NAMES", help=cases)
     coverage = "the coverage to be shown (default: each class's target)"
     gate.add_argument("--min-coverage", type=_number(float, 0, 1), metavar="SHARE", help=coverage)
     area = "the largest mean area of each class's regions"

@@ -78,7 +78,7 @@ class Pipeline:
         self._tf_readers: dict[str, TfReader] = {}
         self._waiting: dict[str, deque[Result]] = defaultdict(deque)  # by topic, for transforms
         self._observed: dict[str, set[str]] = {}  # by topic, the agent names matched to a Path
-        self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
+        self.check_afresh()
         self.plan_check = PlanCheck(settings, self.locator) if settings.plan_topic else None
         self.reset()
 
@@ -114,6 +114,10 @@ class Pipeline:
         if self.plan_check:
             self.plan_check.restart()
 
+    def check_afresh(self) -> None:
+        """Forget the doubts about the input so far."""
+        self.plausibility = {topic: Plausibility(self.settings) for topic in self.topics}
+
     def output_topic(self, output: str, topic: str) -> str:
         """Where an input is answered, relative to the node."""
         return output + (topic if len(self.topics) > 1 else "")
@@ -142,10 +146,9 @@ class Pipeline:
     def retune(self, settings: Settings) -> None:
         for output, theirs in settings_by_output(settings).items():
             self.engines[output].retune(theirs)
-        before = self.settings
+        before, self.settings = self.settings, settings
         if (settings.top_speed, settings.body_length) != (before.top_speed, before.body_length):
-            self.plausibility = {topic: Plausibility(settings) for topic in self.topics}
-        self.settings = settings
+            self.check_afresh()
         if self.plan_check:
             self.plan_check.settings = settings
 

@@ -48,7 +48,8 @@ def run(args: Namespace) -> int:
         else:
             summaries[name] = {**summarise([result]), "settings": result.settings.flat()}
             warnings += tables.warnings(summaries[name])
-    print(render(comparison_table(summaries)))
+    done = {name: summary for name, summary in summaries.items() if "failed" not in summary}
+    print(render(comparison_table(done)), render(situation_table(done)), sep="\n\n")
     warn([*failed, *dict.fromkeys(warnings)])
     if args.out:
         with staged("compare", args.out, ["comparison.json"]) as stage:
@@ -70,7 +71,9 @@ def baselines(settings: Settings) -> dict[str, Settings]:
 def comparison_table(summaries: Mapping[str, Figures]) -> Table:
     """What alpha bounds depends on `coverage`, so compare rows by their whole futures."""
     coverages = ["target", "reached", "whole futures", "moving"]
-    return [["settings", *coverages, "path area m²", "fallback", "verdict"]] + [
+    return [
+        ["settings", *coverages, "path area m²", "blocked", "refused", "fallback", "verdict"]
+    ] + [
         [
             name,
             percent(summary["overall"]["target"]),
@@ -78,9 +81,20 @@ def comparison_table(summaries: Mapping[str, Figures]) -> Table:
             percent(summary["overall"]["coverage_of_complete_futures"]),
             percent(summary["by_motion"].get("moving", {}).get("coverage_of_complete_futures")),
             number(summary["with_path"]["area"]),
+            percent(summary["overall"]["blocked"]),
+            percent(summary["plans"]["refused"]),
             percent(summary["blind_spots"]["fallback_share"]),
             summary["verdict"]["state"],
         ]
         for name, summary in summaries.items()
-        if "failed" not in summary
+    ]
+
+
+def situation_table(summaries: Mapping[str, Figures]) -> Table:
+    """The coverage that each reached, in the situations that occurred."""
+    each = [summary["by_situation"] for summary in summaries.values()]
+    return [["situation (not promised)", "agents", *summaries]] + [
+        [name, str(first["agents"]), *(percent(theirs[name]["coverage"]) for theirs in each)]
+        for name, first in each[0].items()
+        if any(theirs[name]["agents"] for theirs in each)
     ]

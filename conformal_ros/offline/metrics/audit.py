@@ -1,5 +1,7 @@
 """Takes an engine's outcomes in chunks, and keeps only what a report needs."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.frame import fingerprint
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.core.data.outcomes import concatenated
 from conformal_ros.core.engine import Engine
@@ -16,17 +19,26 @@ from conformal_ros.offline.metrics.alarms import Alarm, Alarms
 from conformal_ros.offline.metrics.blocking import Blocking
 from conformal_ros.offline.metrics.figures import by_lead
 from conformal_ros.offline.metrics.futures import Futures
-from conformal_ros.offline.metrics.pictures import Pictures
+from conformal_ros.offline.metrics.misses import Runs, miss_table
+from conformal_ros.offline.metrics.places import Places
 from conformal_ros.offline.metrics.published import Published
-from conformal_ros.offline.metrics.situations import Run
+from conformal_ros.offline.metrics.scenes import Scene, Scenes
 from conformal_ros.offline.metrics.stand_ins import StandIns
 from conformal_ros.offline.metrics.sums import BY_MESSAGE, Sums
 from conformal_ros.pipeline import Result
+from conformal_ros.planning.plan_check import Check
 
 _ROWS = 40_000  # in a chunk of outcomes, which should fit the processor's cache
 _MOST_SAMPLED = 3000  # messages in which blocking, grown shapes and masks are measured
-_FLAGS = ("trusted", "counted", "sampled")
-_MESSAGE = np.dtype([("source", "i2"), ("elapsed", "f8"), *((n, "?") for n in _FLAGS)])
+_MESSAGE = np.dtype(
+    [
+        ("source", "i2"),
+        ("frame", "i2"),  # an index into `Findings.frames`
+        ("era", "i4"),  # how often time has started anew
+        ("elapsed", "f8"),  # seconds of its source's stamps
+        *((name, "?") for name in ("trusted", "counted", "sampled")),
+    ]
+)
 
 
 class Graded(NamedTuple):
@@ -37,6 +49,19 @@ class Graded(NamedTuple):
     first: int  # the messages, at its start that are left out
     moving_speed: float | None  # in m/s, if moving is to mean something else than in the groups
     stand_ins: bool = False  # whether recorded agents' plans are tried
+    scenes: Sequence[str] | None = None  # those that the user names; with None, none is cut
+
+
+class Clip(NamedTuple):
+    """One of the inputs of a replay."""
+
+    name: str
+    messages: int
+    problems: Problems
+    known: int  # seconds of it that count, and that the calibration had already learned from
+
+    def complaint(self, cause: str) -> str:
+        return f"{self.name}: {self.problems.latest[cause].removeprefix(f'{self.name}: ')}"
 
 
 @dataclass
@@ -47,18 +72,22 @@ class Findings:
     settings: Settings
     groups: list[str]
     tallies: dict[str, dict[str, float]]
-    problems: Problems
+    clips: list[Clip]
+    frames: list[str]
     alarms: list[Alarm]
     sums: dict[str, pd.DataFrame]  # see `Sums`
     messages: pd.DataFrame  # _MESSAGE and BY_MESSAGE
     by_lead: dict[str, Array]  # (2, steps): sums and counts
-    runs: list[Run]
+    misses: pd.DataFrame  # see `miss_table`; with each one's `recording`, `frame` and `time`
+    places: Places
+    scenes: list[Scene]
     blocking: Blocking
-    pictures: Pictures
     plans: Array  # PLAN
     unchecked_plans: int = 0
     notes: list[str] = field(default_factory=list)
-    losses: list[str] = field(default_factory=list)  # the notes on what could not be read
+    losses: dict[str, list[str]] = field(default_factory=dict)  # what could not be read, by clip
+    knows_its_sources: bool = True  # whether the calibration says what it was made from
+    hashes: dict[str, str] = field(default_factory=dict)  # of the files that were read
     outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
 
 
@@ -70,24 +99,35 @@ class Audit:
     ) -> None:
         self._name, self._engine, self._part, self._published = name, engine, part, published
         self._alarms, self._sums, self._by_lead = Alarms(engine), Sums(), dict[str, Array]()
-        self._blocking, self._pictures = Blocking(engine.settings.steps), Pictures(part.messages)
+        self._blocking, self._runs, self._scenes = Blocking(engine.settings.steps), Runs(), None
+        if part.scenes is not None:
+            self._scenes = Scenes(part.messages, part.scenes, engine.settings.horizon)
         self._stand_ins = StandIns(part.messages, min(part.messages, _MOST_SAMPLED))
-        self._times: dict[int, tuple[int, int]] = {}  # by source: its last stamp, and time elapsed
+        self._stamps, self._elapsed, self._era = dict[int, int](), Counter[int](), 0  # by source
         self._messages, self._rows = np.zeros(part.messages + 1, _MESSAGE), 0
+        self._times, self._frames = np.zeros(part.messages + 1), dict[str, int]()
         self._taken: list[Array] = []  # the outcomes that the plan check took from the engine
+        self._clips: list[Clip] = []
+        self._learned, self._known = set(engine.heard), set[int]()
 
-    def record(self, source: int, result: Result) -> None:
+    def record(self, source: int, result: Result, time: float = 0.0) -> None:
+        """`time` is that of its regions in their bag, in seconds."""
         answer, number = result.regions, self._engine.messages
         assert answer
-        before, elapsed = self._times.get(source, (answer.stamp, 0))
         if answer.state == "answered":
-            elapsed += max(answer.stamp - before, 0)
-            self._times[source] = answer.stamp, elapsed
-        counted = elapsed / SECOND >= self._part.skip - 1e-6 and number > self._part.first
+            step = answer.stamp - self._stamps.get(source, answer.stamp)
+            self._stamps[source], self._era = answer.stamp, self._era + (step < 0)
+            self._elapsed[source] += max(step, 0)
+        elapsed = self._elapsed[source] / SECOND
+        counted = elapsed >= self._part.skip - 1e-6 and number > self._part.first
         # Chosen by the golden ratio, which no pattern in the messages keeps step with.
         sampled = counted and number * (5**0.5 - 1) / 2 % 1 * self._part.messages < _MOST_SAMPLED
-        self._messages[number] = source, elapsed / SECOND, result.trusted, counted, sampled
-        self._alarms.record(elapsed / SECOND, counted)
+        frame = self._frames.setdefault(answer.frame_id, len(self._frames))
+        self._messages[number] = source, frame, self._era, elapsed, result.trusted, counted, sampled
+        self._times[number] = time
+        if counted and self._learned and result.frame:
+            self._known |= self._learned & {fingerprint(result.frame)}
+        self._alarms.record(elapsed, counted)
         if self._published:
             self._published.record(result, number, sampled)
         if self._engine in result.outcomes:
@@ -95,6 +135,23 @@ class Audit:
         self._rows += len(answer.rows)
         if self._rows > _ROWS:
             self._grade_outcomes()
+
+    def record_check(self, check: Check) -> None:
+        if self._scenes:
+            self._scenes.add_check(self._era, check)
+
+    def end_clip(self, name: str) -> None:
+        problems, before = self._engine.problems, (clip.problems.counts for clip in self._clips)
+        counts = problems.counts - sum(before, Counter[str]())
+        own = Problems(counts, {cause: problems.latest[cause] for cause in counts})
+        messages = self._engine.messages - sum(clip.messages for clip in self._clips)
+        self._clips.append(Clip(name, messages, own, len(self._known)))
+        self._known.clear()
+
+    def restart(self) -> None:
+        """What follows does not go on from the last message."""
+        self._engine.restart()
+        self._stamps, self._era = {}, self._era + 1
 
     @property
     def counts(self) -> bool:
@@ -104,16 +161,30 @@ class Audit:
     def finish(self) -> Findings:
         engine, sums = self._engine, self._sums
         alarms, tallies = self._alarms.finish(), engine.tallies()
+        if not self._clips:
+            self.end_clip(self._name)
         engine.restart()  # which ends the futures that still wait
         self._grade_outcomes()
         sums.flush()
         counts = sums.tables.pop("messages", pd.DataFrame(0, [], ["message", *BY_MESSAGE]))
         messages = pd.DataFrame(self._messages[: engine.messages + 1])[1:]
         messages = messages.join(counts.set_index("message").astype(float)).fillna(0)
-        about = self._name, engine.settings, engine.groups, tallies, engine.problems, alarms
         sums.tables["blockers"] = self._blocking.take_blockers()
-        figures = sums.tables, messages, self._by_lead, sums.past.runs
-        return Findings(*about, *figures, self._blocking, self._pictures, self._stand_ins.plans())
+        return Findings(
+            *(self._name, engine.settings, engine.groups, tallies, self._clips, list(self._frames)),
+            *(alarms, sums.tables, messages, self._by_lead, self._misses(), sums.places),
+            self._scenes.finish() if self._scenes else [],
+            *(self._blocking, self._stand_ins.plans()),
+        )
+
+    def _misses(self) -> pd.DataFrame:
+        misses = miss_table(self._sums.runs)
+        number, ends = misses["message"].to_numpy(), np.cumsum([c.messages for c in self._clips])
+        return misses.assign(
+            recording=np.array([c.name for c in self._clips], object)[ends.searchsorted(number)],
+            frame=np.array(list(self._frames), object)[self._messages["frame"][number]],
+            time=self._times[number] - self._times[1:2].sum(),
+        )
 
     def _grade_outcomes(self) -> None:
         outcomes, self._rows = self._engine.take_outcomes(), 0
@@ -123,12 +194,13 @@ class Audit:
             return
         f = Futures(outcomes, self._engine.settings, self._part.moving_speed)
         messages = self._messages[f.now["message"]]
-        self._sums.add(f, messages)
+        self._sums.add(f, messages, runs := self._runs.numbers(f, messages))
         for name, (values, among) in by_lead(f).items():
             among = among & messages["counted"][:, None]
             sums = np.array([np.where(among, values, 0).sum(axis=0), among.sum(axis=0)])
             self._by_lead[name] = self._by_lead.get(name, 0) + sums
-        self._pictures.add(f, messages["counted"])
+        if self._scenes:
+            self._scenes.add(f, messages, runs)
         if messages["sampled"].any():
             egos = self._blocking.egos_of(sampled := f.only(messages["sampled"]))
             self._blocking.add(sampled, egos)

@@ -1,7 +1,9 @@
 """The sign-off gate: it passes only what the recordings show, so too little evidence fails."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from conformal_ros.config.settings import CLASSES
 from conformal_ros.offline.metrics.audit import Findings
@@ -25,7 +27,13 @@ _HEADLINES = {  # worst first
     HOLDS: "Sign-off passed: every requirement is met.",
 }
 _WORDS = {SHORT: "Not met", TOO_LITTLE_DATA: "Not shown", HOLDS: "Met"}
-_Check = tuple[str, str]  # a state, and the reason for it
+_MOST_KNOWN = 1  # second of a recording; two runs of a simulator can start alike
+
+
+class _Check(NamedTuple):
+    state: str
+    reason: str
+    needs: float = 0.0  # how many times the evidence would show it, if that can be estimated
 
 
 @dataclass(frozen=True)
@@ -36,50 +44,75 @@ class Requirements:
     max_blocked: float | None = None
     max_contact_ratio: float | None = None  # of contacts to those that were said
     max_refused: float | None = None
+    situations: tuple[str, ...] = ()
 
 
 def sign_off(required: Requirements, replays: Sequence[Findings], summary: Figures) -> Figures:
     """The `sign_off` part of summary.json. `summary` is that of `replays`."""
-    checks = [(TOO_LITTLE_DATA, f"a recording is missing: {why}") for why in summary["failed"]]
+    checks = [_lacks(f"a recording is missing: {why}") for why in summary["failed"]]
     checks += _output_checks(required, replays, summary)
     for output, figures in summary["other_outputs"].items():
         theirs = _output_checks(required, [r.outputs[output] for r in replays], figures)
-        checks += [(state, f"{output}: {reason}") for state, reason in theirs]
+        checks += [check._replace(reason=f"{output}: {check.reason}") for check in theirs]
     checks += _published_checks(required, summary)
-    checks += _input_checks(replays, summary)
+    checks += _input_checks(replays)
     if required.max_blocked is not None:
         blocked = summary["overall"]["blocked"]
         checks.append(_at_most("share of paths blocked", blocked, required.max_blocked))
     checks += plan_checks(required, summary["plans"], len(replays))
 
-    checks.sort(key=lambda check: list(_HEADLINES).index(check[0]))
-    worst = checks[0][0]
+    checks.sort(key=lambda check: list(_HEADLINES).index(check.state))
+    seconds = summary["blind_spots"]["seconds"]
+    more = [max(check.needs - 1, 0) * seconds for check in checks]
+    details = [
+        f"{_WORDS[check.state]}: {check.reason}{_advice(extra)}."
+        for check, extra in zip(checks, more, strict=True)
+    ]
+    if not all(replay.knows_its_sources for replay in replays):
+        details.append(
+            "Not checked: whether the calibration was made from these recordings, since its file "
+            "is of an earlier release; run 'conformal-ros calibrate' again."
+        )
     return {
-        "state": worst,
-        "headline": _HEADLINES[worst],
-        "details": [f"{_WORDS[state]}: {reason}." for state, reason in checks],
+        "state": checks[0].state,
+        "headline": _HEADLINES[checks[0].state],
+        "details": details,
+        "more_seconds": max(more) or None,
         "requirements": asdict(required),
     }
+
+
+def _lacks(reason: str, needs: float = 0.0) -> _Check:
+    return _Check(TOO_LITTLE_DATA, reason, needs)
+
+
+def _advice(seconds: float) -> str:
+    amount = f"{seconds / 3600:.0f} h" if seconds > 7200 else f"{math.ceil(seconds / 60)} min"
+    return f"; record about {amount} more of such traffic" if seconds else ""
 
 
 def _output_checks(
     required: Requirements, replays: Sequence[Findings], summary: Figures
 ) -> Iterator[_Check]:
+    pool = Pool(replays)
     for name in required.classes:
         whole = summary["by_class"].get(name)
         if whole is None:
-            yield TOO_LITTLE_DATA, f"{name}: none was seen"
+            yield _lacks(f"{name}: none was seen")
             continue
         yield coverage_check(name, whole, required.min_coverage)
         # Parked agents are easy to hold, and can outnumber the moving ones by far.
-        moving = Pool(replays).figures(label=CLASSES.index(name), motion=MOTIONS.index("moving"))
+        moving = pool.figures(label=CLASSES.index(name), motion=MOTIONS.index("moving"))
         yield coverage_check(f"{name}, moving", moving, required.min_coverage)
         yield from _fallback_check(f"the futures of {name}", whole["fallback_share"])
         yield from _fallback_check(f"the futures of {name}, moving,", moving["fallback_share"])
         for group, figures in summary["by_group"].items():
             check = coverage_check(f"group {group}", figures, required.min_coverage)
-            if name in group.split(", ") and check[0] == SHORT and figures != moving:
+            if name in group.split(", ") and check.state == SHORT and figures != moving:
                 yield check
+        for situation in required.situations:
+            tally = pool.tally(situation, label=CLASSES.index(name))
+            yield coverage_check(f"{name}, {situation}", tally, required.min_coverage)
         if required.max_area is not None:
             yield _at_most(f"{name}: mean area in m²", whole["area"], required.max_area)
 
@@ -89,10 +122,9 @@ def _output_checks(
 def _fallback_check(what: str, share: float | None) -> Iterator[_Check]:
     """A fallback region holds almost anything, and the mean area leaves it out."""
     if share and share > _MAX_FALLBACK:
-        yield (
-            TOO_LITTLE_DATA,
+        yield _lacks(
             f"{percent(share)} of {what} got the fallback bound, and at most "
-            f"{percent(_MAX_FALLBACK)} may; use a calibration_file, or --skip the warm-up",
+            f"{percent(_MAX_FALLBACK)} may; use a calibration_file, or --skip the warm-up"
         )
 
 
@@ -103,7 +135,7 @@ def _published_checks(required: Requirements, summary: Figures) -> Iterator[_Che
             if theirs := figures["by_class"].get(name):
                 yield coverage_check(f"{output}, {name}", theirs, required.min_coverage)
             else:
-                yield TOO_LITTLE_DATA, f"{output}, {name}: none could be judged"
+                yield _lacks(f"{output}, {name}: none could be judged")
 
 
 def plan_checks(required: Requirements, plans: Figures, recordings: int) -> Iterator[_Check]:
@@ -111,9 +143,9 @@ def plan_checks(required: Requirements, plans: Figures, recordings: int) -> Iter
     if factor is None and most is None:
         return
     if plans["unchecked"] > _MAX_PROBLEMS * plans["plans"]:
-        yield TOO_LITTLE_DATA, f"plans: {plans['unchecked']} could not be checked"
+        yield _lacks(f"plans: {plans['unchecked']} could not be checked")
     if plans["recordings"] < recordings:
-        yield TOO_LITTLE_DATA, f"plans: only some of the recordings have {plans['topic']}"
+        yield _lacks(f"plans: only some of the recordings have {plans['topic']}")
     if most is not None:
         enough = plans["clear_clusters"] >= MIN_AGENTS
         yield _at_most("share of real paths refused", plans["refused"] if enough else None, most)
@@ -122,36 +154,46 @@ def plan_checks(required: Requirements, plans: Figures, recordings: int) -> Iter
     yield _ratio_check("plans", plans, factor)
     for band in plans["bands"]:  # the likely contacts can outnumber those that a limit lets through
         check = _ratio_check(f"plans given {band['from']:.1%} to {band['to']:.1%}", band, factor)
-        if check[0] == SHORT:
+        if check.state == SHORT:
             yield check
 
 
 def _ratio_check(name: str, tally: Figures, factor: float) -> _Check:
-    count = f"{tally['separate_contacts']} separate contacts"
+    separate = tally["separate_contacts"]
     if not tally["ratio_interval"]:
-        return (
-            TOO_LITTLE_DATA,
-            f"{name}: {count} in {tally['plans']} plans; it takes {MIN_CONTACTS}",
-        )
-    low, high = tally["ratio_interval"]
-    return (
-        HOLDS if high <= factor else SHORT if low > factor else TOO_LITTLE_DATA,
-        f"{name} touched {low:.2f} to {high:.2f} times as often as said ({count}), "
-        f"and may up to {factor:g} times",
+        text = f"{separate} separate contacts in {tally['plans']} plans; it takes {MIN_CONTACTS}"
+        return _lacks(f"{name}: {text}", separate and MIN_CONTACTS / separate)
+    (low, high), ratio = tally["ratio_interval"], tally["ratio"]
+    reason = (
+        f"{name} touched {low:.2f} to {high:.2f} times as often as said ({separate} separate "
+        f"contacts), and may up to {factor:g} times"
     )
+    if low <= factor < high:
+        return _lacks(reason, _narrowing(high - ratio, factor - ratio))
+    return _Check(HOLDS if high <= factor else SHORT, reason)
 
 
-def _input_checks(replays: Sequence[Findings], summary: Figures) -> Iterator[_Check]:
+def _narrowing(reach: float, room: float) -> float:
+    """How many times the evidence fits an interval's reach into some room. It shrinks as 1 / √n."""
+    return (reach / room) ** 2 if room > 0 else 0.0
+
+
+def _input_checks(replays: Sequence[Findings]) -> Iterator[_Check]:
     for replay in replays:
-        if replay.losses:  # what is lost may be the part in which the bounds failed
-            yield TOO_LITTLE_DATA, f"part of {replay.name} is lost: {'; '.join(replay.losses)}"
+        for name, losses in replay.losses.items():  # it may be the part in which the bounds failed
+            yield _lacks(f"part of {name} is lost: {'; '.join(losses)}")
     for alarm in (alarm for replay in replays for alarm in replay.alarms):
         if alarm.cause == "breaks":  # the intervals leave out the misses that these hide
-            yield TOO_LITTLE_DATA, f"{alarm.group}: {alarm.message}"
-    messages = sum(len(replay.messages) for replay in replays)
-    for problem in summary["blind_spots"]["input_problems"].values():
-        if problem["count"] > _MAX_PROBLEMS * messages:
-            yield TOO_LITTLE_DATA, f"{problem['latest']} ({problem['count']} times)"
+            yield _lacks(f"{alarm.group}: {alarm.message}")
+    for clip in (clip for replay in replays for clip in replay.clips):
+        if clip.known > _MOST_KNOWN:
+            yield _lacks(
+                f"the calibration was made from {clip.known} s of {clip.name}; "
+                "sign off on recordings that it has not seen"
+            )
+        for cause, count in clip.problems.counts.items():
+            if count > _MAX_PROBLEMS * clip.messages:
+                yield _lacks(f"{clip.complaint(cause)} ({count} times)")
 
 
 def coverage_check(name: str, figures: Figures, least: float | None) -> _Check:
@@ -171,14 +213,25 @@ def coverage_check(name: str, figures: Figures, least: float | None) -> _Check:
 
     for ends, which in known:
         if ends[1] < need:
-            return SHORT, reason(ends, which)
+            return _Check(SHORT, reason(ends, which))
+    if not (agents := figures["agents"]):
+        return _lacks(f"{name}: too few agents for an interval (0)")
+    # Even with no miss, n agents show no more than 1 − 3 / n.
+    fewest = max(MIN_AGENTS, 3 / (1 - need)) / agents if need < 1 else 0.0
     if figures["interval"] is None:
-        return TOO_LITTLE_DATA, f"{name}: too few agents for an interval ({figures['agents']})"
+        return _lacks(f"{name}: too few agents for an interval ({agents})", fewest)
     ends, which = min(known)
-    return HOLDS if ends[0] >= need else TOO_LITTLE_DATA, reason(ends, which)
+    if ends[0] >= need:
+        return _Check(HOLDS, reason(ends, which))
+    reached = figures[f"coverage{which.replace(' ', '_')}"]
+    if reached <= need:
+        return _lacks(f"{reason(ends, which)}; it is {percent(reached)}, so lower 'alpha'")
+    bootstrap = _narrowing(reached - ends[0], reached - need) * (ends[0] < 1 - 3 / agents)
+    return _lacks(reason(ends, which), max(fewest, bootstrap))
 
 
 def _at_most(name: str, value: float | None, limit: float) -> _Check:
     if value is None:
-        return TOO_LITTLE_DATA, f"{name} could not be measured"
-    return HOLDS if value <= limit else SHORT, f"{name} is {value:.4g}, and may be up to {limit:g}"
+        return _lacks(f"{name} could not be measured")
+    state = HOLDS if value <= limit else SHORT
+    return _Check(state, f"{name} is {value:.4g}, and may be up to {limit:g}")

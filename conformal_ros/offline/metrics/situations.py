@@ -1,18 +1,13 @@
-"""The situations that averages hide, and the longest runs of misses. Both need a track's past."""
-
-from typing import NamedTuple
+"""The situations that averages hide. Some need a track's past."""
 
 import numpy as np
 import pandas as pd
 
-from conformal_ros.config.settings import CLASSES
-from conformal_ros.core.data.frame import agent_name
 from conformal_ros.core.data.history import MAX_GAP
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.futures import Futures, lengths
 
-LONGEST_RUNS = 5
 SITUATIONS = {
     "new track": "first seen under 1 s ago",
     "changing velocity": "the fifth of moving agents whose velocity changed most in the last 1 s",
@@ -27,16 +22,6 @@ _ON_PATH, _OFF_PATH = 1.5, 3.0  # metres
 _PAST = 2.5  # seconds of each track that the next chunk needs
 
 
-class Run(NamedTuple):
-    """Consecutive predictions of one agent that all missed."""
-
-    seconds: float  # from the first stamp to the last
-    predictions: int
-    stamp: int
-    id: str
-    label: str
-
-
 def manoeuvres(f: Futures) -> dict[str, Array]:
     """The situations that one future shows by itself, and the columns that `Past` needs."""
     before = f.truth[:, -2] if f.settings.steps > 1 else 0
@@ -44,7 +29,7 @@ def manoeuvres(f: Futures) -> dict[str, Array]:
     speed, final_speed = lengths(f.velocity), lengths(final)
     turn = np.degrees(abs(np.angle(final * f.velocity.conj())))
     sideways = abs((f.truth[:, -1] * f.velocity.conj()).imag) / np.maximum(speed, _DRIVING)
-    ids = f.now["id"].copy().view(np.uint64)
+    ids, switched = f.now["id"].copy().view(np.uint64), f.top["renamed"].any(axis=1)
     return {
         "setting off": (speed <= _STILL) & (final_speed > _BRISK),
         "braking": (speed > _BRISK) & (final_speed < speed / 2),
@@ -52,9 +37,9 @@ def manoeuvres(f: Futures) -> dict[str, Array]:
         "changing lanes": (speed > _DRIVING) & (sideways > 2) & (sideways < 6) & (turn < 10),
         "less likely path": (speed > _STILL) & _took_other_path(f),
         # The jump at an id switch would look like a manoeuvre.
-        "in_situations": f.complete & ~f.pathless & ~f.top["renamed"][:, -1],
+        "in_situations": f.complete & ~f.pathless & ~switched,
         **{"id0": ids[:, 0], "id1": ids[:, 1], "stamp": f.now["stamp"].copy()},
-        "velocity": f.velocity,
+        **{"velocity": f.velocity, "no path": f.pathless, "id switch": switched},
     }
 
 
@@ -81,13 +66,13 @@ class Past:
 
     def __init__(self) -> None:
         self._tail: list[pd.DataFrame] = []
-        self.runs: list[Run] = []
 
     def add(self, chunk: pd.DataFrame) -> pd.DataFrame:
-        """The futures `in_situations`, with a column for each of SITUATIONS."""
+        """The futures, track by track, with a column for each of SITUATIONS."""
         if chunk.empty:
             return chunk.assign(**dict.fromkeys(SITUATIONS, False))
         rows = pd.concat([*self._tail, chunk], ignore_index=True)
+        first_new = len(rows) - len(chunk)
         track = rows[["id0", "id1", "source"]].to_numpy(np.uint64)
         order = np.lexsort(track.T)
         rows, track = rows.take(order), track[order]
@@ -105,25 +90,6 @@ class Past:
         usual = np.quantile(change[settled], 0.8) if settled.any() else np.inf
         rows["new track"], rows["changing velocity"] = age < 1, settled & (change > usual)
 
-        missed = (rows["counted"] & rows["missed"]).to_numpy()
-        run = np.cumsum(~(missed & np.roll(missed, 1)) | starts)  # a hit is a run of its own
-        self._note_runs(rows[missed], run[missed])
         recent = rows["elapsed"] > rows.groupby("source")["elapsed"].transform("max") - _PAST
-        self._tail = [
-            rows.loc[np.isin(run, run[recent]), chunk.columns].assign(in_situations=False)
-        ]
-        return rows[rows["in_situations"] & rows["counted"]]
-
-    def _note_runs(self, misses: pd.DataFrame, run: Array) -> None:
-        _, first, counts = np.unique(run, return_index=True, return_counts=True)
-        stamps, runs = misses["stamp"].to_numpy(), {(r.id, r.stamp): r for r in self.runs}
-        seconds = (stamps[first + counts - 1] - stamps[first]) / SECOND
-        for n in np.lexsort((stamps[first], -seconds))[:LONGEST_RUNS]:
-            start, stamp = misses.iloc[first[n : n + 1]], int(stamps[first[n]])
-            name, label = (
-                agent_name(start[["id0", "id1"]].to_numpy()),
-                CLASSES[start["label"].item()],
-            )
-            new = Run(float(seconds[n]), int(counts[n]), stamp, name, label)
-            runs[name, stamp] = max(new, runs.get((name, stamp), new))  # sources share ids
-        self.runs = sorted(runs.values(), key=lambda run: (-run.seconds, run.stamp))[:LONGEST_RUNS]
+        self._tail = [rows.loc[recent, chunk.columns]]
+        return rows[order >= first_new]

@@ -1,23 +1,26 @@
 """From one or more replays to summary.json."""
 
 import itertools
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from conformal_ros.config.settings import CLASSES
+from conformal_ros.core.data.method import SECOND
+from conformal_ros.messages.plausibility import DOUBTS
 from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.blocking import MARGINS
 from conformal_ros.offline.metrics.futures import MOTIONS
+from conformal_ros.offline.metrics.places import maps
 from conformal_ros.offline.metrics.plan_figures import plan_figures
 from conformal_ros.offline.metrics.pool import Pool, share
 from conformal_ros.offline.metrics.published import GRADED_MASK, OUTPUTS
-from conformal_ros.offline.metrics.situations import LONGEST_RUNS, SITUATIONS
+from conformal_ros.offline.metrics.situations import SITUATIONS
+from conformal_ros.offline.metrics.sums import PULLING_AWAY
 from conformal_ros.offline.metrics.verdict import Figures, joint_verdict, published_parts, verdict
 
-_TIME_BINS = 48
+_TIME_BINS, _LONGEST_RUNS, _WORST_MISSES = 48, 5, 6
 
 
 def summarise(replays: Sequence[Findings]) -> Figures:
@@ -51,9 +54,10 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     graded, blind_spots = counted[counted["complete"] > 0], _blind_spots(replays, pool, counted)
     outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
     promised = pooled | by_group | published_parts(published, promised=True)
-    measured = situations | published_parts(published, promised=False)
+    measured = situations | {PULLING_AWAY: pool.tally(PULLING_AWAY)}
+    measured |= published_parts(published, promised=False)
     alarms = [{"recording": r.name, **alarm._asdict()} for r in replays for alarm in r.alarms]
-    runs = [{"recording": r.name, **run._asdict()} for r in replays for run in r.runs]
+    places = [(r.name, r.frames, r.places) for r in replays]
     table = verdict(overall, promised, measured, blind_spots, alarms, settings)
     return {
         "verdict": joint_verdict(table, {name: o["verdict"] for name, o in outputs.items()}),
@@ -66,7 +70,8 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         "pooled_classes": pooled,
         "by_situation": situations,
         "published": published,
-        "longest_runs": sorted(runs, key=lambda run: -run["seconds"])[:LONGEST_RUNS],
+        **_notable_misses(all_misses(replays)),
+        "by_place": maps(places, np.array(settings.alphas)),
         "blocking": _blocking(replays, pool.means(has_path=True)),
         "plans": plan_figures(replays),
         "by_lead": _by_lead(replays),
@@ -75,6 +80,26 @@ def summarise(replays: Sequence[Findings]) -> Figures:
         "blind_spots": blind_spots,
         "other_outputs": outputs,
     }
+
+
+def all_misses(replays: Sequence[Findings]) -> pd.DataFrame:
+    """The worst first, each with the number of its `replay`."""
+    misses = pd.concat([r.misses.assign(replay=n) for n, r in enumerate(replays)])
+    misses["seconds"] = (misses["last"] - misses["first"]) / SECOND
+    return misses.sort_values("outside", ascending=False, kind="stable", ignore_index=True)
+
+
+def _notable_misses(misses: pd.DataFrame) -> Figures:
+    longest = misses.sort_values(["seconds", "first"], ascending=[False, True])[:_LONGEST_RUNS]
+    longest = longest.assign(stamp=longest["first"], label=[CLASSES[n] for n in longest["label"]])
+    # One for each agent, and one for all that have no path.
+    worst = misses.assign(who=misses["id"].mask(misses["no path"] > 0, ""))
+    worst = worst.drop_duplicates(["replay", "who"]).rename(columns={"outside": "metres_outside"})
+    tables = {
+        "longest_runs": longest[["recording", "seconds", "predictions", "stamp", "id", "label"]],
+        "worst_misses": worst[["recording", "stamp", "id", "metres_outside"]][:_WORST_MISSES],
+    }
+    return {name: table.to_dict("records") for name, table in tables.items()}
 
 
 def _blocking(replays: Sequence[Findings], with_path: Figures) -> Figures:
@@ -127,8 +152,13 @@ def _over_time(replays: Sequence[Findings]) -> list[Figures]:
 
 def _blind_spots(replays: Sequence[Findings], pool: Pool, counted: pd.DataFrame) -> Figures:
     futures = pool.means()
-    counts = sum((replay.problems.counts for replay in replays), Counter[str]())
-    latest = {cause: text for r in replays for cause, text in r.problems.latest.items()}
+    clips, problems, doubts = [clip for r in replays for clip in r.clips], dict[str, Figures](), []
+    for clip in clips:
+        for cause, count in clip.problems.counts.items():
+            text = clip.complaint(cause) if len(clips) > 1 else clip.problems.latest[cause]
+            count += problems.get(cause, {}).get("count", 0)
+            problems[cause] = {"count": count, "latest": text}
+            doubts += [{"recording": clip.name, "text": text}] if cause in DOUBTS else []
 
     def seconds(status: str) -> float:
         """For how long at least one agent had a region of this status."""
@@ -137,6 +167,8 @@ def _blind_spots(replays: Sequence[Findings], pool: Pool, counted: pd.DataFrame)
         return float(np.concatenate(spans) @ np.concatenate(flags))
 
     return {
+        "recordings": len(clips),
+        "seconds": seconds("counted"),
         "predictions": futures["predictions"],
         "never_resolved": futures["predictions"] - futures["futures_seen"],
         "partly_resolved": futures["futures_seen"] - futures["complete_futures"],
@@ -148,6 +180,7 @@ def _blind_spots(replays: Sequence[Findings], pool: Pool, counted: pd.DataFrame)
         "fallbacks_missed": int(pool.total("fallback_misses")),
         "infinite_regions_asked": int(pool.total("unbounded")),
         "misses_at_adaptation_limit": int(pool.total("saturated")),
-        "input_problems": {c: {"count": counts[c], "latest": latest[c]} for c in sorted(counts)},
-        "notes": [f"{replay.name}: {note}" for replay in replays for note in replay.notes],
+        "input_problems": dict(sorted(problems.items())),
+        "doubts": doubts,
+        "notes": [note for replay in replays for note in replay.notes],
     }

@@ -1,16 +1,17 @@
 """Whether the bounds held, in plain words."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from conformal_ros.config.settings import Settings
 from conformal_ros.health import ERROR, UNLIKELY
-from conformal_ros.messages.plausibility import DOUBTS
 
 HOLDS, SHORT, TOO_LITTLE_DATA = "holds", "short", "too little data"
 MIN_AGENTS = 20  # with fewer, a bootstrap interval says little
 _FAR = 2  # a group is far below its target if it misses this many times as often as it may
 _MOST_ALARMS = 10  # that are spelled out
+_WEAKEST = 3
 _MANY_UNCALIBRATED, _MANY_EXACT = 0.05, 0.1
 
 Figures = dict[str, Any]  # a part of summary.json
@@ -60,16 +61,18 @@ def verdict(
     alarms = sorted((a for a in alarms if a["cause"] != "fallback"), key=lambda a: -a["level"])
     state, headline = _failure(overall, bool(short), blind_spots, alarms)
     caveats = _caveats(len(doubtful), blind_spots, alarms)
+    low = [f"{n} {percent(f['coverage'])}" for n, f in unpromised.items() if shortfall(f)]
     if state == HOLDS and caveats:
         headline = f"No shortfall is proven, but {', and '.join(caveats)}."
     elif state == HOLDS and overall["coverage"] < overall["target"]:
         headline = "Coverage was below the target, but by no more than chance explains."
+    elif state == HOLDS and low:
+        headline = "The bounds held on average, but not in every situation."
     elif state == HOLDS:
         headline = f"The bounds held{', where they could be judged' * bool(unjudged)}."
-    doubts = [p["latest"] for cause, p in blind_spots["input_problems"].items() if cause in DOUBTS]
-    if doubts:
-        headline = f"The input may have been misread. As it was read: {headline}"
-    details = [f"In doubt: {doubt}." for doubt in doubts]
+    if blind_spots["doubts"]:
+        headline = f"{_doubted(blind_spots)} may have been misread. As it was read: {headline}"
+    details = [f"In doubt: {doubt['text']}." for doubt in blind_spots["doubts"]]
     details += [_evidence(overall, settings) + _left_out(overall, blind_spots, settings)]
     details += [_short_group("all agents", overall)] if is_short(overall) else []
     details += [_short_group(name, groups[name]) for name in short]
@@ -78,7 +81,7 @@ def verdict(
     if (others := [name for name in unjudged if name not in doubtful]) and overall["interval"]:
         names = ", ".join(f"'{name}'" for name in others)  # they have commas of their own
         details.append(f"Too few agents to judge: {names}.")
-    if low := [f"{n} {percent(f['coverage'])}" for n, f in unpromised.items() if shortfall(f)]:
+    if low:
         details.append(f"Not promised, and below the target: {'; '.join(low)}.")
     if (fallback := blind_spots["fallback_share"] or 0) > _MANY_UNCALIBRATED:
         details.append(
@@ -94,10 +97,31 @@ def verdict(
         "headline": headline,
         "details": details,
         "caveats": caveats,
+        "weakest": _weakest(groups, unpromised),
         "short_groups": short,
         "doubtful_groups": doubtful,
         "unjudged_groups": unjudged,
     }
+
+
+def _doubted(blind_spots: Figures) -> str:
+    first, *others = dict.fromkeys(doubt["recording"] for doubt in blind_spots["doubts"])
+    if (count := blind_spots["recordings"]) == 1:
+        return "The input"
+    return (
+        f"Of {count} recordings, {PurePath(first).name}{f' and {len(others)} more' * bool(others)}"
+    )
+
+
+def _weakest(groups: Figures, unpromised: Figures) -> list[Figures]:
+    """Those with the lowest coverage, of the ones that are short or far below their target."""
+    weak: list[Figures] = [
+        {"name": name, "promised": name in groups, "note": shortfall(figures)}
+        | {key: figures[key] for key in ("coverage", "target", "agents")}
+        for name, figures in (groups | unpromised).items()
+        if shortfall(figures) and figures["coverage"] is not None
+    ]
+    return sorted(weak, key=lambda each: each["coverage"])[:_WEAKEST]
 
 
 def published_parts(published: Figures, promised: bool) -> Figures:

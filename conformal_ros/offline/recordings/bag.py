@@ -29,9 +29,11 @@ class Bag:
         present = self._files() if self._path.is_dir() else [path]
         if files := [file for file in listed if file in present]:
             self._losses += [f"{file.name} is missing" for file in listed if file not in present]
-        self._bag_files = [BagFile(file, scratch) for file in files or present]
+        self.files = files or present
+        self._bag_files = [BagFile(file, scratch) for file in self.files]
         if not files:  # there is no metadata, or the files were renamed or unpacked
             self._bag_files.sort(key=lambda bag_file: bag_file.start)
+        self.start = self._bag_files[0].start
         self._topics: Counter[Topic] = Counter()
         for bag_file in self._bag_files:
             self._topics.update(bag_file.counts)

@@ -32,7 +32,7 @@ class Recording:
     """An open input. Its `settings` are those given, with the topics as this recording has them."""
 
     def __init__(self, path: Path, store: Bag | TableRecording, settings: Settings) -> None:
-        self.settings, self._path, self._store = settings, path, store
+        self.settings, self.path, self._store = settings, path, store
         self._topics = {
             *settings.prediction_topics,
             *settings.observation_topics,
@@ -40,6 +40,7 @@ class Recording:
             *filter(None, [settings.plan_topic]),
         }
         self.predictions = store.count(settings.prediction_topics)
+        self.start, self.files = store.start, store.files  # on the recorder's clock; all it reads
         self._used = 0  # how many messages had agents that were given regions
 
     @property
@@ -57,8 +58,9 @@ class Recording:
             definitions = self._store.definitions(topic)
             pipeline.set_type(topic, self._store.types[topic], definitions)
         if isinstance(self._store, TableRecording) and self._store.doubts:
-            text = f"{self._path}: {'. Also, '.join(self._store.doubts)}"
+            text = f"{self.path}: {'. Also, '.join(self._store.doubts)}"
             pipeline.problems.note(MEANING, text, self.predictions)  # of every message
+        pipeline.check_afresh()
         now = 0
         pipeline.locator.clock = lambda: now
 
@@ -82,12 +84,12 @@ class Recording:
         """Raise if positions are not metres, or if faults in the input left no agent to follow."""
         for checks in pipeline.plausibility.values():
             for complaint in checks.not_metres():
-                raise InputError(f"{self._path}: {complaint}")
+                raise InputError(f"{self.path}: {complaint}")
         problems, answered = pipeline.problems, pipeline.engine.messages
         stuck = self._used == 1 and problems.counts["stamp"]  # any first stamp is trusted
         if not answered or stuck or (problems.latest and not self._used):
             causes = [*problems.latest.values(), *self.notes] or ["it has no messages"]
-            raise InputError(f"{self._path}: nothing could be used: {'; '.join(causes)}")
+            raise InputError(f"{self.path}: nothing could be used: {'; '.join(causes)}")
 
 
 @contextlib.contextmanager

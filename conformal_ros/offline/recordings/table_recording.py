@@ -53,6 +53,7 @@ class TableRecording:
         # One at a time, so that the table is never in memory twice.
         self._columns = {name: columns.pop(name)[order] for name in list(columns)}
         self._stamps, starts = np.unique(self._columns.pop("stamp"), return_index=True)
+        self.start, self.files = int(self._stamps[0]), [path]
         self._bounds = np.append(starts, len(order))
         ahead = np.logical_or.reduceat(self._columns["t"] > 0, starts)
         self._predicts = ahead | (not self.observers)

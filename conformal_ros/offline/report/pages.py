@@ -3,18 +3,17 @@
 import base64
 import io
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib import resources
 
 import jinja2
+import pandas as pd
 from matplotlib.figure import Figure
 
 from conformal_ros.config.parameter_file import dump_settings
-from conformal_ros.core.data.frame import agent_name
-from conformal_ros.core.data.method import SECOND
 from conformal_ros.offline.metrics.audit import Findings
-from conformal_ros.offline.metrics.pictures import Miss
 from conformal_ros.offline.metrics.verdict import Figures, percent
-from conformal_ros.offline.report import plots, tables
+from conformal_ros.offline.report import brief, plots, tables
+from conformal_ros.offline.report.misses import MOST_LISTED, explorer, stamp_text
 
 
 def render(template: str, **content: object) -> str:
@@ -24,21 +23,15 @@ def render(template: str, **content: object) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    pages.filters.update(percent=percent, number=tables.number, png=_png, stamp=_stamp)
+    pages.filters.update(percent=percent, number=tables.number, png=_png, stamp=stamp_text)
     return pages.get_template(template).render(**content)
 
 
-def replay_report(
-    summary: Figures, replays: Sequence[Findings], worst: Sequence[tuple[str, Miss]]
-) -> str:
-    frames = [(r.name, tubes) for r in replays if (tubes := r.pictures.typical) is not None]
-    name, tubes = max(frames, key=lambda frame: len(frame[1]), default=("", None))
-    misses = [miss.tubes for _, miss in worst]
+def replay_report(summary: Figures, replays: Sequence[Findings], misses: pd.DataFrame) -> str:
     each = {recording["name"]: recording["overall"] for recording in summary["recordings"]}
     return render(
         "replay.html",
         **summary,
-        version=version("conformal_ros"),
         warnings=tables.warnings(summary),
         parameters=dump_settings(replays[0].settings),
         figure_table=tables.figure_table(summary),
@@ -59,21 +52,26 @@ def replay_report(
         time_plot=plots.over_time(summary),
         group_plot=plots.by_group(summary),
         lead_plot=plots.by_lead(summary),
-        typical=tubes is not None
-        and (name, int(tubes[0, 0]["stamp"]), agent_name(tubes[0, 0]["id"])),
-        typical_plot=None if tubes is None else plots.scenes([tubes], 1, 5.2),
-        worst=worst,
-        worst_plot=plots.scenes(misses, 3, 3 * -(-len(misses) // 3)) if misses else None,
+        key_figures=brief.key_figures(summary),
+        findings=brief.findings(summary),
+        explorer=explorer(replays, misses),
+        most_listed=MOST_LISTED,
+        scripts=_scripts(),
     )
+
+
+def _scripts() -> dict[str, str]:
+    """By the name under which they import each other."""
+    files = resources.files(__package__).joinpath("scripts").iterdir()
+    return {f.name.removesuffix(".js"): _url("text/javascript", f.read_bytes()) for f in files}
 
 
 def _png(figure: Figure) -> str:
     """A raster, whose size does not depend on how much is drawn."""
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=150)
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+    return _url("image/png", image.getvalue())
 
 
-def _stamp(nanoseconds: int) -> str:
-    seconds, rest = divmod(abs(nanoseconds), SECOND)
-    return f"{'-' * (nanoseconds < 0)}{seconds}.{rest:09d}"
+def _url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -8,9 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from conformal_ros.core.data.records import FALLBACK
-from conformal_ros.core.data.regions import FLAG_SETTING_OFF
-from conformal_ros.display.drawing import BLUE, GREY, INK, ORANGE, RED, birds_eye, panels
+from conformal_ros.display.drawing import BLUE, GREY, INK, ORANGE, RED, panels
 from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.plan_figures import CAUGHT
 from conformal_ros.offline.metrics.verdict import (
@@ -122,33 +120,6 @@ def by_lead(summary: Figures) -> Figure:
     _legend(size)
     held.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
-
-
-def scenes(groups: Sequence[Array], columns: int, height: float) -> Figure:
-    """A bird's-eye view of each group of tubes of outcomes, in metres from its first agent."""
-    figure, axes = panels(-(-len(groups) // columns), columns, 9.6, height)
-    for n, (ax, tubes) in enumerate(zip(axes, groups, strict=False), 1):
-        _scene(ax, tubes)
-        ax.set_title(str(n) if columns > 1 else "", loc="left", fontweight="bold")
-    for ax in axes[len(groups) :]:
-        ax.set_visible(False)
-    return figure
-
-
-def _scene(ax: Axes, tubes: Array) -> None:
-    tubes, origin = tubes.copy(), tubes[0, 0]
-    for axis in "xy":
-        tubes[axis] -= origin[axis]
-        tubes[f"true_{axis}"] -= origin[axis]
-    top, regions = tubes[tubes["mode"][:, 0] == 0], tubes[:, 1:].ravel()
-    offered, seen = tubes[tubes["flags"][:, 0] & FLAG_SETTING_OFF == 0], ~np.isnan(top["true_x"])
-    paths = offered["x"] - offered["shift_x"] + 1j * (offered["y"] - offered["shift_y"])
-    truths = [
-        path[kept] for path, kept in zip(top["true_x"] + 1j * top["true_y"], seen, strict=True)
-    ]
-    if len(top) > 1:  # a fallback is so large that it would hide the scene
-        regions = regions[regions["status"] != FALLBACK]
-    birds_eye(ax, regions, list(paths), truths, (seen & ~top["held"])[:, 1:].any(axis=1).tolist())
 
 
 def _column(rows: Sequence[Figures], name: str) -> Array:

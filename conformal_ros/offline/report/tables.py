@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 
-from conformal_ros.display.text_table import Table, render
+from conformal_ros.display.text_table import Table
 from conformal_ros.offline.metrics.figures import FIGURES
 from conformal_ros.offline.metrics.plan_figures import CAUGHT, MIN_CONTACTS
 from conformal_ros.offline.metrics.verdict import (
@@ -162,32 +162,3 @@ def warnings(summary: Figures) -> list[str]:
     blind = summary["blind_spots"]
     problems = [f"{p['latest']} ({p['count']} in all)" for p in blind["input_problems"].values()]
     return [*summary.get("failed", ()), *blind["notes"], *problems]
-
-
-def console_text(summary: Figures) -> str:
-    groups = coverage_table("group", {**summary["by_group"], "all": summary["overall"]})
-    tables = [lead_table(summary), blocking_table(summary), situation_table(summary), groups]
-    if summary["pooled_classes"]:
-        tables.append(coverage_table("class and motion", summary["pooled_classes"]))
-    tables += published_tables(summary)
-    if len(summary["recordings"]) > 1:
-        rows = {recording["name"]: recording["overall"] for recording in summary["recordings"]}
-        tables.append(coverage_table("recording", rows))
-    if summary["other_outputs"]:
-        tables.append(output_table(summary))
-    if summary["plans"]["plans"]:
-        tables.append(plan_table(summary["plans"]))
-    blind, verdict = summary["blind_spots"], summary["verdict"]
-    whose = " in the table of regions" if summary["other_outputs"] else ""
-    lines = [
-        plan_text(summary["plans"]),
-        f"Of {blind['predictions']} predictions{whose}, "
-        f"{blind['never_resolved']} were never resolved, "
-        f"{percent(blind['borrowed_share'])} borrowed "
-        f"and {percent(blind['fallback_share'])} fell back.",
-    ]
-    if (loss := summary["with_path"]["pinball_loss"]) is not None:
-        lines.append(f"The pinball loss of the predictor's quantiles is {number(loss)} m.")
-    lines += [f"Warning: {warning}" for warning in warnings(summary)]
-    conclusion = "\n".join([verdict["headline"], *verdict["details"]])
-    return "\n\n".join([*map(render, tables), "\n".join(lines), conclusion])

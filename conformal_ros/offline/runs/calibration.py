@@ -21,6 +21,7 @@ from conformal_ros.core.snapshot import add_score, adopt_shape, shuffle_scores
 from conformal_ros.errors import InputError
 from conformal_ros.jit import Array
 from conformal_ros.messages.readers import NAV_PATH
+from conformal_ros.offline.recordings.drive import require_same_topics
 from conformal_ros.offline.recordings.recording import Input, open_recording
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import REGIONS, Part
@@ -60,6 +61,7 @@ def calibrate(sources: Sequence[Input], settings: Settings) -> Calibrated:
     for cause, text in rolling.problems.latest.items():
         warnings.append(f"{text} ({rolling.problems.counts[cause]} in all)")
     for output, engine in split.engines.items():
+        engine.heard = rolling.engines[output].heard
         prefix = "" if output == REGIONS else f"{output}: "
         short = [name for name, tally in engine.tallies().items() if not tally["calibrated"]]
         if len(short) == len(engine.tallies()):
@@ -120,11 +122,7 @@ def _play(
     notes = []
     for number, source in enumerate(sources):
         with open_recording(source, settings) as recording:
-            if (theirs := _topics(recording.settings)) != (ours := _topics(pipeline.settings)):
-                raise InputError(
-                    f"{source.path}: has the topics {theirs}, but the first recording {ours}; "
-                    "one calibration is for one predictor"
-                )
+            require_same_topics(recording, pipeline.settings)
             pipeline.restart()
             for engine in pipeline.engines.values():
                 engine.learns_from = functools.partial(_is_in, halves, number, pipeline)
@@ -148,7 +146,3 @@ def _is_in(halves: Halves, recording: int, pipeline: Pipeline, first_ids: Array)
     paths = agent_ids(topics).view("<u8")
     hashes = id_hash(first_ids.T)
     return np.isin(np.where(np.isin(hashes, id_hash(paths.T)), recording, hashes) % 2, halves)
-
-
-def _topics(settings: Settings) -> str:
-    return ", ".join(dict.fromkeys(settings.prediction_topics + settings.observation_topics))

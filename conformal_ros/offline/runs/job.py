@@ -1,20 +1,24 @@
 """Run one recording through the pipeline, as the node would have, and audit the result."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from conformal_ros.config.parameter_file import read_assignment
 from conformal_ros.config.settings import Settings
+from conformal_ros.core.data.history import MAX_GAP
 from conformal_ros.core.data.method import SECOND
 from conformal_ros.errors import InputError
 from conformal_ros.messages.cloud import CLOUD, write_regions
-from conformal_ros.messages.markers import MARKERS, write_markers
+from conformal_ros.messages.markers import MARKERS, write_agents, write_markers
 from conformal_ros.offline.metrics.audit import Audit, Findings, Graded
 from conformal_ros.offline.metrics.own_plans import OwnPlans
 from conformal_ros.offline.metrics.published import Published
-from conformal_ros.offline.recordings.recording import Input, open_recording
+from conformal_ros.offline.recordings.drive import Drive, open_drive
+from conformal_ros.offline.recordings.hashes import hash_meanwhile
+from conformal_ros.offline.recordings.recording import Input
 from conformal_ros.offline.recordings.regions_bag import Publish, regions_bag
 from conformal_ros.pipeline import Pipeline, Result
 from conformal_ros.storage import calibration_file
@@ -35,6 +39,8 @@ class Replay:
     progress: bool = False
     cold: bool = False  # start without `calibration_file`, and say so
     plans: bool = True  # test the probability of contact
+    later: tuple[Input, ...] = ()  # further clips of the same drive
+    scenes: tuple[str, ...] | None = None  # for a report, those that the user names
 
 
 def starts_cold(settings: Settings, assignments: Sequence[str]) -> bool:
@@ -50,37 +56,19 @@ def starts_cold(settings: Settings, assignments: Sequence[str]) -> bool:
 def replay(job: Replay) -> Findings:
     with contextlib.ExitStack() as stack:
         settings = job.settings if job.plans else job.settings.updated({"plan_topic": ""})
-        recording = stack.enter_context(open_recording(job.source, settings))
+        drive = stack.enter_context(open_drive([job.source, *job.later], settings))
+        hashes = hash_meanwhile([] if job.scenes is None else drive.files)
         publish = stack.enter_context(regions_bag(job.bag)) if job.bag else None
-        start = recording.settings.updated({"calibration_file": ""} if job.cold else {})
+        start = drive.settings.updated({"calibration_file": ""} if job.cold else {})
         pipeline, warnings = _started(start)
+        knows_its_sources = bool(pipeline.engine.heard) or not start.calibration_file
         if job.cold:
             warnings.append(f"{job.settings.calibration_file} does not exist yet: starting cold")
         own = OwnPlans(pipeline.settings) if start.plan_topic else None
         if settings.plan_topic and not own:
             warnings.append(f"has no plans on {settings.plan_topic}; recorded agents serve as egos")
-        first, last = (round(share * recording.predictions) for share in job.span)
-        name = str(job.source.path)
-        part = Graded(recording.predictions, job.skip, first, job.moving_speed)
-        has_others = pipeline.settings.keepout_lead or pipeline.settings.grown_objects_lead
-        published = Published(pipeline.settings) if has_others else None
-        audits = {
-            output: Audit(name, engine, part, None)
-            for output, engine in pipeline.engines.items()
-            if output != REGIONS
-        }
-        part = part._replace(stand_ins=job.plans and not own)
-        audits[REGIONS] = Audit(name, pipeline.engine, part, published)
-        for time, result in recording.play(pipeline, job.progress):
-            if result.regions:
-                for audit in audits.values():
-                    audit.record(pipeline.topics.index(result.topic), result)
-            if own:
-                own.record(result, audits[REGIONS].counts)
-            if publish:
-                _publish(publish, pipeline, time, result, job.markers)
-            if job.span[1] < 1 and pipeline.engine.messages >= last:
-                break
+        audits = _audits(job, drive, pipeline)
+        _play(job, drive, pipeline, audits, own, publish)
 
         each = {output: audit.finish() for output, audit in audits.items()}
         findings = each.pop(REGIONS)
@@ -88,13 +76,62 @@ def replay(job: Replay) -> Findings:
             findings.plans, findings.unchecked_plans = own.plans(), own.unchecked
             why = pipeline.plan_check.unchecked
             warnings += [f"unchecked: {why.latest[c]} ({why.counts[c]} in all)" for c in why.latest]
-        findings.notes, findings.outputs = [*recording.notes, *warnings], each
-        findings.losses = recording.losses
-        recording.refuse_if_useless(pipeline)
+        findings.notes = [f"{clip.path}: {note}" for clip in drive.clips for note in clip.notes]
+        findings.notes += [f"{drive.name}: {warning}" for warning in warnings]
+        findings.losses = {str(clip.path): clip.losses for clip in drive.clips if clip.losses}
+        findings.outputs, findings.knows_its_sources = each, knows_its_sources
         if job.skip and not findings.messages["counted"].any():
             length = findings.messages["elapsed"].max()
             raise InputError(f"{job.source.path}: --skip leaves nothing of its {length:.1f} s")
+        findings.hashes = hashes()
         return findings
+
+
+def _audits(job: Replay, drive: Drive, pipeline: Pipeline) -> dict[str, Audit]:
+    """One for each output. That of the table also grades what a planner would get."""
+    settings, first = pipeline.settings, round(job.span[0] * drive.predictions)
+    part = Graded(drive.predictions, job.skip, first, job.moving_speed)
+    others = {name: engine for name, engine in pipeline.engines.items() if name != REGIONS}
+    audits = {name: Audit(drive.name, engine, part, None) for name, engine in others.items()}
+    part = part._replace(stand_ins=job.plans and not settings.plan_topic, scenes=job.scenes)
+    published = Published(settings) if settings.keepout_lead or others else None
+    return audits | {REGIONS: Audit(drive.name, pipeline.engine, part, published)}
+
+
+def _play(
+    job: Replay,
+    drive: Drive,
+    pipeline: Pipeline,
+    audits: dict[str, Audit],
+    own: OwnPlans | None,
+    publish: Publish | None,
+) -> None:
+    last = round(job.span[1] * drive.predictions) if job.span[1] < 1 else math.inf
+    end = None  # of the clip before, on the recorder's clock
+    shift = time = 0  # which keeps the times of the regions bag in order
+    for clip in drive.clips:
+        if end is not None and not 0 < clip.start - end <= MAX_GAP:
+            for audit in audits.values():
+                audit.restart()
+            if pipeline.plan_check:
+                pipeline.plan_check.restart()
+            shift = time + SECOND - clip.start
+        for end, result in clip.play(pipeline, job.progress):
+            time = end + shift
+            if result.regions:
+                for audit in audits.values():
+                    audit.record(pipeline.topics.index(result.topic), result, time / SECOND)
+            if own:
+                own.record(result, audits[REGIONS].counts)
+            if result.check:
+                audits[REGIONS].record_check(result.check)
+            if publish:
+                _publish(publish, pipeline, time, result, job.markers)
+            if pipeline.engine.messages >= last:
+                break
+        clip.refuse_if_useless(pipeline)
+        for audit in audits.values():
+            audit.end_clip(str(clip.path))
 
 
 def _started(settings: Settings) -> tuple[Pipeline, list[str]]:
@@ -114,6 +151,9 @@ def _publish(
         publish(pipeline.output_topic(GROWN_OBJECTS, topic), pipeline.types[topic], time, grown)
     if regions:
         publish(pipeline.output_topic(REGIONS, topic), CLOUD, time, write_regions(regions))
-        if markers:
-            drawn = write_markers(regions, round(pipeline.settings.input_timeout * SECOND))
+        if markers and result.frame:
+            lifetime = round(pipeline.settings.input_timeout * SECOND)
+            drawn = write_markers(regions, lifetime)
             publish(pipeline.output_topic("markers", topic), MARKERS, time, drawn)
+            drawn = write_agents(regions, result.frame, lifetime)
+            publish(pipeline.output_topic("agents", topic), MARKERS, time, drawn)

@@ -48,7 +48,11 @@ def test_the_results_are_in_place_before_the_report_is_drawn(cli, tracks, tmp_pa
     code, text = cli(*arguments, "--skip", 5)
     assert (code, "ran out of memory" in text, "summary.json" in text) == (2, True, True)
     assert found == [5]
-    assert {path.name for path in tmp_path.glob("[!.]*")} == {"summary.json", "regions"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {
+        "regions",
+        "summary.json",
+        "misses.csv",
+    }
     monkeypatch.undo()
     cli(*arguments)
     assert (tmp_path / "report.html").exists()

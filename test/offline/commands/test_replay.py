@@ -1,4 +1,3 @@
-import html
 import json
 import os
 import re
@@ -14,6 +13,7 @@ import shapely
 
 from conformal_ros import RegionReader, Settings, read_regions
 from conformal_ros.offline.commands.compare import baselines
+from conformal_ros.offline.metrics.verdict import percent
 from conformal_ros.storage.engine import Engine
 from conformal_ros.toolbox import pinball_loss
 from support import needs, wire
@@ -156,11 +156,11 @@ def test_several_recordings_are_totalled_and_a_bad_one_costs_only_itself(
 
 def test_markers_and_grown_objects_come_on_request(replay, messages, tmp_path):
     replay(write_bag(tmp_path / "bag", messages), "--markers", "-p", "grown_objects_lead:=1")
-    for topic in ("markers", "grown_objects"):
+    for topic in ("markers", "agents", "grown_objects"):
         assert len(read_bag(tmp_path / "out/regions", f"/conformal/{topic}")) == len(messages)
 
 
-@pytest.mark.parametrize("name", ["summary.json", "report.html", "regions/notes.txt"])
+@pytest.mark.parametrize("name", ["summary.json", "misses.csv", "regions/notes.txt"])
 def test_only_our_own_files_are_replaced(cli, replay, tracks, tmp_path, name):
     replay(tracks)
     (tmp_path / "out/mine.txt").write_text("kept")
@@ -207,49 +207,17 @@ def test_a_full_disk_leaves_the_earlier_output(replay, tracks, tmp_path):
     assert files(tmp_path / "out") == before
 
 
-def test_the_report_opens_offline_in_a_browser_and_names_stay_text(replay, pictures, tmp_path):
-    path = thin_csv(crowd(30, 25, labels=7, speed=1), tmp_path / "<img src=x>.csv")
-    path.write_text(re.sub(r"(?m)^([\d.]+),(\d+),", r"\1,<script>=1+\2,", path.read_text()))
-    summary, page = replay(path), tmp_path / "out/report.html"
-    source = page.read_text()
-    assert not re.search(r'(src|href)="(?!data:)', source)
-
-    probe = """<script>onload = () => document.title = JSON.stringify({
-        drawn: [...document.images].map(image => image.naturalWidth > 500),
-        scripts: document.scripts.length, text: document.body.innerText,
-        overflow: document.documentElement.scrollWidth > innerWidth})</script>"""
-    (tmp_path / "probe.html").write_text(source + probe)
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--dump-dom"]
-    flags += [f"--user-data-dir={tmp_path}/browser", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    browser = needs.program("chromium", "chromium-browser", "google-chrome")
-    dom = subprocess.run(
-        [browser, *flags, (tmp_path / "probe.html").as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-    ).stdout
-    seen = json.loads(html.unescape(re.search("<title>(.*)</title>", dom)[1]))
-    assert (seen["drawn"], seen["scripts"], seen["overflow"]) == ([True] * 6, 1, False)
-    worst = summary["worst_misses"][0]
-    assert worst["id"].startswith("<script>=1+")
-    for words in (
-        *summary["verdict"]["details"],
-        worst["id"],
-        f"{worst['stamp'] / 1e9:.9f}",
-        path.name,
-    ):
-        assert words in seen["text"]
-
-
 def test_compare_puts_the_default_beside_the_literature_or_the_given_files(cli, tracks, tmp_path):
     code, text = cli("compare", tracks, "--out", tmp_path, "--skip", 10, "--jobs", 1)
-    figures = {
-        k: v["overall"] for k, v in json.loads((tmp_path / "comparison.json").read_text()).items()
-    }
+    found = json.loads((tmp_path / "comparison.json").read_text())
+    figures = {name: summary["overall"] for name, summary in found.items()}
     assert (code, list(figures)) == (0, ["default", "per step", "Bonferroni", "ACI"])
     whole = {name: found["coverage_of_complete_futures"] for name, found in figures.items()}
+    (new,) = re.findall(r"new track +\d+ +(.*)", text)
+    assert new.split() == [
+        percent(f["by_situation"]["new track"]["coverage"]) for f in found.values()
+    ]
+    assert percent(found["ACI"]["plans"]["refused"]) in re.findall("(?m)^ACI .*", text)[0]
     assert whole["per step"] < 0.88 < whole["default"] < whole["Bonferroni"]
 
     for name, alpha in (("a", 0.2), ("b", 0.05)):
@@ -257,7 +225,7 @@ def test_compare_puts_the_default_beside_the_literature_or_the_given_files(cli, 
             f"conformal: {{ros__parameters: {{alpha: {alpha}}}}}"
         )
     code, text = cli("compare", tracks, tmp_path / "a.yaml", tmp_path / "b.yaml", "--jobs", 1)
-    assert re.findall(r"(\w)\.yaml +(\S+)", text) == [("a", "80.0%"), ("b", "95.0%")]
+    assert re.findall(r"(\w)\.yaml +(\S+%)", text) == [("a", "80.0%"), ("b", "95.0%")]
 
 
 def test_the_baselines_have_the_horizon_of_the_calibration_file():

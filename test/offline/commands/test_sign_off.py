@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -92,6 +93,7 @@ def test_fifteen_seconds_of_argoverse_are_too_little_evidence(gate, name, reason
 )
 def test_coverage_is_shown_only_by_whole_intervals(interval, as_far_as_seen, state):
     figures = {"interval": interval, "interval_as_far_as_seen": as_far_as_seen}
+    figures |= {"coverage": 0.93, "coverage_as_far_as_seen": 0.92}
     assert coverage_check("car", {"target": 0.9, "agents": 50, **figures}, None)[0] == state
 
 
@@ -101,6 +103,8 @@ def test_coverage_is_shown_only_by_whole_intervals(interval, as_far_as_seen, sta
         (["--sign-off", "lorry"], "'lorry' is not a class"),
         (["--sign-off", ""], "'' is not a class"),
         (["--max-area", 0], "need --sign-off"),
+        (["--situations", "braking"], "need --sign-off"),
+        (["--sign-off", "car", "--situations", "breaking"], "'breaking' is not a situation"),
     ],
 )
 def test_requirements_that_would_check_nothing_are_refused(refused, tracks, arguments, message):
@@ -204,3 +208,63 @@ def test_one_miss_shows_no_more_than_none():
 def test_a_copy_of_a_recording_is_no_further_evidence(refused, tracks, tmp_path):
     (copy := tmp_path / "copy.csv").write_bytes(tracks.read_bytes())
     assert "is a copy of" in refused(tracks, copy)
+
+
+def test_a_named_situation_must_hold_in_each_class(gate, tmp_path):
+    """One car in ten stops dead, which the average of all cars forgives."""
+    traffic, time = crowd(40, 60, lifetime=8, labels=[1] * 60), np.arange(400)[:, None] / 10
+    driven = np.where(np.arange(60) < 6, np.minimum(time % 8, 6), time % 8)
+    traffic.ids[:] = 60 * (time // 8) + np.arange(60)
+    traffic.places[:] = 8 * driven + 10j * np.arange(60) + 0.01 * traffic.places
+    arguments = [thin_csv(traffic, tmp_path / "t.csv"), *SHOWN, "--skip", 7, "--sign-off", "car"]
+    assert gate(*arguments)[0] == 0
+    code, lines = gate(*arguments, "--situations", "Braking,changing-lanes")
+    assert (code, "Not met: car, braking: coverage" in lines) == (1, True)
+    assert "Not shown: car, changing lanes: too few agents" in lines
+
+
+def test_what_the_calibration_was_made_from_is_no_evidence(cli, gate, tmp_path):
+    """Even as a part of it, in another format. Other traffic has the same stamps, and passes."""
+    traffic, other = (crowd(40, 20, lifetime=10, labels=[1] * 20, speed=v) for v in (5, 5.1))
+    seen, warm = traffic.write_csv(tmp_path / "seen.csv"), tmp_path / "warm.npz"
+    assert cli("calibrate", seen, "--out", warm, "-p", "horizon:=3")[0] == 0
+    later = [("/a", wire.CLOUD, wire.encode(traffic, n, wire.CLOUD, 0)) for n in range(100, 400)]
+    part = wire.write_bag(tmp_path / "part", later)
+    arguments = [*SHOWN, "--skip", 0, "--sign-off", "car", "-p", f"calibration_file:={warm}"]
+    code, lines = gate(part, *arguments)
+    (seconds,) = re.findall(rf"Not shown: the calibration was made from (\d+) s of {part}", lines)
+    assert (code, 27 <= int(seconds) <= 30) == (3, True)  # a table has rounded places
+
+    assert gate(unseen := other.write_csv(tmp_path / "unseen.csv"), *arguments)[0] == 0
+    hashes = json.loads((tmp_path / "out/summary.json").read_text())["sha256"]
+    assert hashes == {
+        key: {str(file): hashlib.sha256(file.read_bytes()).hexdigest()}
+        for key, file in {"inputs": unseen, "calibration": warm}.items()
+    }
+
+
+def test_a_calibration_that_does_not_name_its_recordings_is_said_to_be_unchecked(gate, tracks):
+    old = f"calibration_file:={needs.ROOT / 'test/data/calibration_v1.npz'}"
+    assert "Not checked: whether the calibration" in gate(tracks, "--sign-off", "car", "-p", old)[1]
+
+
+@pytest.mark.parametrize(("agents", "least"), [(10, 0.9), (40, 0.95), (100, 0.94)])
+def test_the_evidence_that_is_said_to_be_needed_is_about_what_it_takes(agents, least):
+    """Of every ten agents, one misses 40% of the time."""
+
+    def check(count):
+        clusters = np.column_stack([np.full(count, 100), 40 * (np.arange(count) % 10 == 0)])
+        figures = {"coverage": 0.96, "target": 0.9, "agents": count}
+        interval = pool.interval(clusters) if count >= 20 else None
+        return coverage_check("car", figures | {"interval": interval}, least)
+
+    needed = agents * check(agents).needs
+    assert [check(round(needed * f)).state for f in (0.6, 1.4)] == ["too little data", "holds"]
+
+
+def test_the_advice_is_in_minutes_of_such_traffic(gate, tmp_path):
+    few = thin_csv(crowd(45, 5, labels=[1] * 5, speed=5), tmp_path / "few.csv")
+    code, lines = gate(few, *SHOWN, "--sign-off", "car")
+    assert (code, "interval (5); record about 2 min more" in lines) == (3, True), lines
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert summary["sign_off"]["more_seconds"] == pytest.approx((20 / 5 - 1) * 29.5)

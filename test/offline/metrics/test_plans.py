@@ -89,7 +89,7 @@ def drawn(count, factor=1.0, repeats=1, rare_factor=1.0):
 
 
 def states(figures, **limits):
-    return {state for state, _ in plan_checks(Requirements((), **limits), figures, 1)}
+    return {state for state, *_ in plan_checks(Requirements((), **limits), figures, 1)}
 
 
 def test_the_figures_of_plans_that_touch_as_often_as_said():
