@@ -79,6 +79,7 @@ def test_the_core_imports_no_ros_no_files_and_no_clock():
         "types",
         "typing",
         "uuid",
+        "zlib",
     }
     assert {name[0] for name in imports("core")} <= plain | {"numpy", "conformal_ros"}
     assert {n[2] for n in imports("core") if n[:2] == ["conformal_ros", "config"]} == {"settings"}

@@ -25,7 +25,7 @@ from conformal_ros.core.calibration.calibration import Calibration
 from conformal_ros.core.data import records
 from conformal_ros.core.data.frame import MAX_AGENTS, Frame, fingerprint
 from conformal_ros.core.data.group_index import group_names
-from conformal_ros.core.data.method import METHOD, SECOND, method_of
+from conformal_ros.core.data.method import METHOD, method_of
 from conformal_ros.core.data.records import Batch, Judged, joined
 from conformal_ros.core.data.regions import Answer
 from conformal_ros.core.model.mode_sets import ModeSets
@@ -39,7 +39,7 @@ from conformal_ros.jit import Array
 
 Keep = bool | Literal["top"]
 _UNPLACED = "an agent has no usable path, and no position at the stamp"
-_MOST_HEARD = 360_000  # a hundred hours
+_MOST_HEARD = 360_000  # a hundred hours at 10 Hz
 _NO_NOTES = np.array([(-np.inf, -1)] * MAX_AGENTS, records.NOTE)
 
 
@@ -56,8 +56,8 @@ class Engine:
     Attributes:
         groups: The name of each group.
         messages: How many frames have been answered.
-        heard: The fingerprint of the first frame of each second, by which a sign-off knows the
-            recordings that a calibration was made from.
+        heard: The fingerprints of the frames that it learned from, by which a sign-off knows
+            the recordings that a calibration was made from.
         problems: What was wrong with the frames that were not refused outright.
         learns_from: Given agents' first ids, it picks the ones to learn from; by default, all.
     """
@@ -78,11 +78,15 @@ class Engine:
         ledger = self._ledger if keep_outcomes else None
         self.sources = [Source(name, *shared, ledger) for name in sources]
         self.learns_from: Callable[[Array], Array] | None = None
-        self.heard, self._seconds = array.array("q"), [-1] * len(sources)
+        self.heard = array.array("q")
         self._unlearned: tuple[Source, Array, Array | None] | None = None
 
     def step(self, frame: Frame, source: int = 0) -> Answer:
-        """Bound where the agents will be, then learn from where they are now."""
+        """Bound where the agents will be, then learn from where they are now.
+
+        The regions have a `state`: "answered"; "untrusted" for a late or repeated stamp, which is
+        not learned from; or "repeated" for a tracker that has hung, which gets the last regions.
+        """
         answer = self.answer(frame, source)
         self.learn()
         return answer
@@ -115,8 +119,9 @@ class Engine:
         notes = self.scale.predict(batch, paths, stream.tracks)  # sigma, and a shift of each centre
         tubes = calibration.size(batch, stream.tracks)  # half axes = threshold × sigma
         self._unlearned = stream, predictions, notes
-        if not settings.frozen:
-            self._hear(frame, source)
+        if not settings.frozen and (heard := fingerprint(frame)):
+            self.heard.append(heard)
+            del self.heard[:-_MOST_HEARD]
         return stream.tabulate(frame, batch, tubes)
 
     def learn(self) -> None:
@@ -129,13 +134,6 @@ class Engine:
         self.calibration.count_published(predictions)
         self._judge(stream)
         stream.wait_for_outcomes(predictions, _NO_NOTES if notes is None else notes, self.messages)
-
-    def _hear(self, frame: Frame, source: int) -> None:
-        if (second := frame.stamp // SECOND) != self._seconds[source] and len(frame.agents):
-            self._seconds[source] = second
-            self.heard.append(fingerprint(frame))
-            if len(self.heard) > _MOST_HEARD:
-                del self.heard[: _MOST_HEARD // 100]
 
     def _judge(self, stream: Source) -> None:
         waiting = stream.pending.queue.batch
@@ -162,7 +160,8 @@ class Engine:
     def take_outcomes(self) -> Array:
         """A table of OUTCOME, for each frame whose predictions have all closed since the last call.
 
-        It has the rows that were published, but for agents that were carried on.
+        It has the rows that were published, but for agents that were carried on. `restart` closes
+        those that still wait.
         """
         return self._ledger.take()
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import uuid
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -65,12 +66,18 @@ class Frame:
                 )
 
 
-def fingerprint(frame: Frame) -> int:
-    """Of its stamp and of the sum of its agents' places, coarsely enough to survive an export."""
+def fingerprint(frame: Frame) -> int | None:
+    """Of its stamp and of the sum of its agents' places, coarsely enough to survive an export.
+
+    One frame in ten has one. The stamp decides which, so a thinned recording keeps its share.
+    """
+    stamp = b"%.3f" % (frame.stamp / 1e9)
+    if zlib.crc32(stamp) % 10 or not len(frame.agents):
+        return None
     places = np.array([frame.agents["x"], frame.agents["y"]])
     x, y = places.sum(axis=1, where=abs(places) <= MAX_COORDINATE).tolist()
-    text = f"{frame.stamp / 1e9:.3f} {len(frame.agents)} {x:.1f} {y:.1f}"
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest(), "little")
+    text = b"%b %d %.1f %.1f" % (stamp, len(frame.agents), x, y)
+    return int.from_bytes(hashlib.blake2b(text, digest_size=7).digest(), "little")
 
 
 def too_many(what: str, count: int, limit: int) -> InputError:

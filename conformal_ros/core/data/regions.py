@@ -37,11 +37,17 @@ ROW, KERNEL_ROW = row_type()
 
 @dataclass(frozen=True)
 class Regions:
-    """The answer to one prediction message. docs/messages.md describes the columns."""
+    """The answer to one prediction message. docs/messages.md describes the columns.
 
-    stamp: int  # nanoseconds
+    Attributes:
+        stamp: In nanoseconds.
+        frame_id: The fixed frame that they are in.
+        rows: By agent, then mode, then time.
+    """
+
+    stamp: int
     frame_id: str
-    rows: Array  # ROW, by agent, then mode, then time
+    rows: Array  # ROW
 
     @property
     def tubes(self) -> Array:

@@ -20,13 +20,21 @@ def inputs_of(args: Namespace, paths: Sequence[Path]) -> list[Input]:
     for other, path in itertools.combinations(paths, 2):
         if path.resolve() == other.resolve():
             raise InputError(f"{path}: is given twice, so its agents would count twice")
-        if path.is_file() and other.is_file() and filecmp.cmp(path, other, shallow=False):
+        ours, theirs = _largest_file(path), _largest_file(other)
+        if ours and theirs and filecmp.cmp(ours, theirs, shallow=False):
             raise InputError(f"{path}: is a copy of {other}, so its agents would count twice")
     for path in paths:
         if path.suffix.lower() in (".yaml", ".yml") and path.name != "metadata.yaml":
             raise InputError(f"{path}: is not a recording; a parameter file goes after --params")
     table = args.frame_rate, ",".join(args.columns)
     return [Input(path.absolute() if args.scheduler else path, *table) for path in paths]
+
+
+def _largest_file(path: Path) -> Path | None:
+    """A file itself, or the one by which a copy of a bag's folder shows."""
+    bag = path.parent if path.name == "metadata.yaml" else path
+    files = [file for file in (bag, *bag.glob("*")) if file.is_file()]
+    return max(files, key=lambda file: file.stat().st_size, default=None)
 
 
 def settings_of(args: Namespace, files: Sequence[Path]) -> Settings:

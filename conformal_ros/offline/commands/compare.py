@@ -91,9 +91,9 @@ def comparison_table(summaries: Mapping[str, Figures]) -> Table:
 
 
 def situation_table(summaries: Mapping[str, Figures]) -> Table:
-    """The coverage that each reached, in the situations that occurred."""
+    """What each reached in the situations that occurred, in the terms of its own target."""
     each = [summary["by_situation"] for summary in summaries.values()]
-    return [["situation (not promised)", "agents", *summaries]] + [
+    return [["reached in (not promised)", "agents", *summaries]] + [
         [name, str(first["agents"]), *(percent(theirs[name]["coverage"]) for theirs in each)]
         for name, first in each[0].items()
         if any(theirs[name]["agents"] for theirs in each)

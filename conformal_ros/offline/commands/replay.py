@@ -18,6 +18,7 @@ from conformal_ros.offline.metrics.gate import Requirements, sign_off
 from conformal_ros.offline.metrics.moments import NAMED
 from conformal_ros.offline.metrics.situations import SITUATIONS
 from conformal_ros.offline.metrics.summary import summarise
+from conformal_ros.offline.metrics.sums import PULLING_AWAY
 from conformal_ros.offline.metrics.verdict import SHORT, TOO_LITTLE_DATA, Figures
 from conformal_ros.offline.recordings.hashes import sha256
 from conformal_ros.offline.recordings.recording import Input
@@ -95,7 +96,7 @@ def _requirements(args: Namespace) -> Requirements | None:
             )
         return None
     classes = _names("--sign-off", args.sign_off, "class", CLASSES)
-    situations = _names("--situations", args.situations, "situation", list(SITUATIONS))
+    situations = _names("--situations", args.situations, "situation", [*SITUATIONS, PULLING_AWAY])
     return Requirements(classes, *limits, situations)
 
 

@@ -58,7 +58,7 @@ class Clip(NamedTuple):
     name: str
     messages: int
     problems: Problems
-    known: int  # seconds of it that count, and that the calibration had already learned from
+    known: int  # how many of its fingerprints the calibration has, of those that count
 
     def complaint(self, cause: str) -> str:
         return f"{self.name}: {self.problems.latest[cause].removeprefix(f'{self.name}: ')}"
@@ -74,11 +74,12 @@ class Findings:
     tallies: dict[str, dict[str, float]]
     clips: list[Clip]
     frames: list[str]
+    fingerprints: int | None  # how many the calibration came with, if there was one
     alarms: list[Alarm]
     sums: dict[str, pd.DataFrame]  # see `Sums`
     messages: pd.DataFrame  # _MESSAGE and BY_MESSAGE
     by_lead: dict[str, Array]  # (2, steps): sums and counts
-    misses: pd.DataFrame  # see `miss_table`; with each one's `recording`, `frame` and `time`
+    misses: pd.DataFrame  # `miss_table`, with each one's `recording`, `topic`, `frame`, `time`
     places: Places
     scenes: list[Scene]
     blocking: Blocking
@@ -86,7 +87,6 @@ class Findings:
     unchecked_plans: int = 0
     notes: list[str] = field(default_factory=list)
     losses: dict[str, list[str]] = field(default_factory=dict)  # what could not be read, by clip
-    knows_its_sources: bool = True  # whether the calibration says what it was made from
     hashes: dict[str, str] = field(default_factory=dict)  # of the files that were read
     outputs: dict[str, "Findings"] = field(default_factory=dict)  # those besides the table
 
@@ -171,18 +171,31 @@ class Audit:
         messages = messages.join(counts.set_index("message").astype(float)).fillna(0)
         sums.tables["blockers"] = self._blocking.take_blockers()
         return Findings(
-            *(self._name, engine.settings, engine.groups, tallies, self._clips, list(self._frames)),
-            *(alarms, sums.tables, messages, self._by_lead, self._misses(), sums.places),
-            self._scenes.finish() if self._scenes else [],
-            *(self._blocking, self._stand_ins.plans()),
+            name=self._name,
+            settings=engine.settings,
+            groups=engine.groups,
+            tallies=tallies,
+            clips=self._clips,
+            frames=list(self._frames),
+            fingerprints=len(self._learned) if engine.settings.calibration_file else None,
+            alarms=alarms,
+            sums=sums.tables,
+            messages=messages,
+            by_lead=self._by_lead,
+            misses=self._misses(),
+            places=sums.places,
+            scenes=self._scenes.finish() if self._scenes else [],
+            blocking=self._blocking,
+            plans=self._stand_ins.plans(),
         )
 
     def _misses(self) -> pd.DataFrame:
-        misses = miss_table(self._sums.runs)
+        misses, topics = miss_table(self._sums.runs), self._engine.settings.prediction_topics
         number, ends = misses["message"].to_numpy(), np.cumsum([c.messages for c in self._clips])
         return misses.assign(
             recording=np.array([c.name for c in self._clips], object)[ends.searchsorted(number)],
             frame=np.array(list(self._frames), object)[self._messages["frame"][number]],
+            topic=np.array(topics, object)[self._messages["source"][number]],
             time=self._times[number] - self._times[1:2].sum(),
         )
 

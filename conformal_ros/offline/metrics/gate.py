@@ -9,7 +9,7 @@ from conformal_ros.config.settings import CLASSES
 from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.futures import MOTIONS
 from conformal_ros.offline.metrics.plan_figures import MIN_CONTACTS
-from conformal_ros.offline.metrics.pool import Pool
+from conformal_ros.offline.metrics.pool import Pool, share
 from conformal_ros.offline.metrics.verdict import (
     HOLDS,
     MIN_AGENTS,
@@ -27,7 +27,8 @@ _HEADLINES = {  # worst first
     HOLDS: "Sign-off passed: every requirement is met.",
 }
 _WORDS = {SHORT: "Not met", TOO_LITTLE_DATA: "Not shown", HOLDS: "Met"}
-_MOST_KNOWN = 1  # second of a recording; two runs of a simulator can start alike
+_MOST_KNOWN = 1  # fingerprint in common, since two runs of a simulator can start alike
+_FEWEST_TO_ESTIMATE = 5  # agents or contacts
 
 
 class _Check(NamedTuple):
@@ -68,7 +69,7 @@ def sign_off(required: Requirements, replays: Sequence[Findings], summary: Figur
         f"{_WORDS[check.state]}: {check.reason}{_advice(extra)}."
         for check, extra in zip(checks, more, strict=True)
     ]
-    if not all(replay.knows_its_sources for replay in replays):
+    if replays[0].fingerprints == 0:
         details.append(
             "Not checked: whether the calibration was made from these recordings, since its file "
             "is of an earlier release; run 'conformal-ros calibrate' again."
@@ -88,7 +89,7 @@ def _lacks(reason: str, needs: float = 0.0) -> _Check:
 
 def _advice(seconds: float) -> str:
     amount = f"{seconds / 3600:.0f} h" if seconds > 7200 else f"{math.ceil(seconds / 60)} min"
-    return f"; record about {amount} more of such traffic" if seconds else ""
+    return f"; record at least {amount} more of such traffic" if seconds else ""
 
 
 def _output_checks(
@@ -113,17 +114,20 @@ def _output_checks(
         for situation in required.situations:
             tally = pool.tally(situation, label=CLASSES.index(name))
             yield coverage_check(f"{name}, {situation}", tally, required.min_coverage)
+            rows = pool.rows(situation, label=CLASSES.index(name))
+            fallbacks = share(rows["fallbacks"].sum(), tally["trials"])
+            yield from _fallback_check(f"the futures of {name}, {situation},", fallbacks)
         if required.max_area is not None:
             yield _at_most(f"{name}: mean area in m²", whole["area"], required.max_area)
 
     yield from _fallback_check("predictions", summary["blind_spots"]["fallback_share"])
 
 
-def _fallback_check(what: str, share: float | None) -> Iterator[_Check]:
+def _fallback_check(what: str, part: float | None) -> Iterator[_Check]:
     """A fallback region holds almost anything, and the mean area leaves it out."""
-    if share and share > _MAX_FALLBACK:
+    if part and part > _MAX_FALLBACK:
         yield _lacks(
-            f"{percent(share)} of {what} got the fallback bound, and at most "
+            f"{percent(part)} of {what} got the fallback bound, and at most "
             f"{percent(_MAX_FALLBACK)} may; use a calibration_file, or --skip the warm-up"
         )
 
@@ -162,7 +166,9 @@ def _ratio_check(name: str, tally: Figures, factor: float) -> _Check:
     separate = tally["separate_contacts"]
     if not tally["ratio_interval"]:
         text = f"{separate} separate contacts in {tally['plans']} plans; it takes {MIN_CONTACTS}"
-        return _lacks(f"{name}: {text}", separate and MIN_CONTACTS / separate)
+        return _lacks(
+            f"{name}: {text}", MIN_CONTACTS / separate if separate >= _FEWEST_TO_ESTIMATE else 0
+        )
     (low, high), ratio = tally["ratio_interval"], tally["ratio"]
     reason = (
         f"{name} touched {low:.2f} to {high:.2f} times as often as said ({separate} separate "
@@ -180,17 +186,17 @@ def _narrowing(reach: float, room: float) -> float:
 
 def _input_checks(replays: Sequence[Findings]) -> Iterator[_Check]:
     for replay in replays:
+        known = [clip.name for clip in replay.clips if clip.known > _MOST_KNOWN]
+        for name in known:
+            yield _lacks(f"the calibration was made from {name}, or from a part of it")
+        if replay.fingerprints and not known:
+            yield _Check(HOLDS, f"the calibration knows no stamps and positions of {replay.name}")
         for name, losses in replay.losses.items():  # it may be the part in which the bounds failed
             yield _lacks(f"part of {name} is lost: {'; '.join(losses)}")
     for alarm in (alarm for replay in replays for alarm in replay.alarms):
         if alarm.cause == "breaks":  # the intervals leave out the misses that these hide
             yield _lacks(f"{alarm.group}: {alarm.message}")
     for clip in (clip for replay in replays for clip in replay.clips):
-        if clip.known > _MOST_KNOWN:
-            yield _lacks(
-                f"the calibration was made from {clip.known} s of {clip.name}; "
-                "sign off on recordings that it has not seen"
-            )
         for cause, count in clip.problems.counts.items():
             if count > _MAX_PROBLEMS * clip.messages:
                 yield _lacks(f"{clip.complaint(cause)} ({count} times)")
@@ -214,8 +220,8 @@ def coverage_check(name: str, figures: Figures, least: float | None) -> _Check:
     for ends, which in known:
         if ends[1] < need:
             return _Check(SHORT, reason(ends, which))
-    if not (agents := figures["agents"]):
-        return _lacks(f"{name}: too few agents for an interval (0)")
+    if (agents := figures["agents"]) < _FEWEST_TO_ESTIMATE:
+        return _lacks(f"{name}: too few agents for an interval ({agents})")
     # Even with no miss, n agents show no more than 1 − 3 / n.
     fewest = max(MIN_AGENTS, 3 / (1 - need)) / agents if need < 1 else 0.0
     if figures["interval"] is None:
@@ -226,8 +232,9 @@ def coverage_check(name: str, figures: Figures, least: float | None) -> _Check:
     reached = figures[f"coverage{which.replace(' ', '_')}"]
     if reached <= need:
         return _lacks(f"{reason(ends, which)}; it is {percent(reached)}, so lower 'alpha'")
-    bootstrap = _narrowing(reached - ends[0], reached - need) * (ends[0] < 1 - 3 / agents)
-    return _lacks(reason(ends, which), max(fewest, bootstrap))
+    if ends[0] < 1 - 3 / agents:  # the spread of the misses sets it, and not their absence
+        fewest = max(fewest, _narrowing(reached - ends[0], reached - need))
+    return _lacks(reason(ends, which), fewest)
 
 
 def _at_most(name: str, value: float | None, limit: float) -> _Check:

@@ -58,6 +58,14 @@ def chosen(moments: dict[Key, Moment]) -> dict[Key, Moment]:
     return kept
 
 
+def _are_meant(ids: Array, name: str) -> Array:
+    """The report shows a UUID by its first eight digits, so those will do."""
+    meant: Array = (ids[:, None] == ids_named([name])).all(axis=2).any(axis=1)
+    if re.fullmatch("[0-9a-f]{8}", name):
+        meant |= (ids[:, :4] == list(bytes.fromhex(name))).all(axis=1)
+    return meant
+
+
 class Moments:
     """Attributes: `kept`, by key."""
 
@@ -94,7 +102,7 @@ class Moments:
             apart = abs(f.now["stamp"] - (f.now["stamp"] if stamp is None else stamp))
             fits = (apart <= _NEAR) & messages["trusted"]
             if agent or stamp is None:
-                fits &= (f.now["id"][:, None] == ids_named([agent])).all(axis=2).any(axis=1)
+                fits &= _are_meant(f.now["id"], agent)
             if fits.any():
                 i = np.lexsort((f.seen, f.outside, -apart, fits))[-1]
                 offer((NAMED, words), i, -float(apart[i]), float(f.outside[i]), int(f.seen[i]))

@@ -10,12 +10,12 @@ from conformal_ros.jit import Array
 from conformal_ros.offline.metrics.audit import Findings
 from conformal_ros.offline.metrics.figures import FIGURES
 from conformal_ros.offline.metrics.futures import KIND
-from conformal_ros.offline.metrics.sums import AS_FAR_AS_SEEN, MEANS, PROMISED
+from conformal_ros.offline.metrics.sums import AS_FAR_AS_SEEN, MEANS, PROMISED, TRIALS
 from conformal_ros.offline.metrics.verdict import MIN_AGENTS, Figures
 
 _RESAMPLES = 2000
 _CLUSTERS = 1024  # the agents of a recording are resampled in at most this many clusters
-_NOTHING = pd.DataFrame(0, [], [*KIND, "agent", "trials", "misses", "predictions", *MEANS])
+_NOTHING = pd.DataFrame(0, [], [*KIND, "agent", *TRIALS, "predictions", *MEANS])
 
 
 class Pool:

@@ -17,7 +17,7 @@ from conformal_ros.offline.metrics.misses import track_keys
 from conformal_ros.offline.metrics.moments import Moment, Moments
 from conformal_ros.planning.plan_check import Check
 
-BEFORE = 3 * SECOND  # a scene starts so long before its moment, and goes on to the horizon
+BEFORE = 3 * SECOND  # a scene starts so long before its moment, and ends just past the horizon
 _PERIOD = SECOND * 18 // 100  # between its messages, at least
 _MOST_BYTES = 40e6  # that a source's recent messages may take, or the period grows
 _MOST_BODIES, _MOST_REGIONS = 5000, 15_000  # rows of a scene; they go to the nearest agents
@@ -45,7 +45,10 @@ class _Shot(NamedTuple):
 
 class Scenes:
     def __init__(self, messages: int, wishes: Sequence[str], horizon: float) -> None:
-        self._moments, self._after = Moments(messages, wishes), round(horizon * SECOND)
+        self._moments, self._after = (
+            Moments(messages, wishes),
+            round(horizon * SECOND) + 2 * _PERIOD,
+        )
         self._recent: dict[int, deque[_Shot]] = {}  # by source
         self._checks: deque[tuple[int, Check]] = deque()  # each with its era
         self._waiting: dict[Moment, _Shot] = {}  # for the end of their scene
@@ -169,10 +172,11 @@ def _regions(tubes: Array, origin: complex) -> pd.DataFrame:
         "x": rows["x"] - origin.real,
         "y": rows["y"] - origin.imag,
         "yaw": np.degrees(rows["yaw"]),
+        "percent": 100 * rows["probability"],
         "true_x": np.where(is_top, rows["true_x"] - origin.real, np.nan),
         "true_y": np.where(is_top, rows["true_y"] - origin.imag, np.nan),
     }
-    names = "mode", "t", "probability", "shape", "status", "flags", "held", "renamed"
+    names = "mode", "t", "shape", "status", "flags", "held", "renamed"
     for name in (*names, "half_length", "half_width", "shift_x", "shift_y"):
         columns[name] = rows[name]
     return pd.DataFrame({name: column.ravel() for name, column in columns.items()})

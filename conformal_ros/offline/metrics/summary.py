@@ -18,7 +18,13 @@ from conformal_ros.offline.metrics.pool import Pool, share
 from conformal_ros.offline.metrics.published import GRADED_MASK, OUTPUTS
 from conformal_ros.offline.metrics.situations import SITUATIONS
 from conformal_ros.offline.metrics.sums import PULLING_AWAY
-from conformal_ros.offline.metrics.verdict import Figures, joint_verdict, published_parts, verdict
+from conformal_ros.offline.metrics.verdict import (
+    Figures,
+    joint_verdict,
+    published_parts,
+    shortfall,
+    verdict,
+)
 
 _TIME_BINS, _LONGEST_RUNS, _WORST_MISSES = 48, 5, 6
 
@@ -54,8 +60,9 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     graded, blind_spots = counted[counted["complete"] > 0], _blind_spots(replays, pool, counted)
     outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
     promised = pooled | by_group | published_parts(published, promised=True)
-    measured = situations | {PULLING_AWAY: pool.tally(PULLING_AWAY)}
-    measured |= published_parts(published, promised=False)
+    measured = situations | published_parts(published, promised=False)
+    if not shortfall(situations["setting off"]):  # which is much the same
+        measured[PULLING_AWAY] = pool.tally(PULLING_AWAY)
     alarms = [{"recording": r.name, **alarm._asdict()} for r in replays for alarm in r.alarms]
     places = [(r.name, r.frames, r.places) for r in replays]
     table = verdict(overall, promised, measured, blind_spots, alarms, settings)

@@ -18,6 +18,7 @@ from conformal_ros.offline.metrics.situations import SITUATIONS, Past, manoeuvre
 PROMISED, AS_FAR_AS_SEEN, PULLING_AWAY = "promised", "as far as seen", "pulling away"
 MEANS = [*FIGURES, *MARGINS]
 BY_MESSAGE = ["predictions", "borrowed", "fallback", "trials", "misses", "complete", "failed"]
+TRIALS = ["trials", "misses", "fallbacks"]
 _FUTURES = 60_000  # in a chunk: enough for pandas to be quick
 
 
@@ -80,8 +81,11 @@ class Sums:
             self._add_trials(name, situations[situations[name]])
 
     def _add_trials(self, name: str, rows: pd.DataFrame) -> None:
-        rows = rows.loc[rows["trials"] > 0, [*KIND, "agent", "trials", "misses"]]
-        self._add(name, [*KIND, "agent"], rows.astype({"trials": np.int32, "misses": np.int32}))
+        tried = rows.loc[rows["trials"] > 0, [*KIND, "agent", "trials", "misses"]]
+        tried["fallbacks"] = tried["trials"] * (
+            rows["fallback"][tried.index] if "fallback" in rows else 0
+        )
+        self._add(name, [*KIND, "agent"], tried.astype(dict.fromkeys(TRIALS, np.int32)))
 
     def _add(self, name: str, keys: list[str], rows: pd.DataFrame) -> None:
         rows = pd.concat([self.tables[name], rows]) if name in self.tables else rows

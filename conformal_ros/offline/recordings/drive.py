@@ -16,7 +16,7 @@ class Drive:
         self.settings = max(clips, key=lambda clip: clip.settings.plan_topic).settings
         for clip in clips:
             require_same_topics(clip, clips[0].settings)
-        self.name = str(self.clips[0].path) + f" and {len(clips) - 1} more" * (len(clips) > 1)
+        self.name = "the drive from " * (len(clips) > 1) + str(self.clips[0].path)
         self.predictions = sum(clip.predictions for clip in clips)
         self.files = [file for clip in self.clips for file in clip.files]
 

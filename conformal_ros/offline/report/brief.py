@@ -5,7 +5,14 @@ from conformal_ros.offline.report.tables import plan_text, warnings
 
 _MOST_FINDINGS = 4  # unless a sign-off has more requirements that are not met
 UNMET = ("Not met", "Not shown", "Not checked")
-_ROUTINE = ("Met:", "The target was", "Too few agents to judge", "Not promised", "Far below")
+_ROUTINE = (
+    "Met:",
+    "Over all classes",
+    "The target was",
+    "Too few agents to judge",
+    "Not promised",
+    "Far below",
+)
 
 
 def key_figures(summary: Figures) -> list[tuple[str, str]]:
@@ -18,14 +25,14 @@ def key_figures(summary: Figures) -> list[tuple[str, str]]:
     figures = [
         (
             overall["coverage"],
-            f"of predictions held, for a target of {percent(overall['target'])} ({evidence})",
+            f"held ({evidence}); the target is {percent(overall['target'])}",
         ),
         (moving.get("coverage"), "for agents that move"),
         (overall["blocked"], "of real paths blocked, if regions were walls"),
     ]
     shown = [(percent(value), words) for value, words in figures if value is not None]
     if area is not None:
-        shown.append((f"{area:.1f} m²", "for an agent's regions, on average over the steps"))
+        shown.append((f"{area:.1f} m²", "of regions for an agent, on average"))
     return shown
 
 

@@ -20,7 +20,16 @@ from conformal_ros.offline.metrics.verdict import Figures
 MOST_LISTED = 100_000  # in the report, where they take up to 3 MB
 _MOST_BYTES = 6e6  # of the scenes that were not named
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
-_OF_THE_LIST = ["miss", "recording", "id", "class", "metres_outside", "stamp", "predictions"]
+_OF_THE_LIST = [
+    "miss",
+    "recording",
+    "topic",
+    "id",
+    "class",
+    "metres_outside",
+    "stamp",
+    "predictions",
+]
 
 
 def stamp_text(nanoseconds: int) -> str:
@@ -31,11 +40,12 @@ def stamp_text(nanoseconds: int) -> str:
 def listed(replays: Sequence[Findings], bags: Sequence[str]) -> pd.DataFrame:
     """The rows of misses.csv, by replay and run. `bags` has the regions bag of each replay."""
     misses = all_misses(replays).set_index(["replay", "run"], drop=False)
-    tags, kind = np.unique(misses[TAGS].to_numpy(bool) @ 2 ** np.arange(len(TAGS)), False, True)
+    as_bits = misses[TAGS].to_numpy(bool) @ 2 ** np.arange(len(TAGS))
+    tags, kind = np.unique(as_bits, return_inverse=True)
     names = ["; ".join(tag for n, tag in enumerate(TAGS) if bits >> n & 1) for bits in tags]
     columns = {
         "miss": np.arange(1, len(misses) + 1),
-        **{name: misses[name] for name in ("recording", "id")},
+        **{name: misses[name] for name in ("recording", "topic", "id")},
         "class": np.take(CLASSES, misses["label"].to_numpy(int)),
         "metres_outside": misses["outside"].astype(float).round(3),
         "situations": np.array(names, object)[kind],
@@ -52,7 +62,7 @@ def listed(replays: Sequence[Findings], bags: Sequence[str]) -> pd.DataFrame:
 
 def write_csv(path: Path, misses: pd.DataFrame) -> None:
     """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    names = ("recording", "id", "frame_id")
+    names = ("recording", "topic", "id", "frame_id")
     safe = {
         c: [f"'{n}" if n.startswith(_FORMULA) else n for n in misses[c].tolist()] for c in names
     }
@@ -79,7 +89,7 @@ def explorer(replays: Sequence[Findings], misses: pd.DataFrame) -> Figures:
             "classes": CLASSES,
         }
         data = _packed(about, bodies=scene.bodies, regions=scene.regions, plans=scene.plans)
-        title = f"{kind.capitalize()}: {CLASSES[moment.label]} {moment.agent[:8]}"
+        title = moment.key[1] if kind == NAMED else f"A typical {CLASSES[moment.label]}"
         scenes.append({"kind": kind, "miss": int(miss), "title": title, "data": data})
         size += len(data)
     rows = misses[[*_OF_THE_LIST, "situations", "bag_seconds"]][:MOST_LISTED]

@@ -61,7 +61,6 @@ def replay(job: Replay) -> Findings:
         publish = stack.enter_context(regions_bag(job.bag)) if job.bag else None
         start = drive.settings.updated({"calibration_file": ""} if job.cold else {})
         pipeline, warnings = _started(start)
-        knows_its_sources = bool(pipeline.engine.heard) or not start.calibration_file
         if job.cold:
             warnings.append(f"{job.settings.calibration_file} does not exist yet: starting cold")
         own = OwnPlans(pipeline.settings) if start.plan_topic else None
@@ -79,7 +78,7 @@ def replay(job: Replay) -> Findings:
         findings.notes = [f"{clip.path}: {note}" for clip in drive.clips for note in clip.notes]
         findings.notes += [f"{drive.name}: {warning}" for warning in warnings]
         findings.losses = {str(clip.path): clip.losses for clip in drive.clips if clip.losses}
-        findings.outputs, findings.knows_its_sources = each, knows_its_sources
+        findings.outputs = each
         if job.skip and not findings.messages["counted"].any():
             length = findings.messages["elapsed"].max()
             raise InputError(f"{job.source.path}: --skip leaves nothing of its {length:.1f} s")

@@ -113,7 +113,7 @@ def _attempt(job: Replay) -> Result:
     try:
         return replay(job)
     except InputError as error:
-        named = str(error).startswith(str(job.source.path))
+        named = str(error).startswith(tuple(str(each.path) for each in (job.source, *job.later)))
         return str(error) if named else f"{job.source.path}: {error}"
     except PermissionError as error:
         return f"{error.filename}: {error.strerror}"

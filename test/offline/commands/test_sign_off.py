@@ -1,6 +1,7 @@
 import hashlib
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -208,6 +209,8 @@ def test_one_miss_shows_no_more_than_none():
 def test_a_copy_of_a_recording_is_no_further_evidence(refused, tracks, tmp_path):
     (copy := tmp_path / "copy.csv").write_bytes(tracks.read_bytes())
     assert "is a copy of" in refused(tracks, copy)
+    bag = wire.write_bag(tmp_path / "bag", wire.crowd_messages(crowd(1, 2), wire.CLOUD))
+    assert "is a copy of" in refused(bag, shutil.copytree(bag, tmp_path / "again"))
 
 
 def test_a_named_situation_must_hold_in_each_class(gate, tmp_path):
@@ -223,17 +226,25 @@ def test_a_named_situation_must_hold_in_each_class(gate, tmp_path):
     assert "Not shown: car, changing lanes: too few agents" in lines
 
 
+def test_a_situation_is_not_met_by_fallbacks(gate, tmp_path):
+    """The first tracks are most of the new ones, and the node is cold for them."""
+    tracks = thin_csv(crowd(200, 25, labels=[1] * 25, speed=5), tmp_path / "t.csv")
+    arguments = [tracks, *SHOWN, "--skip", 0, "--sign-off", "car"]
+    assert gate(*arguments)[0] == 0
+    code, lines = gate(*arguments, "--situations", "new_track")
+    assert (code, "car, new track, got the fallback bound" in lines) == (3, True)
+
+
 def test_what_the_calibration_was_made_from_is_no_evidence(cli, gate, tmp_path):
-    """Even as a part of it, in another format. Other traffic has the same stamps, and passes."""
+    """Even a thinned part of it, in another format. Other traffic with those stamps passes."""
     traffic, other = (crowd(40, 20, lifetime=10, labels=[1] * 20, speed=v) for v in (5, 5.1))
     seen, warm = traffic.write_csv(tmp_path / "seen.csv"), tmp_path / "warm.npz"
     assert cli("calibrate", seen, "--out", warm, "-p", "horizon:=3")[0] == 0
-    later = [("/a", wire.CLOUD, wire.encode(traffic, n, wire.CLOUD, 0)) for n in range(100, 400)]
+    later = [("/a", wire.CLOUD, wire.encode(traffic, n, wire.CLOUD, 0)) for n in range(101, 400, 2)]
     part = wire.write_bag(tmp_path / "part", later)
     arguments = [*SHOWN, "--skip", 0, "--sign-off", "car", "-p", f"calibration_file:={warm}"]
     code, lines = gate(part, *arguments)
-    (seconds,) = re.findall(rf"Not shown: the calibration was made from (\d+) s of {part}", lines)
-    assert (code, 27 <= int(seconds) <= 30) == (3, True)  # a table has rounded places
+    assert (code, f"Not shown: the calibration was made from {part}" in lines) == (3, True)
 
     assert gate(unseen := other.write_csv(tmp_path / "unseen.csv"), *arguments)[0] == 0
     hashes = json.loads((tmp_path / "out/summary.json").read_text())["sha256"]
@@ -265,6 +276,6 @@ def test_the_evidence_that_is_said_to_be_needed_is_about_what_it_takes(agents, l
 def test_the_advice_is_in_minutes_of_such_traffic(gate, tmp_path):
     few = thin_csv(crowd(45, 5, labels=[1] * 5, speed=5), tmp_path / "few.csv")
     code, lines = gate(few, *SHOWN, "--sign-off", "car")
-    assert (code, "interval (5); record about 2 min more" in lines) == (3, True), lines
+    assert (code, "interval (5); record at least 2 min more" in lines) == (3, True), lines
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert summary["sign_off"]["more_seconds"] == pytest.approx((20 / 5 - 1) * 29.5)

@@ -123,7 +123,7 @@ def test_it_plays_zooms_and_shows_whoever_is_clicked(page):
     page.click("#view .body[data-id='1']")
     expect(page.locator("#figures b")).to_have_text("car 1")
     page.click("#play")
-    expect(page.locator("#clock")).to_have_text("+3.0 s", timeout=20_000)
+    expect(page.locator("#clock")).to_have_text("+3.2 s", timeout=20_000)
 
 
 def test_the_list_has_every_miss_and_sorts_and_filters_them(page, out):
@@ -151,10 +151,10 @@ def test_the_list_has_every_miss_and_sorts_and_filters_them(page, out):
 def test_a_miss_without_a_scene_says_how_to_get_one_and_a_named_one_is_there(page, out):
     last = pd.read_csv(out / "misses.csv", dtype=str).iloc[-1]
     page.click("#rows tr:last-child")
-    expect(page.locator("#figures code")).to_have_text(f"--scene {last['id']}@{last['stamp']}")
+    expect(page.locator("#figures code")).to_have_text(f"--scene='{last['id']}@{last['stamp']}'")
     expect(page.locator("#view")).to_be_hidden()
-    page.click("#moments >> text=Named: car 5")
-    expect(page.locator("#figures")).to_contain_text("At the stamp 112.00")
+    page.click("#moments >> text=5@112")
+    expect(page.locator("#figures")).to_contain_text("predicted, at 112.00")
     assert "--scene nobody: no agent has that id" in page.inner_text("body")
 
 

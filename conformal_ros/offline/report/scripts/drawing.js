@@ -31,11 +31,11 @@ function prediction(body, kind, lead) {
     group.append(line(path, "path"));
     // Paths that end together share a label.
     const near = ends.find((end) => distance(end, path.at(-1)) < 0.08 * distance(end, body));
-    if (near) near.probability += steps[0].probability;
-    else ends.push({ ...path.at(-1), probability: steps[0].probability });
+    if (near) near.percent += steps[0].percent;
+    else ends.push({ ...path.at(-1), percent: steps[0].percent });
   }
   if (lead !== undefined) {
-    group.append(...ends.map((end) => label(end, `${Math.round(100 * end.probability)}%`, "path")));
+    group.append(...ends.map((end) => label(end, `${Math.round(end.percent)}%`, "path")));
     group.append(line([body, ...body.truth], "truth"), line([body, body], "dot start"));
     group.append(...body.truth.map((at) => line([at, at], `dot ${at.held ? "" : "missed"}`)));
   }

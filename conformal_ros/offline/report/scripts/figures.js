@@ -1,6 +1,6 @@
 // One prediction in words and figures: what was offered, and what the agent did.
 
-import { html, row } from "page";
+import { html, row, sceneOption } from "page";
 import { CAPPED, distance, NO_PATH, outside, predicted, SETTING_OFF, seenFrom } from "scene";
 
 const STATUSES = ["calibrated", "borrowed or extrapolated, for lack of scores", "the fallback"];
@@ -44,7 +44,7 @@ function modeRow(body, steps, mode) {
   const setsOff = end.flags & SETTING_OFF;
   return row("td", [
     `${mode}`,
-    `${Math.round(100 * end.probability)}%`,
+    `${Math.round(end.percent)}%`,
     setsOff ? "our box for setting off" : ending(body, path),
     truth && !setsOff ? metres(distance(path[truth.step], truth)) : "",
     `${end.half_length.toFixed(1)} × ${metres(end.half_width)}`,
@@ -54,15 +54,16 @@ function modeRow(body, steps, mode) {
 export function figures(scene, body) {
   const stamp = (Number(scene.stamp) + body.time).toFixed(2);
   const title = html("b", {}, `${scene.classes[body.label]} ${body.id}`);
-  const speed = `At the stamp ${stamp} it went at ${body.speed.toFixed(1)} m/s.`;
+  const speed = `When it was predicted, at ${stamp}, it went at ${body.speed.toFixed(1)} m/s.`;
   if (!body.modes.length) {
     const far = "Only nearer agents have their regions in this scene. For this one's, replay with ";
-    const option = html("code", {}, `--scene ${body.id}@${stamp}`);
+    const option = sceneOption(body.id, stamp);
     return [title, html("p", {}, `${speed} ${far}`, option)];
   }
   const steps = body.modes.flat();
   const age = body.time - scene.trackOf(body)[0].time;
-  const isNew = scene.trackOf(body)[0].time > scene.times[0];
+  const isNew =
+    scene.trackOf(body)[0].time > scene.bodies.find((b) => b.source === body.source).time;
   const remarks = [
     isNew && `Its track was about ${age.toFixed(1)} s old.`,
     body.flags & NO_PATH && "The predictor gave it no path.",

@@ -1,6 +1,6 @@
 // The list of misses, which sorts, filters, and opens the player.
 
-import { byId, html, row, shortId, unpack } from "page";
+import { byId, html, row, sceneOption, shortId, unpack } from "page";
 import { open } from "player";
 
 const PAGE = 200; // rows that are drawn at a time
@@ -12,10 +12,12 @@ let [order, shown, chosen] = [{ by: "miss", sign: 1 }, PAGE, null];
 
 function choose(miss, scene = sceneOf.get(miss.miss)) {
   chosen = miss;
-  const { id, stamp, recording } = miss ?? {};
-  const option = html("code", {}, `--scene ${id}@${stamp}`);
+  const { id = "", stamp, recording, topic } = miss ?? {};
+  const option = sceneOption(id, stamp);
   open(scene, html("p", {}, "This report has no scene of that miss. Replay with ", option, "."));
-  byId("chosen").textContent = miss ? `Miss ${miss.miss}, in ${recording}` : scene.dataset.title;
+  byId("chosen").textContent = miss
+    ? `The scene of miss ${miss.miss}, on ${topic} in ${recording}`
+    : scene.dataset.title;
   list();
 }
 
@@ -68,7 +70,10 @@ for (const heading of document.querySelectorAll("[data-by]")) {
   };
 }
 for (const scene of scenes.filter((each) => each.dataset.kind !== "worst")) {
-  const onclick = () => choose(null, scene);
+  const onclick = () => {
+    choose(null, scene);
+    byId("chosen").scrollIntoView();
+  };
   byId("moments").append(html("button", { onclick }, scene.dataset.title));
 }
 if (misses.length) choose(misses[0]);

@@ -24,6 +24,10 @@ export const row = (tag, cells, attributes = {}) =>
 export const shortId = (id) =>
   /^[0-9a-f]{32}$/.test(id) && !/0{8}/.test(id) ? id.slice(0, 8) : id;
 
+// The option that asks for a scene, quoted for a shell.
+export const sceneOption = (id, stamp) =>
+  html("code", {}, `--scene='${id.replaceAll("'", "'\\''")}@${stamp}'`);
+
 // What `_packed` in misses.py wrote, with each table as a list of rows.
 export async function unpack(element) {
   const bytes = Uint8Array.from(atob(element.textContent), (letter) => letter.charCodeAt(0));
