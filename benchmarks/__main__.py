@@ -27,7 +27,6 @@ NAMES = (
     "header",
     "crowd",
     "limits",
-    "mask",
     "tightness",
     "ablation",
     "grown",

@@ -23,6 +23,7 @@ STOP_MARGIN = 0.3  # metres on each side of the ego, as in Autoware's obstacle s
 MOVING, TURNING = 0.5, np.radians(10)  # m/s, and the change of heading within the lead
 HEADER = ["Recording", "Held", "Held, moving", "Held in turns", "Held, setting off"]
 HEADER += ["Stops: standing", "Stops: moving", "Added length", "Added width"]
+HEADER += ["Added length, moving", "Added width, moving"]
 
 
 def measure() -> list[list[str]]:
@@ -47,8 +48,8 @@ def measure() -> list[list[str]]:
 
 
 def cells(row):
-    shares = ["–" if np.isnan(share) else f"{share:.1%}" for share in row[:-2]]
-    return shares + [f"{metres:.2f} m" for metres in row[-2:]]
+    shares = ["–" if np.isnan(share) else f"{share:.1%}" for share in row[:-4]]
+    return shares + [f"{metres:.2f} m" for metres in row[-4:]]
 
 
 def grown_sizes(messages, lead):
@@ -133,6 +134,7 @@ class Grader:
             *(held[rows].mean() if rows.sum() >= 100 else np.nan for rows in subsets),
             *(len(egos) / len(self.egos) for egos in stopped),
             *np.median((sizes - self.size)[self.graded], axis=0),
+            *np.median((sizes - self.size)[self.graded & self.moving], axis=0),
         ]
 
     @staticmethod
