@@ -11,7 +11,7 @@ PYTEST := -m pytest -n 2
 test test-oldest: export OMP_NUM_THREADS := 1
 test test-oldest: export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: prior demo test test-oldest test-bare test-readme lint bench fuzz
+.PHONY: prior demo test test-oldest test-bare test-readme lint docs bench fuzz
 
 demo: $(VENV)/has-ros
 	$(VENV)/bin/conformal-ros demo
@@ -37,7 +37,7 @@ cd $(BARE)/$(1) && ../bin/colcon test --base-paths "$(CURDIR)" --return-code-on-
 grep -q 'testcase.*test_the_installed_node' $(BARE)/$(1)/build/conformal_ros/pytest.xml
 endef
 
-# The README's pip line, beside the Python packages of Ubuntu 22.04 and of 24.04.
+# The manual's pip line, beside the Python packages of Ubuntu 22.04 and of 24.04.
 test-readme:
 	test/readme_check.sh 3.10 pip==22.0.2 numpy==1.21.5 coverage==6.2
 	test/readme_check.sh 3.12 pip==24.0 numpy==1.26.4 coverage==7.4.4
@@ -49,6 +49,9 @@ lint: $(VENV)/has-tests
 	$(VENV)/bin/clang-format --dry-run --Werror $(CPP)
 	$(VENV)/bin/cpplint --quiet $(CPP)
 	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
+
+docs: $(VENV)/has-tests
+	$(VENV)/bin/sphinx-build --quiet --fresh-env --fail-on-warning docs out/docs
 
 # `make bench ONLY="message live"` runs some of them.
 bench: $(VENV)/has-tests

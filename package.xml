@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>conformal_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Calibrated regions around predicted trajectories, for ROS 2 planners</description>
   <maintainer email="maintainers@example.org">The conformal_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -1,4 +1,4 @@
-# Beside Autoware. docs/autoware.md explains the plan check and the grown objects.
+# Beside Autoware. docs/tutorials/autoware.md sets up the plan check.
 /**/conformal:
   ros__parameters:
     prediction_topics: [/perception/object_recognition/objects]

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>conformal_nav2</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>A critic for Nav2's MPPI that gives way to the agents in conformal_ros's regions</description>
   <maintainer email="maintainers@example.org">The conformal_ros maintainers</maintainer>
   <license>Apache-2.0</license>

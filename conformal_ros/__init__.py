@@ -1,4 +1,4 @@
-"""Calibrated regions around predicted trajectories. docs/python.md describes this API."""
+"""Calibrated regions around predicted trajectories."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from conformal_ros.planning.reader import NoRegionsError, RegionReader
     from conformal_ros.storage.engine import Engine
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Ego",
     "Engine",
@@ -51,3 +51,7 @@ def __getattr__(name: str) -> Any:
             if found := getattr(imported, name, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

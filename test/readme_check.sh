@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: readme_check.sh PYTHON_VERSION PACKAGE...
-# Runs the README's pip line on a system Python that has those packages, and then runs a kernel.
+# Runs the manual's pip line on a system Python that has those packages, and then runs a kernel.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 system=$(mktemp -d)
@@ -14,7 +14,7 @@ python3 -m pip install pyyaml "${@:2}"
 touch "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')/EXTERNALLY-MANAGED"
 numpy=$(python3 -c 'import numpy; print(numpy.__file__)')
 
-line=$(grep '^    .*pip install.*numba' README.md)
+line=$(grep '^    .*pip install.*numba' docs/operations.md)
 bash -ec "$line"
 
 python3 - "$numpy" <<'END'

@@ -8,7 +8,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
@@ -121,8 +120,9 @@ def test_the_oldest_environment_has_the_lowest_version_of_every_library():
     }
 
 
-def test_the_readme_asks_for_a_numba_that_setup_py_allows():
-    (asked,) = re.findall(r'pip install .*"(numba.*?)"', (needs.ROOT / "README.md").read_text())
+def test_the_manual_asks_for_a_numba_that_setup_py_allows():
+    text = (needs.ROOT / "docs/operations.md").read_text()
+    (asked,) = re.findall(r'pip install .*"(numba.*?)"', text)
     assert Requirement(asked).specifier & ">=0.55" == required()["numba"]
 
 
@@ -209,9 +209,3 @@ def test_the_demo_recovers_from_its_shift(tmp_path):
 def test_the_planner_crosses_the_crowd_without_touching_anyone():
     text = call(PYTHON, needs.ROOT / "examples/cross_a_crowd.py")
     assert float(re.search(r"Reached the goal .* closest pass was (\S+) m", text)[1]) > 0
-
-
-@pytest.mark.parametrize("page", sorted(needs.ROOT.glob("docs/*.md")), ids=lambda page: page.name)
-def test_the_docs_link_to_files_that_exist(page):
-    links = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [link for link in links if not Path(page.parent, link).exists()] == []

@@ -134,7 +134,7 @@ class RegionReader:
         ignore: Iterable[object] = (),
         followers: bool = True,
     ) -> Contact:
-        """`contact_probability`, with the agent that adds most to it, and when."""
+        """`contact_probability`, with the `agent` that adds most to it, and the `time`."""
         tables, poses, ego = self._question(poses, times, now, ego, ignore, followers)
         found = contacts(tables, poses_of(poses, ego), np.ones(poses.shape[1]), ego)
         return Contact(1 - found["clear"], found["agent"], np.append(times, np.nan)[found["time"]])
@@ -152,6 +152,10 @@ class RegionReader:
     ) -> Clearance:
         """The gap between the ego's body and the nearest agent's, wherever in its regions it is.
 
+        Returns the `distance` in metres and the limiting `agent`, for each candidate and time. It
+        is understated by at most 10 cm, or by more in an overlap. Candidates must start within
+        10 km of each other.
+
         Args:
             poses: (candidates, times, 3) x, y and yaw of the centre of the ego's body.
             times: (times,) when it is there.
@@ -160,7 +164,9 @@ class RegionReader:
             any_heading: Let agents face any way. Otherwise they have their predicted heading,
                 which the regions do not bound.
             ignore: Names or ids of agents to leave out, such as the ego's own.
-            followers: Whether to count agents that follow the ego, although they would react.
+            followers: Whether to count agents that follow the ego, although they would react:
+                those wholly behind it, in line, and not cutting across. If any candidate
+                reverses, everyone counts.
         """
         tables, poses, ego = self._question(poses, times, now, ego, ignore, followers)
         regions = _rows(tables)
@@ -199,6 +205,8 @@ class RegionReader:
         """For each time, `count` linear constraints on the ego's position, nearest first.
 
         `path` is the reference, (times, 3). The constraints hold for an ego with its yaws.
+        Returns their `normals` and `offsets`; spare ones always hold. Other regions are clear
+        within `trust` metres of the reference.
         """
         if count < 1:
             raise ValueError(f"count must be at least 1, not {count}")

@@ -1,7 +1,7 @@
 """Calibrations on disk: a versioned .npz without pickle, replaced atomically.
 
 A file holds named parts, one for each engine that needs a calibration of its own.
-docs/operations.md describes the format.
+docs/calibration_file.md describes the format.
 """
 
 import contextlib

@@ -10,7 +10,17 @@ from conformal_ros.storage.prior import load_prior
 
 
 class Engine(core.Engine):
-    """Learns how wrong predictions are, and bounds them. It starts from `calibration_file`."""
+    """Learns how wrong predictions are, and bounds them. It starts from `calibration_file`.
+
+    Args:
+        settings: Its parameters. With `observation_topics`, only `observe` gives the truth.
+        sources: A name for each stream of predictions. `source` is an index into these.
+        keep_outcomes: Whether to keep what `take_outcomes` gives; with "top", for mode 0 alone.
+
+    Attributes:
+        groups: The name of each group.
+        problems: Imperfect input by cause: its `counts`, and the `latest` description.
+    """
 
     def __init__(
         self,

@@ -24,7 +24,7 @@ class GaussianCheck(NamedTuple):
 
 
 class ConformalGP:
-    """Scores are |yᵢ − μ₋ᵢ(xᵢ)| / max(δ, σ₋ᵢ(xᵢ)^β), all from one factorisation.
+    """Scores are `|yᵢ − μ₋ᵢ(xᵢ)| / max(δ, σ₋ᵢ(xᵢ)^β)`, all from one factorisation.
 
     The kernel, and the normalisation of y if the process asks for it, are fitted once on all
     points and then held fixed.

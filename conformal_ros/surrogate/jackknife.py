@@ -67,6 +67,7 @@ class JackknifePlus:
         return self
 
     def interval(self, x: ArrayLike, alpha: float, minmax: bool = False) -> Interval:
+        """At each of the points `x`, after `fit(x, y)`."""
         if not self._models:
             raise ValueError("call fit before interval")
         points = _features(x)

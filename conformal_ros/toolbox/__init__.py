@@ -1,4 +1,4 @@
-"""The array-level pieces of conformal prediction. docs/python.md lists them."""
+"""The array-level pieces of conformal prediction. They assume exchangeable scores."""
 
 from conformal_ros.toolbox.quantiles import (
     conformal_quantile,
