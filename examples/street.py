@@ -40,7 +40,7 @@ def publish(scene):
     from sensor_msgs.msg import PointCloud2
     from std_msgs.msg import Header
 
-    rclpy.init()
+    rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
     node = rclpy.create_node("predictor")
     publisher = node.create_publisher(PointCloud2, "/predictions", 10)
     start = time.time()

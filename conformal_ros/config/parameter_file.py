@@ -23,7 +23,7 @@ _MAX_BYTES = 2**20
 
 
 def load_settings(*files: Path | str, assignments: Iterable[str] = ()) -> Settings:
-    """Settings from parameter files, each overriding the last, and then from `NAME:=VALUE`s."""
+    """Settings from parameter files, each overriding the last, and then from each `NAME:=VALUE`."""
     values: dict[str, Any] = {}
     for file in files:
         values |= read_file(Path(file))

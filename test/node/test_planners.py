@@ -164,7 +164,7 @@ def test_the_shipped_filter_reads_our_mask_and_never_lets_the_robot_drive_in_it(
 
 def test_under_the_documented_manager_all_is_forbidden_until_there_is_input(rig, tmp_path):
     (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/nav2.md").read_text(), re.DOTALL)
-    manager = yaml.safe_load(text)["lifecycle_manager_conformal"]["ros__parameters"]
+    manager = yaml.safe_load(text)["lifecycle_manager_regions"]["ros__parameters"]
     assert (manager["node_names"][0], repr(manager["bond_timeout"])) == ("conformal", "0.0")
     (tmp_path / "managed.yaml").write_text(text)
     masks = start_beside_nav2(rig, "--params-file", "managed.yaml")

@@ -89,7 +89,8 @@ def explorer(replays: Sequence[Findings], misses: pd.DataFrame) -> Figures:
             "classes": CLASSES,
         }
         data = _packed(about, bodies=scene.bodies, regions=scene.regions, plans=scene.plans)
-        title = moment.key[1] if kind == NAMED else f"A typical {CLASSES[moment.label]}"
+        typical = f"A typical moment, at {moment.stamp / SECOND:.0f}"
+        title = moment.key[1] if kind == NAMED else typical
         scenes.append({"kind": kind, "miss": int(miss), "title": title, "data": data})
         size += len(data)
     rows = misses[[*_OF_THE_LIST, "situations", "bag_seconds"]][:MOST_LISTED]
