@@ -154,30 +154,26 @@ private:
     };
     const std::vector<double> risks = conformal::risks(steps, count, pose_of, ego);
     for (int c = 0; c < count; ++c) {
-      data.costs(c) += weight_ * risks[c];
+      data.costs(c) += std::max(weight_, 0.0) * risks[c];  // it can change while running
     }
   }
 
-  // A failure makes MPPI command zero and forget its controls, but the server aborts the goal once
-  // it has had only failures for `failure_tolerance`. So, during a short gap, failures alternate
-  // with cycles in which all trajectories cost the same, whose mean is to stand still.
+  // MPPI commands a weighted mean of its sampled controls, which all lie near the present speed. So
+  // no cost can stop it at once, and a failure would soon abort the goal. Zero the samples instead.
   void stop(CriticData & data, double now, const std::string & reason)
   {
     RCLCPP_ERROR_THROTTLE(logger_, *clock_, 1000, "Stopping the robot. %s", reason.c_str());
-    if (std::abs(now - stopped_at_) > 0.5) {
+    auto & samples = const_cast<models::State &>(data.state);
+    samples.cvx.fill(0), samples.cvy.fill(0), samples.cwz.fill(0);
+    if (std::abs(now - stopped_at_) > 1.0) {
       gap_start_ = now;
     }
-    const bool has_just_failed = failed_at_ < now && now < failed_at_ + 0.15;
-    if (has_just_failed && now - gap_start_ < patience) {
-      data.costs.fill(1e15f);  // to which the other critics' costs add nothing, in float
-    } else {
-      data.fail_flag = true, failed_at_ = now;
-    }
     stopped_at_ = now;
+    data.fail_flag = now - gap_start_ > patience;
   }
 
   double weight_, max_age_;
-  double gap_start_ = 0, stopped_at_ = 0, failed_at_ = 0;  // the last two are the latest
+  double gap_start_ = 0, stopped_at_ = 0;
   rclcpp::Clock::SharedPtr clock_;
   std::mutex mutex_;  // tables arrive in the executor's thread
   std::map<std::string, Source> sources_;

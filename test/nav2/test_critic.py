@@ -90,7 +90,9 @@ def test_the_robot_stops_within_a_second_of_the_last_regions(start, tmp_path, fa
 
 
 def test_a_short_gap_stops_the_robot_and_keeps_its_goal(start):
-    rig = start(CRITIC)
+    """Even if MPPI's own model can hardly brake, and the server tolerates no failure."""
+    strict = {"controller_server": {"ros__parameters": {"failure_tolerance": 0.0}}}
+    rig = start(CRITIC, mppi(ax_min=-1.0), strict)
     outcome = rig.cross(empty_hall(), lambda t: setattr(rig, "tracking", not 2 <= t < 5))
     assert abs(speeds(outcome)[3 * TICKS : 5 * TICKS]).max() < 0.02
     assert (outcome.arrived, outcome.aborts) == (True, [])
