@@ -18,7 +18,7 @@
 
     # Set these for your robot. With `robot_speed: 0` the mask is a wall, and needs no pose from TF.
     robot_frame: base_link
-    robot_radius: 0.5 # from that frame to the furthest point of its body
+    robot_radius: 0.3 # to the furthest point of its body. Change inflation_radius below with it
     robot_speed: 1.0 # the controller's highest, in m/s
 
     horizon: 4.5 # a cell is judged until 1.4 s after the robot could reach it
@@ -39,7 +39,8 @@ local_costmap:
   local_costmap:
     ros__parameters:
       update_frequency: 10.0 # as often as the tracker
-      # The costmap's robot_radius and 5 cm. At the weight below, more would close every doorway.
+      # Your robot's radius and 5 cm. With less it would touch walls, and at the weight below,
+      # much more would close every doorway.
       inflation_layer: {inflation_radius: 0.35}
       filters: [conformal_keepout] # after any that you have
       conformal_keepout:
@@ -47,7 +48,7 @@ local_costmap:
         enabled: true
         # If true, a robot inside the mask may drive anywhere in it, even while all is forbidden.
         override_lethal_cost: false
-        filter_info_topic: /conformal/filter_info
+        filter_info_topic: /conformal/filter_info # after the node's namespace, if it has one
 
 # At the stock weight of 3.81, the mask changes nothing. Raise your controller's weight on costs alike.
 controller_server:

@@ -5,6 +5,7 @@
     fixed_frames: [odom, map]
     # People trackers often give no class, and the fallback for an unknown one is a car's.
     top_speed: {unknown: 6.0}
+    # Several nodes on one computer each need a file of their own.
     calibration_file: ~/.ros/conformal/nav2.npz
 
 # Merge this into your own parameters of Nav2. The critics before the last are the stock ones.

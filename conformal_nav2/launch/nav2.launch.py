@@ -1,11 +1,17 @@
 """ros2 launch conformal_nav2 nav2.launch.py topic:=/tracks
 
 Starts our node for the critic. With mask:=true, it starts the node with the keepout mask, and the
-server that tells Nav2 of that. It also takes the arguments of conformal.launch.py.
+server that tells Nav2 of that. It also takes the arguments of conformal.launch.py. The default
+`params_file` is critic.yaml, or with the mask nav2_keepout.yaml.
 """
 
 from ament_index_python import get_package_share_path
-from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction
+from launch.actions import (
+    DeclareLaunchArgument,
+    GroupAction,
+    IncludeLaunchDescription,
+    OpaqueFunction,
+)
 from launch.conditions import IfCondition
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_ros.actions import Node
@@ -19,9 +25,12 @@ def start(context: LaunchContext) -> list[Action]:
     given, share = context.launch_configurations, get_package_share_path("conformal_ros")
     masked = IfCondition(given["mask"]).evaluate(context)
     for_critic = get_package_share_path("conformal_nav2") / "config/critic.yaml"
-    file = given["params_file"] or str(share / "config/nav2_keepout.yaml" if masked else for_critic)
+    file = given.get("params_file") or str(
+        share / "config/nav2_keepout.yaml" if masked else for_critic
+    )
     ours = PythonLaunchDescriptionSource(str(share / "launch/conformal.launch.py"))
-    node = IncludeLaunchDescription(ours, launch_arguments=[("params_file", file)])
+    # In a group, and not declared here, so that Nav2's own `params_file` is left alone.
+    node = GroupAction([IncludeLaunchDescription(ours, launch_arguments=[("params_file", file)])])
     if not masked:
         return [node]
 
@@ -48,11 +57,9 @@ def start(context: LaunchContext) -> list[Action]:
 
 def generate_launch_description() -> LaunchDescription:
     mask = "Publish the keepout mask, for a controller that cannot use the critic"
-    file = "Our node's parameters; by default critic.yaml, or with the mask nav2_keepout.yaml"
     return LaunchDescription(
         [
             DeclareLaunchArgument("mask", default_value="false", description=mask),
-            DeclareLaunchArgument("params_file", default_value="", description=file),
             OpaqueFunction(function=start),
         ]
     )
