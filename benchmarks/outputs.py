@@ -9,7 +9,7 @@ from sensor_msgs.msg import PointCloud2
 from benchmarks.load import CROWDS, SETTINGS, TOPIC, Load, filling
 from benchmarks.timing import duration
 from conformal_ros.messages.cloud import read_regions, write_regions
-from conformal_ros.messages.markers import write_markers
+from conformal_ros.messages.markers import write_agents, write_markers
 from conformal_ros.offline.recordings.definitions import known_definitions
 from conformal_ros.pipeline import Pipeline
 from support import wire
@@ -18,6 +18,7 @@ FRAMES = 100
 OUTPUTS = (
     "The table",
     "Markers",
+    "The agents as markers, in a replay",
     "Grown objects, with their own engine",
     "rclpy deserialising the table",
     "`read_regions` after that",
@@ -42,11 +43,12 @@ def medians(agents: int) -> np.ndarray:
         answer, bounding = timed(plain.receive, TOPIC, raw := load.next())
         table, writing = timed(write_regions, answer.regions)
         markers, drawing = timed(write_markers, answer.regions, 10**9)
+        bodies, sketching = timed(write_agents, answer.regions, answer.frame, 10**9)
         both, with_growth = timed(growing.receive, TOPIC, raw)
         cloud, deserialising = timed(deserialize_message, table, PointCloud2)
         _, reading = timed(read_regions, cloud)
-        seconds = writing, drawing, with_growth - bounding, deserialising, reading
-        spent.append([seconds, (len(table), len(markers), len(both.grown), 0, 0)])
+        seconds = writing, drawing, sketching, with_growth - bounding, deserialising, reading
+        spent.append([seconds, (len(table), len(markers), len(bodies), len(both.grown), 0, 0)])
     return np.median(spent, axis=0).T
 
 

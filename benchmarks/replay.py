@@ -43,10 +43,12 @@ def write_bag(folder: Path, type_name: str, agents: int, seconds: int) -> Path:
     return wire.write_bag(folder, ((TOPIC, type_name, following()) for _ in range(seconds * RATE)))
 
 
-def replay_cost(type_name: str, agents: int, seconds: int) -> Cost:
+def replay_cost(type_name: str, agents: int, seconds: int) -> tuple[Cost, float]:
+    """And the megabytes of the report."""
     with tempfile.TemporaryDirectory() as folder:
         bag = write_bag(Path(folder, "bag"), type_name, agents, seconds)
-        return process.conformal_ros("replay", bag, "--out", Path(folder, "out"))
+        cost = process.conformal_ros("replay", bag, "--out", Path(folder, "out"))
+        return cost, Path(folder, "out/report.html").stat().st_size / 1e6
 
 
 def node_seconds(type_name: str, agents: int) -> float:
@@ -63,8 +65,11 @@ def measure() -> list[list[str]]:
     for type_name in NAMES:  # to fill the kernel cache
         replay_cost(type_name, 10, 10)
     rows = [["Bag", "Agents", "Lengths", "Replay", "Peak memory", "A further frame", "The node"]]
+    rows[0].append("Report")
     for type_name, agents, *lengths in BAGS:
-        short, long = (replay_cost(type_name, agents, seconds) for seconds in lengths)
+        (short, _), (long, report) = (
+            replay_cost(type_name, agents, seconds) for seconds in lengths
+        )
         further = (long.seconds - short.seconds) / (RATE * (lengths[1] - lengths[0]))
         node = node_seconds(type_name, agents)
         rows.append(
@@ -74,6 +79,7 @@ def measure() -> list[list[str]]:
                 f"{short.megabytes:.0f} MB; {long.megabytes:.0f} MB",
                 f"{duration(further)}, {further / node:.1f} times",
                 duration(node),
+                f"{report:.1f} MB",
             ]
         )
     return rows
