@@ -18,7 +18,7 @@ from conformal_ros.offline.metrics.summary import all_misses
 from conformal_ros.offline.metrics.verdict import Figures
 
 MOST_LISTED = 100_000  # in the report, where they take up to 3 MB
-_MOST_BYTES = 6e6  # of the scenes that were not named
+_MOST_BYTES = 5e6  # of the scenes that were not named
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _OF_THE_LIST = [
     "miss",
