@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from rclpy.node import Node
+from rclpy.node import Node, SubscriptionEventCallbacks
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from conformal_ros.config.settings import Settings
@@ -178,8 +178,9 @@ class InputTopic:
         qos = QoSProfile(depth=DDS_DEPTH, reliability=policy)
         try:
             receive = functools.partial(self._receive, self)
+            events = SubscriptionEventCallbacks(use_default_callbacks=False)  # `status` says more
             self.subscription = self._node.create_subscription(
-                message, topic, receive, qos, raw=True
+                message, topic, receive, qos, raw=True, event_callbacks=events
             )
         except Exception as error:  # the type's native support can be broken in many ways
             raise InputError(f"cannot subscribe as {kind}: {error}") from error

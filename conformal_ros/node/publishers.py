@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rclpy.node import Node
+from rclpy.node import Node, PublisherEventCallbacks
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
@@ -15,6 +15,10 @@ from conformal_ros.node.input_topic import DEPTH, message_class
 from conformal_ros.node.keepout import Keepout
 from conformal_ros.pipeline import Pipeline
 from conformal_ros.storage.calibration_file import GROWN_OBJECTS, REGIONS
+
+# With more topics, only the subscriber logs an incompatible QoS. The executor goes through every
+# publisher's events each time that it waits, which would cost more than the messages do.
+_FEW = 3
 
 
 class Publishers:
@@ -79,4 +83,5 @@ class Publishers:
 
     def _advertise(self, kind: Any, output: str, topic: str, depth: int) -> Any:
         name = self._pipeline.output_topic(output, topic)
-        return self._node.create_publisher(kind, f"~/{name}", depth)
+        events = PublisherEventCallbacks(use_default_callbacks=len(self._pipeline.topics) <= _FEW)
+        return self._node.create_publisher(kind, f"~/{name}", depth, event_callbacks=events)
