@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 import rclpy
+from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
@@ -67,6 +68,7 @@ def measure() -> list[list[str]]:
     rclpy.init()
     # With no /clock, simulated time stays at the tables' stamp.
     node = Node("drawing", parameter_overrides=[Parameter("use_sim_time", value=True)])
+    node.create_subscription(OccupancyGrid, "~/keepout", lambda _: None, 1)  # as Nav2 would
     rows = [HEADER]
     for kind in KINDS:
         few, some, many = in_turns(*(round_of(node, kind, n, 1) for n in (10, 100, 1000)))

@@ -25,7 +25,7 @@ def measure() -> list[list[str]]:
 
         for is_box, name in enumerate(("Round", "A box")):
             alone = seconds(is_box, 1, 100, STRIDE)
-            distant = (seconds(is_box, 1001, 100, STRIDE) - alone) / 1000
+            distant = (seconds(is_box, 10_001, 100, STRIDE) - alone) / 10_000
             nearby = (seconds(is_box, PEOPLE, 0, STRIDE) - alone) / PEOPLE
             rows.append([name, *map(duration, (alone, distant, nearby))])
     return rows

@@ -10,7 +10,7 @@ from pathlib import Path
 def sha256(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(2**24):  # large, since each needs the interpreter's lock again
+        while block := file.read(2**22):  # large, since each needs the interpreter's lock again
             digest.update(block)
     return digest.hexdigest()
 
