@@ -41,7 +41,7 @@ FIGURES += [("crowds", "coverage"), ("crowds", "area_ratio")]
 def measure() -> list[list[str]]:
     if not SHARED.exists():
         return [["Not measured"], ["../shared is absent"]]
-    rows = [["Left out", *(f"{suite}: {name}" for suite, name in FIGURES)]]
+    rows = [["Left out", *(f"{suite}: {name.replace('_', ' ')}" for suite, name in FIGURES)]]
     with tempfile.TemporaryDirectory() as folder:
         for part, change in PARTS.items():
             shutil.copytree(

@@ -38,6 +38,11 @@ class SetUp(NamedTuple):
     margins: bool = False
 
 
+def weighted(weight: float) -> SetUp:
+    critic = {"FollowPath": {"ConformalCritic": {"cost_weight": weight}}}
+    return SetUp((CRITIC, {"controller_server": {"ros__parameters": critic}}))
+
+
 SETUPS = {
     "People as obstacles only": SetUp(),
     "The critic": SetUp((CRITIC,)),
@@ -45,6 +50,8 @@ SETUPS = {
     "The critic on fixed margins": SetUp((CRITIC,), margins=True),
     "The critic, noisy tracker": SetUp((CRITIC,), NOISE),
     "The critic on fixed margins, noisy tracker": SetUp((CRITIC,), NOISE, margins=True),
+    "The critic, weight 20": weighted(20.0),
+    "The critic, weight 300": weighted(300.0),
 }
 
 
