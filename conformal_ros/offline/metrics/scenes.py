@@ -45,10 +45,8 @@ class _Shot(NamedTuple):
 
 class Scenes:
     def __init__(self, messages: int, wishes: Sequence[str], horizon: float) -> None:
-        self._moments, self._after = (
-            Moments(messages, wishes),
-            round(horizon * SECOND) + 2 * _PERIOD,
-        )
+        self._moments = Moments(messages, wishes)
+        self._after = round(horizon * SECOND) + 2 * _PERIOD
         self._recent: dict[int, deque[_Shot]] = {}  # by source
         self._checks: deque[tuple[int, Check]] = deque()  # each with its era
         self._waiting: dict[Moment, _Shot] = {}  # for the end of their scene

@@ -64,10 +64,8 @@ class Sums:
         rows["predictions"], rows["failed"] = np.int8(1), rows["complete"] & rows["missed"]
         self._add("messages", ["message"], rows[["message", *BY_MESSAGE]].astype(np.int32))
         tracks = self._past.add(rows[rows["trusted"]].drop(columns=MEANS))
-        rows, situations = (
-            rows[rows["counted"]],
-            tracks[tracks["in_situations"] & tracks["counted"]],
-        )
+        rows = rows[rows["counted"]]
+        situations = tracks[tracks["in_situations"] & tracks["counted"]]
         self.runs.append(runs_of(tracks))
         self.places.add(rows)
         kinds = rows.groupby(KIND)[["predictions", *MEANS]]
