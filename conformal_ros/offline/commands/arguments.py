@@ -17,10 +17,11 @@ BAD_INPUT = 2
 
 def inputs_of(args: Namespace, paths: Sequence[Path]) -> list[Input]:
     """Workers on a cluster have another working folder, so they get absolute paths."""
+    largest = {path: _largest_file(path) for path in paths}
     for other, path in itertools.combinations(paths, 2):
         if path.resolve() == other.resolve():
             raise InputError(f"{path}: is given twice, so its agents would count twice")
-        ours, theirs = _largest_file(path), _largest_file(other)
+        ours, theirs = largest[path], largest[other]
         if ours and theirs and filecmp.cmp(ours, theirs, shallow=False):
             raise InputError(f"{path}: is a copy of {other}, so its agents would count twice")
     for path in paths:

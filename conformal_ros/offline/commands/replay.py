@@ -64,7 +64,7 @@ def run(args: Namespace) -> int:
 def _jobs(
     args: Namespace, drives: Sequence[Sequence[Input]], settings: Settings, stage: Path
 ) -> list[Replay]:
-    alone = len(drives) == 1
+    alone, cold = len(drives) == 1, starts_cold(settings, args.assignments)
     return [
         Replay(
             first,
@@ -73,7 +73,7 @@ def _jobs(
             bag=None if args.scheduler else stage / "regions" / ("" if alone else _name(n, first)),
             markers=args.markers,
             progress=alone,
-            cold=starts_cold(settings, args.assignments),
+            cold=cold,
             later=tuple(later),
             scenes=tuple(args.scene),
         )

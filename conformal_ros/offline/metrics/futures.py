@@ -55,9 +55,6 @@ class Futures:
         """Over each prediction's modes, from (tubes,) to (futures,)."""
         return np.minimum.reduceat(values, self.first)
 
-    def tubes_of(self, future: int) -> Array:
-        return self.tubes[self.owner == future]  # type: ignore[no-any-return]
-
     @functools.cached_property
     def who(self) -> dict[str, Array]:
         """The columns of KIND, and the `agent`, by its first id so that it counts once in all.

@@ -24,10 +24,9 @@ _MOST_BODIES, _MOST_REGIONS = 5000, 15_000  # rows of a scene; they go to the ne
 
 
 class Scene(NamedTuple):
-    """Places are metres from `origin`, angles degrees, and times seconds from the moment."""
+    """Places in metres and times in seconds count from the moment's agent. Angles are degrees."""
 
     moment: Moment
-    origin: complex
     bodies: pd.DataFrame  # a row for each prediction
     regions: pd.DataFrame  # and for each mode and step of some, with the row of its `body`
     plans: pd.DataFrame  # a row for each pose of each check of the ego's plan
@@ -107,9 +106,7 @@ class Scenes:
         now, later = _nearest(tables, tube)
         sources = {shot.message: shot.source for shot in tables}
         bodies = _bodies(now, origin, moment).assign(source=[sources[m] for m in now["message"]])
-        return Scene(
-            moment, origin, bodies, _regions(later, origin), _plans(checks, origin, moment)
-        )
+        return Scene(moment, bodies, _regions(later, origin), _plans(checks, origin, moment))
 
 
 def _is_within(earlier: _Shot, later: _Shot, nanoseconds: int) -> bool:

@@ -82,7 +82,6 @@ def explorer(replays: Sequence[Findings], misses: pd.DataFrame) -> Figures:
         box = settings.robot_length, settings.robot_width
         about = {
             "stamp": stamp_text(moment.stamp),
-            "origin": [scene.origin.real, scene.origin.imag],
             "ego": box if settings.robot_length else [2 * settings.robot_radius, None],
             "limit": 100 * settings.contact_limit,
             "groups": replay.groups,

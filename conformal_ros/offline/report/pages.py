@@ -23,7 +23,7 @@ def render(template: str, **content: object) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    pages.filters.update(percent=percent, number=tables.number, png=_png, stamp=stamp_text)
+    pages.filters.update(percent=percent, png=_png, stamp=stamp_text)
     return pages.get_template(template).render(**content)
 
 

@@ -17,7 +17,7 @@ function shape({ x, y, yaw }, isBox, rx, ry, attributes) {
 
 // Its regions and paths. With a `lead`, also their probabilities and where the agent went.
 function prediction(body, kind, lead) {
-  const group = svg("g", { class: kind, "data-id": body.id, "data-time": body.time });
+  const group = svg("g", { class: kind, "data-id": body.id });
   const ends = [];
   for (const steps of body.modes) {
     const due = lead > 0 && steps.find((step) => step.t > lead - 0.01);
