@@ -52,6 +52,7 @@ def write_agents(regions: Regions, frame: Frame, lifetime: int) -> bytes:
     bodies = unit.real * now["body_length"][:, None] + 1j * unit.imag * now["body_width"][:, None]
     bodies = (places - origin)[:, None] + bodies * np.exp(1j * now["body_yaw"])[:, None]
 
+    # Both ends of each line between two consecutive points of a path.
     pieces = np.maximum(frame.paths["points"] - 1, 0)
     starts = np.repeat(frame.paths["first_point"] - pieces.cumsum() + pieces, pieces)
     ends = frame.points[(starts + np.arange(len(starts)))[:, None] + [0, 1]][..., [X, Y]]

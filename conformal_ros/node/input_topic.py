@@ -178,7 +178,8 @@ class InputTopic:
         qos = QoSProfile(depth=DDS_DEPTH, reliability=policy)
         try:
             receive = functools.partial(self._receive, self)
-            events = SubscriptionEventCallbacks(use_default_callbacks=False)  # `status` says more
+            # No QoS events: they slow the executor, and `status` names an incompatible QoS.
+            events = SubscriptionEventCallbacks(use_default_callbacks=False)
             self.subscription = self._node.create_subscription(
                 message, topic, receive, qos, raw=True, event_callbacks=events
             )

@@ -32,7 +32,7 @@ def inputs_of(args: Namespace, paths: Sequence[Path]) -> list[Input]:
 
 
 def _largest_file(path: Path) -> Path | None:
-    """A file itself, or the one by which a copy of a bag's folder shows."""
+    """The file itself, or a bag's largest. Two bags are copies if those files are equal."""
     bag = path.parent if path.name == "metadata.yaml" else path
     files = [file for file in (bag, *bag.glob("*")) if file.is_file()]
     return max(files, key=lambda file: file.stat().st_size, default=None)

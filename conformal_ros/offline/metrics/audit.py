@@ -34,7 +34,7 @@ _MESSAGE = np.dtype(
     [
         ("source", "i2"),
         ("frame", "i2"),  # an index into `Findings.frames`
-        ("era", "i4"),  # how often time has started anew
+        ("era", "i4"),  # how often time has gone back, or a clip has followed a gap
         ("elapsed", "f8"),  # seconds of its source's stamps
         *((name, "?") for name in ("trusted", "counted", "sampled")),
     ]
@@ -58,7 +58,7 @@ class Clip(NamedTuple):
     name: str
     messages: int
     problems: Problems
-    known: int  # how many of its fingerprints the calibration has, of those that count
+    known: int  # how many of its graded messages the calibration has a fingerprint of
 
     def complaint(self, cause: str) -> str:
         return f"{self.name}: {self.problems.latest[cause].removeprefix(f'{self.name}: ')}"

@@ -34,7 +34,7 @@ _FEWEST_TO_ESTIMATE = 5  # agents or contacts
 class _Check(NamedTuple):
     state: str
     reason: str
-    needs: float = 0.0  # how many times the evidence would show it, if that can be estimated
+    needs: float = 0.0  # the factor by which the data must grow to pass; 0 if unknown
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ def _ratio_check(name: str, tally: Figures, factor: float) -> _Check:
 
 
 def _narrowing(reach: float, room: float) -> float:
-    """How many times the evidence fits an interval's reach into some room. It shrinks as 1 / √n."""
+    """By what factor n must grow for a half-width `reach`, which falls as 1 / √n, to be `room`."""
     return (reach / room) ** 2 if room > 0 else 0.0
 
 

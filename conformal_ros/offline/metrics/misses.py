@@ -37,16 +37,16 @@ class Runs:
 
 
 def track_keys(rows: Array) -> Array:
-    """A number for the id of each row, of 48 bits, with room below them for the source."""
+    """A hash of each row's id. Its lowest 15 bits are 0, so that a source's index can be added."""
     words = np.ascontiguousarray(rows["id"]).view(np.uint64).T
     return np.int64(id_hash(words)) << 39 | np.int64(id_hash(words[::-1])) << 15  # type: ignore[return-value]
 
 
 def runs_of(futures: pd.DataFrame) -> pd.DataFrame:
-    """From futures with their `run` and TAGS. One that goes on in the next chunk comes in parts."""
+    """A row for each run among these futures. `miss_table` joins a run that spans two chunks."""
     missed = futures[futures["run"] > 0]
     missed = missed.assign(first=missed["stamp"], last=missed["stamp"], predictions=1)
-    missed[list(SITUATIONS)] &= ~missed[["id switch"]].to_numpy()  # its jump is no manoeuvre
+    missed[list(SITUATIONS)] &= ~missed[["id switch"]].to_numpy()  # an id switch looks like one
     return _merged(missed)
 
 

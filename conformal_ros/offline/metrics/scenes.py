@@ -19,7 +19,7 @@ from conformal_ros.planning.plan_check import Check
 
 BEFORE = 3 * SECOND  # a scene starts so long before its moment, and ends just past the horizon
 _PERIOD = SECOND * 18 // 100  # between its messages, at least
-_MOST_BYTES = 28e6  # that a source's recent messages may take, or the period grows
+_MOST_BYTES = 28e6  # for a source's recent messages; larger ones are kept less often
 _MOST_BODIES, _MOST_REGIONS = 5000, 15_000  # rows of a scene; they go to the nearest agents
 
 
@@ -38,7 +38,7 @@ class _Shot(NamedTuple):
     message: int
     stamp: int
     source: int
-    setting: tuple[int, int]  # the era and the frame; other shots with these fit into its scene
+    setting: tuple[int, int]  # (rewinds of time so far, coordinate frame); a scene has only one
     tubes: Array
 
 

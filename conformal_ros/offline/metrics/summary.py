@@ -61,7 +61,7 @@ def summarise(replays: Sequence[Findings]) -> Figures:
     outputs = {name: summarise([r.outputs[name] for r in replays]) for name in replays[0].outputs}
     promised = pooled | by_group | published_parts(published, promised=True)
     measured = situations | published_parts(published, promised=False)
-    if not shortfall(situations["setting off"]):  # which is much the same
+    if not shortfall(situations["setting off"]):  # the two overlap, so name only one
         measured[PULLING_AWAY] = pool.tally(PULLING_AWAY)
     alarms = [{"recording": r.name, **alarm._asdict()} for r in replays for alarm in r.alarms]
     places = [(r.name, r.frames, r.places) for r in replays]

@@ -13,6 +13,7 @@ class Drive:
 
     def __init__(self, clips: Sequence[Recording]) -> None:
         self.clips = sorted(clips, key=lambda clip: clip.start)
+        # Those of a clip that has the plan topic, if any has.
         self.settings = max(clips, key=lambda clip: clip.settings.plan_topic).settings
         for clip in clips:
             require_same_topics(clip, clips[0].settings)

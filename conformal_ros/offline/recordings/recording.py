@@ -40,7 +40,8 @@ class Recording:
             *filter(None, [settings.plan_topic]),
         }
         self.predictions = store.count(settings.prediction_topics)
-        self.start, self.files = store.start, store.files  # on the recorder's clock; all it reads
+        self.start = store.start  # nanoseconds, on the recorder's clock
+        self.files = store.files
         self._used = 0  # how many messages had agents that were given regions
 
     @property
